@@ -1,0 +1,8 @@
+"""Notebooks that teach and reproduce methods for privacy and explanation.
+
+The stable Python interface is what a study's package lists in `__all__`, such as
+`privlab.counterfactuals.Explainer`. Every other module is private: it serves the notebooks of
+the same release and may change with them.
+"""
+
+__all__: list[str] = []

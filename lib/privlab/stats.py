@@ -1,0 +1,84 @@
+"""Estimates with 95% intervals, and the verdicts that follow from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+REPRODUCED = "reproduced"
+NOT_REPRODUCED = "not reproduced"
+INCONCLUSIVE = "inconclusive"
+NOT_TESTED = "not tested"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value, its 95% interval and the number of items behind it. NaN where there is none."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".2f"
+        if np.isnan(self.value):
+            return "–"
+        if np.isnan(self.low):
+            return f"{self.value:{spec}}"
+        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+def _present(values: ArrayLike) -> np.ndarray:
+    array = np.asarray(values, dtype=float)
+    return array[~np.isnan(array)]
+
+
+def mean(values: ArrayLike) -> Estimate:
+    """The mean of independent items, with a percentile bootstrap interval. NaN is left out."""
+    items = _present(values)
+    if len(items) < 2:
+        return Estimate(float(items[0]) if len(items) else np.nan, np.nan, np.nan, len(items))
+    interval = stats.bootstrap(
+        (items,), np.mean, n_resamples=2000, batch=250, method="percentile", rng=0
+    ).confidence_interval
+    return Estimate(float(items.mean()), float(interval.low), float(interval.high), len(items))
+
+
+def share(values: ArrayLike) -> Estimate:
+    """The mean of items that lie in 0..1. Yes-or-no items get Wilson's interval.
+
+    The bootstrap would give 200 successes in 200 an interval of no width.
+    """
+    items = _present(values)
+    if not len(items):
+        return mean(items)
+    if not np.isin(items, (0, 1)).all():
+        return mean(items)
+    interval = stats.binomtest(int(items.sum()), len(items)).proportion_ci(method="wilson")
+    return Estimate(float(items.mean()), float(interval.low), float(interval.high), len(items))
+
+
+def paired(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """The mean of `first − second` over the items that both have."""
+    return mean(np.asarray(first, dtype=float) - np.asarray(second, dtype=float))
+
+
+def above(estimate: Estimate, bar: float = 0.0) -> str:
+    """The verdict on "the true value is above `bar`"."""
+    if estimate.low > bar:
+        return REPRODUCED
+    return NOT_REPRODUCED if estimate.high <= bar else INCONCLUSIVE
+
+
+def below(estimate: Estimate, bar: float = 0.0) -> str:
+    return above(Estimate(-estimate.value, -estimate.high, -estimate.low, estimate.n), -bar)
+
+
+def all_of(*verdicts: str) -> str:
+    """A claim of several parts is as weak as its weakest."""
+    return min(verdicts, key=[NOT_REPRODUCED, INCONCLUSIVE, REPRODUCED].index)

@@ -1,0 +1,132 @@
+"""Reads a user's table as people save it: any separator, a title above the header, empty rows."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import charset_normalizer
+import clevercsv
+import pandas as pd
+
+from privlab.errors import InputError, unknown
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
+# A number as written with a decimal point, and as written with a decimal comma.
+WITH_POINT = r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?(?<=\d)\.?([eE][+-]?\d+)?"
+WITH_COMMA = r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(?<=\d)([eE][+-]?\d+)?"
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """CSV, TSV, xlsx, Parquet, JSON or JSON Lines. Columns of numbers become numeric."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        table = _read(path)
+    except (ValueError, OSError, csv.Error) as error:
+        raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
+    if table.empty:
+        raise InputError(f"{path}: the table has no rows")
+    return table
+
+
+def find_name(name: str, names: Iterable[str], kind: str) -> str:
+    """The one of `names` that the user means, whatever its case, spaces or hyphens."""
+    names = list(names)
+    matches = [name] if name in names else [n for n in names if _plain(n) == _plain(name)]
+    if len(matches) != 1:
+        raise unknown(kind, name, names)
+    return matches[0]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def _read(path: Path) -> pd.DataFrame:
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        return pd.read_parquet(path).rename(columns=str).reset_index(drop=True)
+    if suffix in (".xlsx", ".xls", ".ods"):
+        sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
+        return _from_cells(sheet.to_numpy().tolist(), decimal_comma=False)
+    encodings = ["utf_8", "utf_16", "cp1252", "cp949"]
+    text = str(charset_normalizer.from_path(path, cp_isolation=encodings).best() or "")
+    if not text.strip():
+        raise ValueError("the file is empty, or is not text")
+    if suffix in (".json", ".jsonl"):
+        records = pd.read_json(io.StringIO(text), lines=suffix == ".jsonl", convert_dates=False)
+        return records.rename(columns=str)
+    sample = "\n".join(text.splitlines()[:200])
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    separator = (dialect and dialect.delimiter) or ","
+    lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    return _from_cells(list(lines), decimal_comma=None if separator != "," else False)
+
+
+def _from_cells(lines: list[list[str]], decimal_comma: bool | None) -> pd.DataFrame:
+    """Find the header, and type the columns. The index is the row number in the file."""
+    rows = {
+        number: [unicodedata.normalize("NFC", cell).strip() for cell in line]
+        for number, line in enumerate(lines, start=1)
+        if "".join(line).strip()
+    }
+    if not rows:
+        return pd.DataFrame()
+    filled = {number: sum(map(bool, row)) for number, row in rows.items()}
+    usual = Counter(filled.values()).most_common(1)[0][0]
+    # A title fills fewer cells than the rows do. A header may leave one empty, over an index.
+    top = next(number for number in rows if filled[number] >= max(usual - 1, min(usual, 2)))
+    header = rows[top]
+    named = [i for i, name in enumerate(header) if name]
+    if repeated := [name for name, count in Counter(filter(None, header)).items() if count > 1]:
+        raise ValueError(f"row {top}, taken as the header, has {repeated[0]!r} twice")
+    body = {number: row for number, row in rows.items() if number > top and row != header}
+    for number, row in body.items():
+        if any(row[named[-1] + 1 :]):
+            raise ValueError(f"row {number} has more cells than the header in row {top}")
+    padded = [row + [""] * (len(header) - len(row)) for row in body.values()]
+    cells = pd.DataFrame(
+        {header[i]: [row[i] for row in padded] for i in named}, index=list(body), dtype="str"
+    )
+    cells = cells.mask(cells.apply(lambda column: column.str.casefold().isin(MISSING)))
+    return _with_numbers(cells, decimal_comma)
+
+
+def _with_numbers(cells: pd.DataFrame, decimal_comma: bool | None) -> pd.DataFrame:
+    bare = cells.replace({"−": "-", r"(?<=\d)[\s'’](?=\d{3})|^[$€£]\s?|\s?[$€£%]$": ""}, regex=True)
+    bare = bare.replace("[\u00a0\u202f]", "", regex=True)
+    fits = {
+        name: (values.str.fullmatch(WITH_POINT), values.str.fullmatch(WITH_COMMA))
+        for name in bare
+        if len(values := bare[name].dropna())
+    }
+    point = {name for name, (ok, _) in fits.items() if ok.all()}
+    comma = {name for name, (_, ok) in fits.items() if ok.all()}
+    if decimal_comma is None and bool(point - comma) != bool(comma - point):
+        decimal_comma = bool(comma - point)  # columns that read only one way settle the others
+    table = cells.copy()
+    for name, (as_point, as_comma) in fits.items():
+        either = as_point | as_comma
+        if name not in point | comma:
+            if either.mean() > 0.9:
+                number = (as_point if either.all() else either).idxmin()
+                raise ValueError(
+                    f"row {number}, column {name!r}: {cells[name][number]!r} is not a number "
+                    "like the rest of the column; correct it or leave the cell empty"
+                )
+            continue
+        marked = bare[name].str.contains("[.,]")
+        if name in point & comma and decimal_comma is None and marked.any():
+            number = marked.idxmax()
+            raise ValueError(
+                f"row {number}, column {name!r}: {cells[name][number]!r} may hold a decimal mark "
+                "or a thousands separator; save the file with commas between its columns"
+            )
+        if name not in point or (name in comma and decimal_comma):
+            bare[name] = bare[name].str.replace(".", "").str.replace(",", ".")
+        table[name] = pd.to_numeric(bare[name].str.replace(",", ""))
+    return table

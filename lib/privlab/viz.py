@@ -1,0 +1,97 @@
+"""One look for every figure: the style, each method's colour, and intervals as bars."""
+
+from collections.abc import Mapping, Sequence
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import BoxStyle
+
+from privlab.stats import Estimate
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+PINK, SKY, GREY, INK = "#cc79a7", "#56b4e9", "#8a919a", "#1d232b"
+
+METHOD_COLOURS = {
+    "search": BLUE,
+    "dice": RED,
+    "dice_published": ORANGE,
+    "wachter": PINK,
+    "spheres": SKY,
+    "nearest": GREEN,
+    "no_diversity": "#7a5195",
+    "random_init": "#8c6d31",
+    "vae": "#006d5b",
+    "gan": "#9aa61f",
+}
+
+
+def colour(method: str) -> str:
+    """A variant such as `search@network` has its method's colour. Controls are grey."""
+    return METHOD_COLOURS.get(method.partition("@")[0], GREY)
+
+
+def use_style() -> None:
+    sns.set_theme(
+        style="ticks",
+        palette=[BLUE, ORANGE, GREEN, RED, PINK, SKY],
+        font="DejaVu Sans",
+        font_scale=0.85,
+        rc={
+            "figure.dpi": 100,
+            "figure.constrained_layout.use": True,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.titlelocation": "left",
+            "axes.titleweight": "bold",
+            "legend.frameon": False,
+            "text.parse_math": False,  # a dollar sign in a user's column name is just that
+        },
+    )
+    pd.set_option("display.html.use_mathjax", False)
+    pd.set_option("display.max_colwidth", 120)
+
+
+def interval_panels(
+    estimates: Mapping[str, Mapping[str, Estimate]], titles: Mapping[str, str]
+) -> tuple[Figure, list[Axes]]:
+    """A panel for each metric in `titles`, with a dot and a 95% interval for each method."""
+    size = (min(10, 1.5 + 2.4 * len(titles)), 1.1 + 0.3 * len(estimates))
+    figure, grid = plt.subplots(1, len(titles), figsize=size, sharey=True, squeeze=False)
+    axes = list(grid[0])
+    for ax, (metric, title) in zip(axes, titles.items(), strict=True):
+        for row, (method, measured) in enumerate(estimates.items()):
+            if metric in measured:
+                estimate = measured[metric]
+                ax.plot([estimate.low, estimate.high], [row, row], color=colour(method), lw=2)
+                ax.plot(estimate.value, row, "o", color=colour(method))
+        ax.set_title(title)
+        ax.grid(axis="y", color="#eceef1")
+    axes[0].set_yticks(range(len(estimates)), list(estimates))
+    axes[0].set_ylim(len(estimates) - 0.5, -0.5)
+    return figure, axes
+
+
+def interval_line(
+    ax: Axes, x: Sequence[float], y: Sequence[Estimate], colour: str, label: str
+) -> None:
+    ax.plot(x, [estimate.value for estimate in y], "o-", color=colour, label=label, ms=4)
+    ax.fill_between(x, [e.low for e in y], [e.high for e in y], color=colour, alpha=0.18, lw=0)
+
+
+def flow_diagram(steps: Mapping[str, str]) -> Figure:
+    """Boxes from left to right, each with a title and a few words."""
+    figure, ax = plt.subplots(figsize=(10, 1.3))
+    box = {"boxstyle": BoxStyle("round", pad=0.6), "facecolor": "#eaf3fa", "edgecolor": BLUE}
+    for i, (title, words) in enumerate(steps.items()):
+        ax.text(i, 0.9, title, ha="center", va="center", weight="bold")
+        ax.text(i, 0.35, words, ha="center", va="center", bbox=box, size="small")
+        if i:
+            arrow = {"arrowstyle": "->", "color": INK}
+            ax.annotate("", (i - 0.42, 0.35), (i - 0.58, 0.35), arrowprops=arrow)
+    ax.set(xlim=(-0.5, len(steps) - 0.5), ylim=(0, 1))
+    ax.set_axis_off()
+    return figure
