@@ -1,0 +1,127 @@
+"""Time privlab beside dice-ml on Adult, in one run, with the same models, queries and marking.
+
+privlab explains the whole batch. dice-ml works through a batch one query at a time, so it is
+timed on the first queries only; the quality columns of both are for those same queries. Every
+time includes building the explainer. Needs the `benchmark` extra.
+"""
+
+import argparse
+import contextlib
+import io
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import dice_ml
+import pandas as pd
+import torch
+from raiutils.exceptions import UserConfigValidationException
+
+from privlab.counterfactuals import Dice, Explainer
+from privlab.counterfactuals.lesson import datasets, metrics, models
+from privlab.progress import track
+
+K = 4
+Explain = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+def with_privlab(
+    build: Callable[[], Explainer], method: Any, seed: int, queries: pd.DataFrame
+) -> pd.DataFrame:
+    return build().explain(queries, ">50K", K, method, seed=seed).rows
+
+
+def with_dice_ml(
+    table: pd.DataFrame, model: Any, method: str, seed: int, queries: pd.DataFrame
+) -> pd.DataFrame:
+    data = dice_ml.Data(
+        dataframe=table, continuous_features=["age", "hours_per_week"], outcome_name="income"
+    )
+    if method == "gradient":
+        torch.manual_seed(seed)
+        wrapped, options = dice_ml.Model(model, backend="PYT", func="ohe-min-max"), {}
+    else:
+        wrapped, options = dice_ml.Model(model, backend="sklearn"), {"random_seed": seed}
+    explainer, found = dice_ml.Dice(data, wrapped, method=method), []
+    for label in track(queries.index, f"dice-ml {method}"):
+        with (
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+            contextlib.suppress(UserConfigValidationException),  # its way to say "none found"
+        ):
+            result = explainer.generate_counterfactuals(
+                queries.loc[[label]], K, desired_class=1, **options
+            ).cf_examples_list[0]
+            rows = result.final_cfs_df_sparse
+            rows = result.final_cfs_df if rows is None else rows
+            found.append(rows[queries.columns].astype(queries.dtypes).assign(query=label))
+    return pd.concat(found, ignore_index=True)
+
+
+def compare(
+    contenders: dict[str, Explain], marker: metrics.Marker, subset: int, repeats: int
+) -> pd.DataFrame:
+    """The first contender is the peer. It runs once, between privlab's repeats."""
+    peer, *ours = contenders
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    marks = {}
+    for name in [*ours, peer, *ours * (repeats - 1)]:
+        queries = marker.queries.head(subset) if name == peer else marker.queries
+        started = time.perf_counter()
+        rows = contenders[name](queries)
+        seconds[name].append((time.perf_counter() - started) / len(queries))
+        marks[name] = marker.mark(rows, K).head(subset).mean()
+    table = pd.DataFrame(marks).T.loc[list(contenders)].drop(columns=["coverage", "cost"])
+    median = pd.Series({name: pd.Series(times).median() for name, times in seconds.items()})
+    table.insert(0, "ms_per_query", 1000 * median)
+    table.insert(1, "speedup", median[peer] / median)
+    return table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--queries", type=int, default=200)
+    parser.add_argument("--random-queries", type=int, default=200, help="for dice-ml random")
+    parser.add_argument("--gradient-queries", type=int, default=20, help="for dice-ml gradient")
+    parser.add_argument("--repeats", type=int, default=3, help="privlab's time is their median")
+    args = parser.parse_args()
+
+    adult = datasets.adult()
+    train, test, labels, _ = datasets.split(adult, len(adult.labels), args.seed)
+    table = train.assign(income=(labels == ">50K").astype(int))
+    forest = models.fit_forest(train, labels, 100, False, args.seed)
+    encoder = models.fit_encoder(train)
+    weights = models.train_network(encoder.transform(train), labels, False, args.seed)
+    network = models.Network.from_weights(weights, encoder, labels)
+    # dice-ml wants single precision and a sigmoid; its "ohe-min-max" layout is the encoder's.
+    peer_network = torch.nn.Sequential(deepcopy(network.module).float(), torch.nn.Sigmoid())
+    for_forest = partial(Explainer, forest, train)
+    for_network = partial(
+        Explainer, network.module, train, encode=encoder.transform, classes=network.classes_
+    )
+
+    on_forest: dict[str, Explain] = {
+        "dice-ml random": partial(with_dice_ml, table, forest, "random", args.seed),
+        "privlab search": partial(with_privlab, for_forest, "search", args.seed),
+    }
+    on_network: dict[str, Explain] = {
+        "dice-ml gradient": partial(with_dice_ml, table, peer_network, "gradient", args.seed),
+        "privlab dice": partial(with_privlab, for_network, "dice", args.seed),
+        "privlab Dice.published()": partial(with_privlab, for_network, Dice.published(), args.seed),
+    }
+    for title, model, contenders, subset in [
+        ("Random forest", forest, on_forest, args.random_queries),
+        ("Network", network, on_network, args.gradient_queries),
+    ]:
+        queries = models.turned_down(model, test, ">50K", args.queries)
+        marker = metrics.Marker(model, train, queries, adult.ordered)
+        result = compare(contenders, marker, subset, args.repeats)
+        print(f"\n{title}: a batch of {len(queries)}, quality on the first {subset}, k = {K}")
+        print(result.to_string(float_format="{:.2f}".format), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Private: the data, models, measures and figures of notebook 05."""
