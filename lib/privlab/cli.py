@@ -1,0 +1,138 @@
+"""The `privlab` command. Exit status: 0 done, 1 a run or a check failed, 2 bad input."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from privlab.errors import InputError, unknown
+from privlab.suite import parameters, regression, results, studies
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _list(args: argparse.Namespace) -> int:
+    for study in studies.STUDIES:
+        times = ", ".join(f"{profile} {minutes:g}" for profile, minutes in study.minutes.items())
+        print(f"{study.name}: {study.title} ({study.notebook.name})")
+        print(f"  expected minutes: {times}")
+        for name, parameter in parameters.declared(study.notebook).items():
+            print(f"  {f'{name} = {parameter.default!r}':<22}{parameter.help}")
+    return 0
+
+
+def _run(args: argparse.Namespace) -> int:
+    chosen = [studies.find(name) for name in dict.fromkeys(args.studies)]
+    chosen = chosen or sorted(studies.STUDIES, key=lambda study: study.minutes["laptop"])
+    given: dict[str, Any] = {}
+    for name, value in [*args.parameter, *([("profile", args.profile)] if args.profile else [])]:
+        if given.setdefault(name, value) != value:
+            raise InputError(f"{name} is given twice, as {given[name]!r} and {value!r}")
+    for study in chosen:  # the quick checks first, before the slow imports
+        parameters.resolve(study.notebook, given)
+
+    from privlab.suite import pages, runner
+
+    plan = [(study, runner.prepare(study, given)) for study in chosen]
+    try:
+        args.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot use {args.out} as the output folder: {error.strerror}") from error
+    status = 0
+    for study, values in plan:
+        profile = values["profile"]
+        print(f"{study.name}: {profile} profile, about {study.minutes[profile]:g} min", flush=True)
+        try:
+            runner.execute(study, values, args.out, args.fresh)
+        except runner.RunFailed as failure:
+            print(f"privlab: {study.name} failed in {failure}", file=sys.stderr)
+            print(f"What it finished is in {args.out / study.name}", file=sys.stderr)
+            status = 1
+        print(f"Report: {pages.write_report(args.out)}")
+    return status
+
+
+def _check(args: argparse.Namespace) -> int:
+    status = 0
+    for folder in results.study_folders(args.run):
+        problems, summary = regression.check_study(folder, args.against)
+        for line in [*problems, summary]:
+            print(f"{folder.name}: {line}")
+        status |= bool(problems)
+    return status
+
+
+def _report(args: argparse.Namespace) -> int:
+    from privlab.suite import pages
+
+    print(f"Report: {pages.write_report(args.run)}")
+    return 0
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="privlab", description="Run, check and report privlab's studies.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: Any, summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser.set_defaults(handler=handler, parser=subparser)
+        return subparser
+
+    command("list", _list, "Show the studies, their parameters and their expected times.")
+    run = command("run", _run, "Execute notebooks through Papermill and write the report.")
+    run.add_argument("studies", nargs="*", metavar="STUDY", help="default: all, quickest first")
+    run.add_argument("--profile", help="smoke, laptop (default) or paper")
+    run.add_argument(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter; `privlab list` shows them",
+    )
+    run.add_argument(
+        "--out",
+        type=Path,
+        default="papermill_runs/latest",
+        metavar="DIR",
+        help="default: %(default)s",
+    )
+    run.add_argument("--fresh", action="store_true", help="recompute every cached stage")
+    check = command("check", _check, "Name each metric or verdict that differs from the reference.")
+    check.add_argument("run", type=Path, metavar="DIR")
+    check.add_argument(
+        "--against", type=Path, metavar="DIR", help="default: the committed reference"
+    )
+    report = command("report", _report, "Write DIR/index.html from the results in DIR.")
+    report.add_argument("run", type=Path, metavar="DIR")
+
+    if argv and not argv[0].startswith("-") and argv[0] not in commands.choices:
+        raise unknown("command", argv[0], commands.choices)
+    args, extra = parser.parse_known_args(argv)
+    if options := [word for word in extra if word.startswith("-")]:
+        raise unknown("option", options[0], args.parser._option_string_actions)
+    if extra and args.handler is not _run:
+        args.parser.error(f"unexpected argument {extra[0]!r}")
+    if extra:  # studies named after an option
+        args.studies += extra
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = _parse(sys.argv[1:] if argv is None else argv)
+        return args.handler(args)
+    except InputError as error:
+        print(f"privlab: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"privlab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("privlab: interrupted; finished stages are cached", file=sys.stderr)
+        return 130

@@ -1,0 +1,75 @@
+"""Stage results on disk: one zip file each, checksummed, with nothing pickled."""
+
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+import torch
+
+from privlab import folders
+from privlab.suite.files import replacing
+
+FORMAT = 1
+
+
+def entry_path(key: str) -> Path:
+    return folders.cache() / f"stages-{FORMAT}" / f"{key}.zip"
+
+
+def store(key: str, value: Any) -> None:
+    """Save dicts, lists and tuples of numbers, text, DataFrames, arrays and tensors."""
+    with replacing(entry_path(key)) as partial, zipfile.ZipFile(partial, "w") as archive:
+        archive.writestr("value.json", json.dumps(_pack(value, archive)))
+
+
+def load(key: str) -> Any:
+    """The stored value. KeyError if there is none, or if it is damaged."""
+    try:
+        with zipfile.ZipFile(entry_path(key)) as archive:  # reading verifies each member's CRC
+            return _unpack(json.loads(archive.read("value.json")), archive)
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise KeyError(key) from error
+
+
+def _pack(value: Any, archive: zipfile.ZipFile) -> list[Any]:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return ["plain", value]
+    if isinstance(value, dict):
+        return ["dict", [_pack(item, archive) for item in value.items()]]
+    if type(value) in (list, tuple):
+        return [type(value).__name__, [_pack(item, archive) for item in value]]
+    if isinstance(value, pd.DataFrame):
+        kind, content = "frame", value.to_parquet()
+    elif isinstance(value, torch.Tensor):
+        kind, content = "tensor", safetensors.torch.save({"": value.detach().cpu().contiguous()})
+    elif isinstance(value, np.ndarray):
+        np.save(buffer := io.BytesIO(), value, allow_pickle=False)
+        kind, content = "array", buffer.getvalue()
+    else:
+        raise TypeError(f"a stage cannot return a {type(value).__name__}; see docs/suite.md")
+    name = str(len(archive.filelist))
+    archive.writestr(name, content)
+    return [kind, name]
+
+
+def _unpack(packed: list[Any], archive: zipfile.ZipFile) -> Any:
+    kind, content = packed
+    if kind == "plain":
+        return content
+    if kind in ("dict", "list", "tuple"):
+        items = [_unpack(item, archive) for item in content]
+        return dict(items) if kind == "dict" else tuple(items) if kind == "tuple" else items
+    stored = archive.read(content)
+    if kind == "tensor":
+        return safetensors.torch.load(stored)[""]
+    if kind == "frame":
+        return pd.read_parquet(io.BytesIO(stored))
+    return np.load(io.BytesIO(stored), allow_pickle=False)

@@ -1,0 +1,60 @@
+"""Makes a finished run the reference: `python -m privlab.suite.publish RUN`."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import nbformat
+
+from privlab import folders
+from privlab.errors import InputError
+from privlab.suite import pages, parameters, results, studies
+
+
+def publish(folder: Path) -> Path:
+    """Copy the results; for the default run, also its figures and the notebook's outputs."""
+    run = results.read(folder)
+    study, values = studies.find(run["study"]), run["parameters"]
+    defaults = {name: p.default for name, p in parameters.declared(study.notebook).items()}
+    unusual = {name for name in values if values[name] != defaults[name]}
+    if unusual - {"profile", "data"} or Path(values["data"]).suffix:
+        raise InputError("a reference uses built-in or benchmark data, and default parameters")
+    if any(stage["cached"] for stage in run["stages"]):
+        raise InputError("a reference must show true timings: run it again with --fresh")
+
+    # Only built-in data may be quoted, so benchmarks contribute their aggregate figures alone.
+    if not unusual:
+        notebook = _without_run_details(nbformat.read(folder / "notebook.ipynb", as_version=4))
+        current = nbformat.read(study.notebook, as_version=4)
+        if [cell.source for cell in notebook.cells] != [cell.source for cell in current.cells]:
+            raise InputError(f"{study.notebook.name} was edited after this run: run it again")
+        nbformat.write(notebook, study.notebook)
+        figures = folders.project() / "figures" / study.notebook_name
+        shutil.rmtree(figures, ignore_errors=True)
+        shutil.copytree(folder / "figures", figures)
+    reference = results.reference_run(run["profile"], values["data"]) / study.name
+    results.write(reference, run)
+    return reference
+
+
+def _without_run_details(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """Drop local paths, time stamps, and widgets that are dead without their kernel."""
+    for key in ("papermill", "widgets"):
+        notebook.metadata.pop(key, None)
+    for cell in notebook.cells:
+        for key in ("papermill", "execution"):
+            cell.metadata.pop(key, None)
+        if not cell.metadata.get("tags"):
+            cell.metadata.pop("tags", None)
+        for output in cell.get("outputs", []):
+            if pages.WIDGET in output.get("data", {}):
+                output.data = {"text/plain": "Run the notebook to use the controls."}
+    return notebook
+
+
+if __name__ == "__main__":
+    try:
+        for study_folder in results.study_folders(Path(sys.argv[1])):
+            print(f"Published {publish(study_folder)}")
+    except InputError as error:
+        sys.exit(f"publish: {error}")

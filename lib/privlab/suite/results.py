@@ -1,0 +1,83 @@
+"""results.json: reading, writing and finding it. docs/results.md describes the format."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from privlab import folders
+from privlab.errors import InputError
+from privlab.suite.files import replacing
+
+FORMAT = 1
+FILE = "results.json"
+FIELDS = {
+    "study": str,
+    "profile": str,
+    "parameters": dict,
+    "environment": dict,
+    "seconds": int | float,
+    "peak_memory_mb": int | float,
+    "stages": list,
+    "metrics": list,
+    "claims": list,
+    "series": dict,
+}
+ENTRY_FIELDS = {
+    "metrics": {"method", "metric", "value", "low", "high", "n"},
+    "claims": {"id", "statement", "paper", "measured", "verdict"},
+}
+
+Results = dict[str, Any]
+
+
+def _strict(value: Any) -> Any:
+    """Plain JSON: no NumPy types, null for NaN, and no more digits than mean anything."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    return value
+
+
+def write(folder: Path, results: Results) -> None:
+    text = json.dumps(_strict({"format": FORMAT, **results}), indent=1, ensure_ascii=False)
+    with replacing(folder / FILE) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")
+
+
+def read(folder: Path) -> Results:
+    path = folder / FILE
+    try:
+        results = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    found = results.get("format") if isinstance(results, dict) else None
+    if found != FORMAT:
+        raise InputError(f"{path} has format {found!r}; this privlab reads format {FORMAT}")
+    for name, kind in FIELDS.items():
+        if not isinstance(results.get(name), kind):  # type: ignore[arg-type]
+            raise InputError(f"{path}: the field {name!r} is missing or of the wrong type")
+    for name, fields in ENTRY_FIELDS.items():
+        if not all(isinstance(entry, dict) and fields <= set(entry) for entry in results[name]):
+            raise InputError(f"{path}: each entry of {name!r} needs {sorted(fields)}")
+    return results
+
+
+def study_folders(run: Path) -> list[Path]:
+    """The folders of a run's studies, finished or not."""
+    found = {path.parent for name in (FILE, "notebook.ipynb") for path in run.glob(f"*/{name}")}
+    if not found:
+        raise InputError(f"{run} holds no run: expected {run / 'STUDY' / FILE}")
+    return sorted(found)
+
+
+def reference_run(profile: str, data: str) -> Path:
+    """Where the committed reference for these settings is, if there is one."""
+    parts = ["reference", *([] if data == "builtin" else [Path(data).name])]
+    parts += [] if profile == "laptop" else [profile]
+    return folders.project() / "papermill_runs" / "-".join(parts)

@@ -1,0 +1,133 @@
+"""Executes a study's notebook through Papermill."""
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from nbclient.exceptions import DeadKernelError
+
+from privlab.suite import pages, parameters, results
+from privlab.suite.studies import Study
+
+
+class RunFailed(Exception):
+    """A notebook did not finish. The message names the cell."""
+
+
+def prepare(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The study's resolved parameters. Raises InputError before any work is done."""
+    values = parameters.resolve(study.notebook, given)
+    importlib.import_module(study.package).preflight(values)
+    return values
+
+
+def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = False) -> None:
+    folder = run.resolve() / study.name
+    _set_aside(folder)
+    folder.mkdir(parents=True)
+    path = folder / "notebook.ipynb"
+    defaults = parameters.declared(study.notebook)
+    source = nbformat.read(study.notebook, as_version=4)
+    source.metadata.pop("widgets", None)
+    source.metadata["papermill"] = {}
+    for cell in source.cells:
+        cell.metadata.setdefault("tags", [])
+    try:
+        with _variables(PRIVLAB_OUT=str(folder), PRIVLAB_FRESH="1" if fresh else ""):
+            notebook = papermill.execute_notebook(
+                source,
+                str(path).replace("{", "{{").replace("}", "}}"),  # Papermill formats its paths
+                {name: value for name, value in values.items() if value != defaults[name].default},
+                progress_bar=False,
+                stdout_file=sys.stdout,
+                on_cell_start=_print_heading,
+                coalesce_streams=True,
+            )
+        _raise_widget_errors(notebook)
+    except papermill.PapermillExecutionError as error:
+        where = _name_cell(error.exec_count, error.source)
+        raise RunFailed(f"{where}: {error.ename}: {error.evalue}") from error
+    except DeadKernelError as error:
+        cells = nbformat.read(path, as_version=4).cells
+        last = [cell for cell in cells if cell.metadata.papermill.start_time][-1]
+        where = _name_cell(last.execution_count, last.source)
+        raise RunFailed(f"{where}: the kernel died, perhaps for lack of memory") from error
+    except RunFailed:
+        (folder / results.FILE).unlink(missing_ok=True)  # only a sound run has results
+        raise
+    finally:
+        if path.exists():
+            executed = nbformat.read(path, as_version=4)
+            pages.write_notebook(executed, folder / "notebook.html", study.title)
+
+
+def _set_aside(folder: Path) -> None:
+    """Move an earlier run of this study to `earlier/<time>/`, so that nothing is overwritten."""
+    if not folder.exists():
+        return
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(folder.stat().st_mtime))
+    kept = folder.parent / "earlier" / stamp / folder.name
+    while kept.exists():
+        kept = kept.parent.with_name(kept.parent.name + "+") / folder.name
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    folder.rename(kept)
+    print(f"Moved the earlier run to {kept}")
+
+
+@contextmanager
+def _variables(**values: str) -> Iterator[None]:
+    """Papermill has no way to pass a kernel its environment, but the kernel inherits ours."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _print_heading(cell: nbformat.NotebookNode, cell_index: int) -> None:
+    if cell.cell_type == "markdown":
+        for line in cell.source.splitlines():
+            if line.startswith("## "):
+                print(f"── {line[3:]}", flush=True)
+
+
+def _name_cell(count: int | None, source: str) -> str:
+    first_line = source.strip().partition("\n")[0]
+    return f"cell [{count or '*'}] ({first_line})"
+
+
+def _raise_widget_errors(notebook: nbformat.NotebookNode) -> None:
+    """A callback's error goes to its Output widget, where Papermill does not look."""
+    saved = notebook.metadata.get("widgets", {}).get("application/vnd.jupyter.widget-state+json")
+    models = saved["state"] if saved else {}
+
+    def shows(model_id: str, wanted: str) -> bool:
+        children = models.get(model_id, {}).get("state", {}).get("children", [])
+        return model_id == wanted or any(
+            shows(c.removeprefix("IPY_MODEL_"), wanted) for c in children
+        )
+
+    for model_id, model in models.items():
+        for error in model["state"].get("outputs", []):
+            if error["output_type"] == "error":
+                places = (
+                    _name_cell(cell.execution_count, cell.source)
+                    for cell in notebook.cells
+                    for output in cell.get("outputs", [])
+                    if (view := output.get("data", {}).get(pages.WIDGET))
+                    and shows(view["model_id"], model_id)
+                )
+                raise RunFailed(
+                    f"{next(places, 'a cell')}: a widget's callback raised "
+                    f"{error['ename']}: {error['evalue']}"
+                )

@@ -1,0 +1,95 @@
+"""The studies of the suite. Importing this loads none of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from privlab import folders
+from privlab.errors import unknown
+
+PROFILES = ("smoke", "laptop", "paper")
+
+
+class Tolerance(NamedTuple):
+    """A metric may move by `absolute`, or by `relative` times its reference, whichever is more."""
+
+    absolute: float
+    relative: float = 0.0
+
+
+@dataclass(frozen=True)
+class Study:
+    """A notebook. `package` has a function `preflight(parameters)` that refuses bad values."""
+
+    name: str
+    title: str
+    notebook_name: str
+    package: str
+    minutes: Mapping[str, float]  # by profile, on one CPU core
+    tolerances: Mapping[str, Tolerance]  # by metric
+
+    @property
+    def notebook(self) -> Path:
+        return folders.project() / "notebooks" / f"{self.notebook_name}.ipynb"
+
+
+SHARE = Tolerance(0.03)
+MEAN = Tolerance(0.02, 0.05)
+
+STUDIES = (
+    Study(
+        "counterfactuals",
+        "Counterfactual explanations",
+        "05_counterfactual_explanations",
+        "privlab.counterfactuals.lesson.settings",
+        minutes={"smoke": 1, "laptop": 3, "paper": 8},
+        tolerances={
+            "violations": Tolerance(0),
+            "violations_constrained": Tolerance(0),
+            "flip_rate": Tolerance(0.01),
+            "accuracy": Tolerance(0.01),
+            "causal_change": Tolerance(0.01),
+            **dict.fromkeys(
+                [
+                    "usable",
+                    "usable_constrained",
+                    "coverage",
+                    "category_distance",
+                    "diversity",
+                    "impossible",
+                    "zero_slope",
+                    "survives_retraining",
+                    "survives_noise",
+                    "convinces_network",
+                    "boundary_f1",
+                    "classifier_fooled",
+                    "independent_agreement",
+                    "optimal",
+                    "solved",
+                ],
+                SHARE,
+            ),
+            **dict.fromkeys(
+                [
+                    "features_changed",
+                    "numeric_distance",
+                    "numeric_diversity",
+                    "cost",
+                    "cost_constrained",
+                    "distance_to_data",
+                    "pixels_changed",
+                    "optimality_gap",
+                ],
+                MEAN,
+            ),
+        },
+    ),
+)
+
+
+def find(name: str) -> Study:
+    for study in STUDIES:
+        if study.name == name:
+            return study
+    raise unknown("study", name, [study.name for study in STUDIES])
