@@ -68,6 +68,14 @@ def paired(first: ArrayLike, second: ArrayLike) -> Estimate:
     return mean(np.asarray(first, dtype=float) - np.asarray(second, dtype=float))
 
 
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """`first − second` for separate samples, by Newcombe's rule for combining intervals."""
+    value = first.value - second.value
+    down = np.hypot(first.value - first.low, second.high - second.value)
+    up = np.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, float(value - down), float(value + up), min(first.n, second.n))
+
+
 def above(estimate: Estimate, bar: float = 0.0) -> str:
     """The verdict on "the true value is above `bar`"."""
     if estimate.low > bar:

@@ -56,7 +56,7 @@ def use_style() -> None:
 
 
 def interval_panels(
-    estimates: Mapping[str, Mapping[str, Estimate]], titles: Mapping[str, str]
+    estimates: Mapping[str, Mapping[str, Estimate]], titles: Mapping[str, str], shade: str = ""
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each metric in `titles`, with a dot and a 95% interval for each method."""
     size = (min(10, 1.5 + 2.4 * len(titles)), 1.1 + 0.3 * len(estimates))
@@ -66,8 +66,10 @@ def interval_panels(
         for row, (method, measured) in enumerate(estimates.items()):
             if metric in measured:
                 estimate = measured[metric]
-                ax.plot([estimate.low, estimate.high], [row, row], color=colour(method), lw=2)
-                ax.plot(estimate.value, row, "o", color=colour(method))
+                ax.plot(
+                    [estimate.low, estimate.high], [row, row], color=shade or colour(method), lw=2
+                )
+                ax.plot(estimate.value, row, "o", color=shade or colour(method))
         ax.set_title(title)
         ax.grid(axis="y", color="#eceef1")
     axes[0].set_yticks(range(len(estimates)), list(estimates))

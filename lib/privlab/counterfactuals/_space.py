@@ -154,6 +154,9 @@ class Space:
         """d_cat: the share of the categorical features that differ."""
         return changed(a, b) @ self._category_weight
 
+    def distance(self, a: Array, b: Array) -> Array:
+        return self.numeric_distance(a, b) + self.category_distance(a, b)
+
     def cost(self, a: Array, b: Array) -> Array:
         """d_cont + d_cat + 0.25 for each changed feature. Broadcasts over leading axes."""
         per_change = self._category_weight + COST_PER_CHANGE

@@ -76,7 +76,7 @@ STUDIES = (
                     "numeric_distance",
                     "numeric_diversity",
                     "cost",
-                    "cost_constrained",
+                    "distance",
                     "distance_to_data",
                     "pixels_changed",
                     "optimality_gap",

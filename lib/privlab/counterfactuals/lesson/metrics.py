@@ -1,5 +1,6 @@
 """Marks a set of counterfactuals. Validity and constraints are checked here from scratch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,17 @@ from privlab import stats
 from privlab.counterfactuals._space import Array, Space, changed
 from privlab.counterfactuals.lesson.models import chance_of, wanted_class
 
-SHARES = {"usable", "coverage", "violations", "category_distance", "diversity"}
+MEASURES = (
+    "features_changed",
+    "numeric_distance",
+    "category_distance",
+    "distance",
+    "cost",
+    "diversity",
+    "numeric_diversity",
+    "distance_to_data",
+)
+SHARES = {"usable", "coverage", "violations", "classifier_fooled", "independent_agreement"}
 
 
 def breaks_constraints(
@@ -67,6 +78,12 @@ class Marker:
         by_query = pd.Series(np.asarray(values, dtype=float), rows["query"]).groupby(level=0)
         return by_query.mean().reindex(self.queries.index)
 
+    def share_of(self, rows: pd.DataFrame, test: Callable[..., bool]) -> stats.Estimate:
+        """The share of counterfactuals for which `test(query, row)` is true."""
+        before, after = self.before_and_after(rows)
+        outcomes = [test(before.loc[label], after.loc[label]) for label in rows.index]
+        return stats.share(self.per_query(rows, outcomes))
+
     def mark(
         self, rows: pd.DataFrame, k: int, constraints: dict[str, Any] | None = None
     ) -> pd.DataFrame:
@@ -90,28 +107,17 @@ class Marker:
 
     def _measure(self, query: Array, rows: Array, wanted: int) -> list[float]:
         space, real = self.space, self.real[wanted]
-        to_real = space.numeric_distance(rows[:, None], real)
-        to_real += space.category_distance(rows[:, None], real)  # (rows, real rows)
+        to_real = space.distance(rows[:, None], real)  # (rows, real rows)
         return [
             changed(rows, query).sum(axis=1).mean(),
             space.numeric_distance(rows, query).mean(),
             space.category_distance(rows, query).mean(),
+            space.distance(rows, query).mean(),
             space.cost(rows, query).mean(),
             pair_mean(changed(rows[:, None], rows).mean(axis=-1)),
             pair_mean(space.numeric_distance(rows[:, None], rows)),
             np.sort(to_real, axis=1)[:, :5].mean() if len(real) else np.nan,
         ]
-
-
-MEASURES = (
-    "features_changed",
-    "numeric_distance",
-    "category_distance",
-    "cost",
-    "diversity",
-    "numeric_diversity",
-    "distance_to_data",
-)
 
 
 def summarise(marks: pd.DataFrame) -> dict[str, stats.Estimate]:

@@ -48,12 +48,16 @@ def perceptron(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
+def row_weights(labels: pd.Series, balanced: bool) -> Array:
+    return compute_sample_weight("balanced" if balanced else None, labels)
+
+
 def train_network(inputs: Array, labels: pd.Series, balanced: bool, seed: int) -> dict[str, Tensor]:
     """Weights of a network whose one output is the log-odds of the second class, in sort order."""
     torch.manual_seed(seed)
     network = perceptron(inputs.shape[1], 20, 1)
     x, y = torch.tensor(inputs), torch.tensor((labels == labels.max()).to_numpy(float))
-    weights = torch.tensor(compute_sample_weight("balanced" if balanced else None, labels))
+    weights = torch.tensor(row_weights(labels, balanced))
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
     for _ in range(10):
         # Small tables take smaller batches, or ten epochs would be only a handful of steps.

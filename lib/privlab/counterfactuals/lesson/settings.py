@@ -1,0 +1,38 @@
+"""How much each profile does, and the checks that precede a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from privlab.counterfactuals.lesson import datasets
+from privlab.errors import InputError
+
+LARGEST_K = 20
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rows: int  # of the table, at most
+    trees: int
+    queries: int  # for the main comparisons
+    sweep_queries: int  # for experiments that repeat a method many times
+    exact_queries: int  # for the comparison with enumeration
+    set_sizes: tuple[int, ...]
+    images: int
+    image_epochs: int
+    formulas: int  # of each size
+
+
+PROFILES = {
+    "smoke": Sizes(2_000, 15, 16, 8, 3, (1, 10), 16, 15, 2),
+    "laptop": Sizes(40_000, 100, 200, 100, 40, (1, 2, 4, 10), 200, 150, 20),
+    "paper": Sizes(1_000_000, 100, 500, 500, 100, (1, 2, 4, 6, 8, 10), 400, 150, 50),
+}
+
+
+def preflight(parameters: Mapping[str, Any]) -> datasets.Dataset:
+    """The table that the parameters name. Raises InputError if the study cannot run on them."""
+    if not 2 <= parameters["k"] <= LARGEST_K:
+        raise InputError(f"k must be from 2 to {LARGEST_K}, not {parameters['k']}")
+    names = ("data", "target", "desired", "frozen", "drop")
+    return datasets.load(*(parameters[name] for name in names))
