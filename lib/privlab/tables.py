@@ -58,7 +58,7 @@ def _read(path: Path) -> pd.DataFrame:
     if not text.strip():
         raise ValueError("the file is empty, or is not text")
     if suffix in (".json", ".jsonl"):
-        records = pd.read_json(io.StringIO(text), lines=suffix == ".jsonl", convert_dates=False)
+        records = pd.read_json(io.StringIO(text), lines=suffix == ".jsonl", dtype=False)
         return records.rename(columns=str)
     sample = "\n".join(text.splitlines()[:200])
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])

@@ -26,12 +26,14 @@ METHOD_COLOURS = {
     "random_init": "#8c6d31",
     "vae": "#006d5b",
     "gan": "#9aa61f",
+    "lime": "#3f8f29",
+    "lime@one_hot": "#003f5c",
 }
 
 
 def colour(method: str) -> str:
     """A variant such as `search@network` has its method's colour. Controls are grey."""
-    return METHOD_COLOURS.get(method.partition("@")[0], GREY)
+    return METHOD_COLOURS.get(method) or METHOD_COLOURS.get(method.partition("@")[0], GREY)
 
 
 def use_style() -> None:

@@ -71,12 +71,12 @@ class Box:
         counts = np.rint((self.high - self.low) * self.space.resolution) + 1
         return math.prod(
             len(self.choices[j]) if j in self.choices else int(counts[j])
-            for j in np.flatnonzero(self.movable)
+            for j in np.flatnonzero(self.movable).tolist()
         )
 
     def every_row(self) -> Array:
         axes = [np.array([value]) for value in self.start]
-        for j in np.flatnonzero(self.movable):
+        for j in np.flatnonzero(self.movable).tolist():
             step = 1 / self.space.resolution[j]
             grid = self.choices.get(j, np.arange(self.low[j], self.high[j] + step / 2, step))
             axes[j] = np.union1d(axes[j], grid)

@@ -67,7 +67,7 @@ class Explainer:
         train_features: pd.DataFrame,
         *,
         encode: Callable[[pd.DataFrame], Any] | None = None,
-        classes: Sequence[Any] | None = None,
+        classes: Iterable[Any] | None = None,
         output: str | None = None,
         categorical: Sequence[Hashable] = (),
         ordered: Mapping[Any, Sequence[Any]] | None = None,

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from privlab.counterfactuals._batch import Batch, Steps, Task
 from privlab.counterfactuals._model import evaluating
-from privlab.counterfactuals._refine import choose, posthoc_sparsity, shrink
+from privlab.counterfactuals._refine import choose, posthoc_sparsity, shrink, unlike_hits
 from privlab.counterfactuals._relaxation import Layout, Relaxation
 from privlab.counterfactuals._space import Array, distinct
 from privlab.counterfactuals.losses import dice_loss, wachter_loss
@@ -118,12 +118,8 @@ class Dice:
         rows = rows[(yield from task.score(rows)) > 0]
         if self.restarts == 0:
             return (yield from self._sparsify(task, rows))
-        # Shrinking merges rows that differ only in their numbers, so bring spares that do not.
         yield from task.score(trail)
-        hits = task.hits()
-        patterns = np.where(task.box.space.numeric, np.sign(hits - task.box.start), hits)
-        first = np.sort(np.unique(patterns, axis=0, return_index=True)[1])
-        pool = yield from self._sparsify(task, np.vstack([rows, hits[first[: 4 * task.k]]]))
+        pool = yield from self._sparsify(task, np.vstack([rows, unlike_hits(task)[: 4 * task.k]]))
         return choose(task, pool, self.diversity)
 
     def _sparsify(self, task: Task, rows: Array) -> Steps[Array]:

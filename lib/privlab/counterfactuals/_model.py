@@ -1,7 +1,7 @@
 """One view of the user's model, whatever its kind, and the outcomes that can be asked of it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -85,7 +85,7 @@ class Model:
         model: Any,
         sample: pd.DataFrame,
         encode: Callable[[pd.DataFrame], Any] | None,
-        classes: Sequence[Any] | None,
+        classes: Iterable[Any] | None,
         output: str | None,
     ) -> None:
         if output is not None and output not in OUTPUTS:

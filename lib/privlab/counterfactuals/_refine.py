@@ -3,7 +3,7 @@
 import numpy as np
 
 from privlab.counterfactuals._batch import Steps, Task
-from privlab.counterfactuals._space import Array, changed, distinct
+from privlab.counterfactuals._space import Array, changed, distinct, row_keys
 
 
 def shrink(task: Task, rows: Array) -> Steps[Array]:
@@ -31,7 +31,7 @@ def undo_changes(task: Task, rows: Array) -> Steps[Array]:
         for trial, (i, j) in enumerate(zip(owner, feature, strict=True)):
             working[i, j] = start[j]
             trials[trial] = working[i]
-        for trial in np.flatnonzero((yield from task.score(trials)) > 0):
+        for trial in np.flatnonzero((yield from task.score(trials)) > 0).tolist():
             rows[owner[trial]] = trials[trial]
 
 
@@ -75,6 +75,17 @@ def posthoc_sparsity(task: Task, rows: Array) -> Steps[Array]:
             still_valid = np.cumprod((yield from task.score(path)) > 0).sum()
             rows[i] = path[max(still_valid - 1, 0)]
     return rows
+
+
+def unlike_hits(task: Task) -> Array:
+    """The cheapest hit of each kind. Hits are alike if they differ only in how far numbers move.
+
+    Shrinking would merge such hits, and they are one piece of advice in any case.
+    """
+    hits = task.hits()
+    kinds = np.where(task.box.space.numeric, np.sign(hits - task.box.start), hits)
+    first = dict(zip(row_keys(kinds)[::-1], range(len(hits))[::-1], strict=True))
+    return hits[sorted(first.values())]
 
 
 def pick_diverse(costs: Array, pairwise: Array, k: int, diversity: float) -> list[int]:

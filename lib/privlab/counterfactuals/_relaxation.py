@@ -83,7 +83,7 @@ class Relaxation:
         self.low, self.high = bounds[:, :1], bounds[:, 1:]
         self.listed = {
             j: torch.tensor(np.unique(np.concatenate(lists)) - space.low[j]) / layout.span[j]
-            for j in np.flatnonzero(space.numeric)
+            for j in np.flatnonzero(space.numeric).tolist()
             if (lists := [task.box.choices[j] for task in tasks if j in task.box.choices])
         }
         if tasks[0].box.max_changes < len(space.names):

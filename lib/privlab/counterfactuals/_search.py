@@ -6,11 +6,12 @@ import numpy as np
 
 from privlab.counterfactuals._baselines import cheapest_first
 from privlab.counterfactuals._batch import Batch, Steps, Task
-from privlab.counterfactuals._refine import choose, shrink
-from privlab.counterfactuals._space import Array
+from privlab.counterfactuals._refine import choose, shrink, unlike_hits
+from privlab.counterfactuals._space import Array, distinct
 
 FIRST_ROUND = 128
 LARGEST_ROUND = 512
+ROUNDS_FOR_VARIETY = 2
 
 
 def random_edits(task: Task, parents: Array, edits: float) -> Array:
@@ -33,10 +34,13 @@ def random_edits(task: Task, parents: Array, edits: float) -> Array:
 
 
 def explore(task: Task, wanted: int) -> Steps[None]:
-    """Try ever bolder edits until there are `wanted` hits, keeping some budget for shrinking."""
+    """Try ever bolder edits until there are `wanted` unlike hits, leaving budget for shrinking."""
     box, reserve = task.box, task.budget // 4
-    size, edits = FIRST_ROUND, 2.0
-    while size > 0 and len(task.hits()) < wanted:
+    size, edits, patience = FIRST_ROUND, 2.0, ROUNDS_FOR_VARIETY
+    while size > 0 and len(unlike_hits(task)) < wanted:
+        patience -= len(task.hits()) >= wanted  # there may be no other kind to find
+        if patience < 0:
+            return
         before = task.remaining
         if task.margins and box.size() <= task.remaining - reserve:
             yield from cheapest_first(task, box.every_row(), wanted, "permitted row")
@@ -62,5 +66,7 @@ class Search:
 
     def _search(self, task: Task) -> Steps[Array]:
         yield from explore(task, wanted=max(8, 2 * task.k))
-        shrunk = yield from shrink(task, task.hits()[: max(16, 4 * task.k)])
+        count = max(16, 4 * task.k)
+        unlike_first = distinct(np.vstack([unlike_hits(task)[:count], task.hits()[:count]]))
+        shrunk = yield from shrink(task, unlike_first[:count])
         return choose(task, shrunk, self.diversity)

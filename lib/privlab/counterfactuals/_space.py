@@ -172,7 +172,8 @@ def changed(a: Array, b: Array) -> Array:
 def row_keys(rows: Array) -> list[bytes]:
     """One hashable key per row."""
     whole_row = np.dtype((np.void, 8 * rows.shape[1]))
-    return np.ascontiguousarray(rows, dtype=float).view(whole_row).ravel().tolist()
+    joined: Array = np.ascontiguousarray(rows, dtype=float).view(whole_row)
+    return joined.ravel().tolist()
 
 
 def distinct(rows: Array) -> Array:

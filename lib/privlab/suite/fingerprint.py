@@ -82,7 +82,8 @@ class _Digest:
     def data(self, value: Any) -> None:
         if isinstance(value, torch.Tensor):
             self.text(f"{value.dtype} {value.shape}")
-            self.hash.update(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+            flat = value.detach().cpu().contiguous().view(-1)
+            self.hash.update(flat.view(torch.uint8).numpy().data)
         elif isinstance(value, pd.DataFrame):
             self.add([value.index, *(column for _, column in value.items())])
         elif isinstance(value, pd.Series | pd.Index):

@@ -60,7 +60,7 @@ def read(folder: Path) -> Results:
     if found != FORMAT:
         raise InputError(f"{path} has format {found!r}; this privlab reads format {FORMAT}")
     for name, kind in FIELDS.items():
-        if not isinstance(results.get(name), kind):  # type: ignore[arg-type]
+        if not isinstance(results.get(name), kind):
             raise InputError(f"{path}: the field {name!r} is missing or of the wrong type")
     for name, fields in ENTRY_FIELDS.items():
         if not all(isinstance(entry, dict) and fields <= set(entry) for entry in results[name]):

@@ -12,6 +12,7 @@ from typing import Any
 import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
+from traitlets.config import Config
 
 from privlab.suite import pages, parameters, results
 from privlab.suite.studies import Study
@@ -49,6 +50,7 @@ def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = Fa
                 stdout_file=sys.stdout,
                 on_cell_start=_print_heading,
                 coalesce_streams=True,
+                config=Config(KernelManager={"transport_encryption": "auto"}),
             )
         _raise_widget_errors(notebook)
     except papermill.PapermillExecutionError as error:

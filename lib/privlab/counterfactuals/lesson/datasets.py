@@ -62,7 +62,6 @@ class Dataset:
     ordered: dict[str, list[str]] = field(default_factory=dict)
     protected: str | None = None
     impossible: Callable[[pd.Series, pd.Series], bool] | None = None
-    published_accuracy: float | None = None
     balance_classes: bool = False
     notes: tuple[str, ...] = ()
 
@@ -125,7 +124,6 @@ def adult() -> Dataset:
         ordered={"education": EDUCATION},
         protected="sex",
         impossible=adult_impossible,
-        published_accuracy=0.82,
     )
 
 
@@ -151,7 +149,6 @@ def lending_club() -> Dataset:
         },
         ordered={"grade": list("GFEDCBA")},
         impossible=lending_impossible,
-        published_accuracy=0.66,
         balance_classes=True,  # four loans in five are paid, so a model would reject almost nobody
     )
 
@@ -205,7 +202,7 @@ def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> 
         column = features[name]
         numeric = is_numeric_dtype(column) and column.dtype.kind != "b"
         features[name] = column.to_numpy() if numeric else column.astype("str")
-        counter = numeric and column.dtype.kind in "iu" and (column.diff().dropna() == 1).all()
+        counter = numeric and column.dtype.kind in "iu" and (column.diff().dropna() > 0).all()
         if column.nunique() < 2 or counter or (not numeric and column.nunique() > len(table) / 2):
             notes.append(f"Left out {name}, which is constant or looks like an identifier.")
             del features[name]

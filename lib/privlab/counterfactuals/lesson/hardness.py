@@ -8,6 +8,7 @@ import pandas as pd
 from privlab.counterfactuals import Explainer
 from privlab.counterfactuals._constraints import Constraints
 from privlab.counterfactuals._space import Array
+from privlab.counterfactuals.lesson.datasets import Dataset
 from privlab.counterfactuals.lesson.metrics import Marker
 from privlab.progress import track
 
@@ -47,6 +48,22 @@ def formula_trials(sizes: tuple[int, ...], count: int, seed: int) -> dict[int, l
     return {n: [solves_formula(n, rng) for _ in range(count)] for n in track(sizes, "formulas")}
 
 
+def recount(
+    explainer: Explainer, queries: pd.DataFrame, found: pd.DataFrame, dataset: Dataset, k: int
+) -> pd.DataFrame:
+    """How many rows a method found for each query, beside how many enumeration finds."""
+    exact = explainer.explain(
+        queries, dataset.target, k, "exhaustive", budget=ENUMERABLE, **dataset.constraints
+    ).status.set_index("query")
+    return pd.DataFrame(
+        {
+            "the method found": found["query"].value_counts().reindex(exact.index, fill_value=0),
+            "enumeration found": exact["found"],
+            "why no more": exact["reason"],
+        }
+    )
+
+
 def small_case(marker: Marker, constraints: dict[str, Any]) -> dict[str, Any]:
     """`constraints`, with the features of most values frozen until a box can be enumerated."""
     space = marker.space
@@ -54,7 +71,7 @@ def small_case(marker: Marker, constraints: dict[str, Any]) -> dict[str, Any]:
     widest_last = np.argsort((space.high - space.low) * space.resolution, kind="stable")
     free = [space.names[j] for j in widest_last if space.names[j] not in frozen]
     while True:
-        case = constraints | {"frozen": frozen}
+        case: dict[str, Any] = constraints | {"frozen": frozen}
         rules = Constraints(space, **case)
         if max(rules.box(query).size() for query in space.encode(marker.queries)) <= ENUMERABLE:
             return case

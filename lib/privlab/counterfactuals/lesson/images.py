@@ -76,9 +76,8 @@ def train_models(images: Tensor, labels: Tensor, epochs: int, seed: int) -> Weig
     models = Models()
     # Without weight decay the classifier is sure of itself a hair beyond its boundary, and every
     # search stops there, at an image halfway between two digits.
-    decayed = {"params": models.classifier.parameters(), "weight_decay": 1e-3}
-    plain = {"params": [*models.encoder.parameters(), *models.decoder.parameters()]}
-    optimiser = torch.optim.Adam([decayed, plain], lr=3e-3)
+    optimiser = torch.optim.Adam([*models.encoder.parameters(), *models.decoder.parameters()], 3e-3)
+    optimiser.add_param_group({"params": models.classifier.parameters(), "weight_decay": 1e-3})
     for batch in _batches(len(images), epochs, 128, "classifier and VAE"):
         # The two losses share no weight, so their sum trains each model as if it were alone.
         classifying = cross_entropy(models.classifier(images[batch]), labels[batch])

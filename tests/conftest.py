@@ -1,0 +1,89 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+matplotlib.use("agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """One cache for all the tests, so that later notebook runs reuse the first one's stages."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PRIVLAB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("PRIVLAB_OUT", raising=False)
+        patch.delenv("PRIVLAB_FRESH", raising=False)
+        yield
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of the project that a test may edit."""
+    copy = tmp_path / "checkout"
+    for name in ("lib", "notebooks", "data"):
+        shutil.copytree(ROOT / name, copy / name)
+    for reference in ROOT.glob("papermill_runs/reference*"):
+        shutil.copytree(reference, copy / "papermill_runs" / reference.name)
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, copy)
+    return copy
+
+
+@pytest.fixture(scope="session")
+def privlab():
+    """Runs the command in a process of its own, on the library in `root`."""
+
+    def call(*words, root=ROOT):
+        command = [sys.executable, "-c", "from privlab.cli import main; raise SystemExit(main())"]
+        environment = os.environ | {"PYTHONPATH": str(root / "lib")}
+        return subprocess.run(
+            [*command, *map(str, words)], env=environment, capture_output=True, text=True
+        )
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def smoke_copy():
+    """Writes a notebook, with its stored outputs, so that it opens at the smoke profile."""
+
+    def write(notebook, folder):
+        text = notebook.read_text(encoding="utf-8")
+        assert text.count('profile = \\"laptop\\"') == 1
+        copy = folder / notebook.name
+        copy.write_text(text.replace('profile = \\"laptop\\"', 'profile = \\"smoke\\"'), "utf-8")
+        return copy
+
+    return write
+
+
+@pytest.fixture
+def results():
+    """A small, complete results.json."""
+    return {
+        "study": "counterfactuals",
+        "profile": "laptop",
+        "parameters": {"profile": "laptop", "seed": 0, "data": "builtin"},
+        "environment": {"data_checksum": "abc"},
+        "seconds": 1.0,
+        "peak_memory_mb": 1,
+        "stages": [],
+        "metrics": [
+            {"method": "search", "metric": name, "value": value, "low": 0, "high": 9, "n": 5}
+            for name, value in {"usable": 0.9, "violations": 0, "cost": 2.0}.items()
+        ],
+        "claims": [
+            {"id": "counterfactuals-1", "statement": "", "paper": "", "measured": ""}
+            | {"verdict": "reproduced"}
+        ],
+        "series": {},
+    }

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from privlab.suite import cache
+from privlab.suite.fingerprint import fingerprint
+from privlab.suite.recording import Run
+
+SOURCE = """
+SCALE = 2
+def helper(x):
+    return x * SCALE
+class Model:
+    def loss(self, x):
+        return helper(x) + 1
+def train(x, rate=0.1):
+    return [Model().loss(v) * rate for v in x]
+def plot():
+    return "red"
+"""
+
+
+def key(source):
+    namespace = {"__name__": "__main__"}
+    exec(source, namespace)
+    return fingerprint(namespace["train"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("SCALE = 2", "SCALE = 3", True),
+        ("x * SCALE", "x / SCALE", True),
+        ("+ 1", "- 1", True),
+        ("rate=0.1", "rate=0.2", True),
+        ('"red"', '"blue"', False),
+        ("def helper(x):", '\n\n# A comment\ndef helper(x):\n    "A docstring."', False),
+    ],
+)
+def test_the_key_follows_the_code_that_a_stage_reaches(old, new, matters):
+    assert (key(SOURCE) != key(SOURCE.replace(old, new))) == matters
+
+
+def test_the_key_follows_the_content_of_data():
+    def values(n):
+        layer = torch.nn.Linear(1, 1)
+        layer.load_state_dict({"weight": torch.ones(1, 1), "bias": torch.full((1,), n)})
+        return [np.array([n]), torch.tensor(n), pd.DataFrame({"a": [str(n)]}), {"n": {n}}, layer]
+
+    for one, same, other in zip(values(1.0), values(1.0), values(2.0), strict=True):
+        assert fingerprint(one) == fingerprint(same) != fingerprint(other)
+
+
+def test_values_come_back_as_they_went_in():
+    frame = pd.DataFrame({"n": [1, 2], "s": ["a", None]}, index=[5, 3])
+    cache.store("k", {1: (frame, np.eye(2)), "t": [torch.ones(2).bfloat16(), None, 0.1]})
+    value = cache.load("k")
+    pd.testing.assert_frame_equal(value[1][0], frame)
+    np.testing.assert_array_equal(value[1][1], np.eye(2))
+    assert value["t"][0].dtype == torch.bfloat16
+    assert value["t"][1:] == [None, 0.1]
+
+
+def test_a_stage_is_reused_unless_changed_damaged_or_fresh(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    run = Run("counterfactuals", {})
+
+    def reused(value=7):
+        assert run.stage("s", np.full, 1000, value).sum() == 1000 * value
+        return run.stages["s"]["cached"]
+
+    assert [reused(), reused()] == [False, True]
+    (entry,) = tmp_path.rglob("*.zip")
+    whole = entry.read_bytes()
+    for damaged in (whole[:100], whole[:4000] + b"\xff" + whole[4001:]):
+        entry.write_bytes(damaged)
+        assert [reused(), reused()] == [False, True]
+    assert not reused(8)
+    monkeypatch.setenv("PRIVLAB_FRESH", "1")
+    assert not reused()
+
+
+def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    with pytest.raises(TypeError):
+        cache.store("k", [np.ones(3), object()])
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]

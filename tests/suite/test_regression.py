@@ -1,0 +1,69 @@
+from copy import deepcopy
+
+import pytest
+
+from privlab.cli import main
+from privlab.suite.results import write
+
+
+@pytest.fixture
+def check(tmp_path, results, capsys):
+    """Checks `results`, as the test has edited it, against how it began."""
+    write(tmp_path / "before" / "counterfactuals", deepcopy(results))
+
+    def call():
+        write(tmp_path / "after" / "counterfactuals", results)
+        status = main(["check", str(tmp_path / "after"), "--against", str(tmp_path / "before")])
+        return status, "".join(capsys.readouterr())
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("index", "value", "status"),
+    [
+        (0, 0.92, 0),
+        (0, 0.94, 1),
+        (0, 0.86, 1),
+        (1, 0.001, 1),
+        (2, 2.09, 0),
+        (2, 2.11, 1),
+        (2, None, 1),
+    ],
+)
+def test_each_metric_has_its_own_tolerance(check, results, index, value, status):
+    results["metrics"][index]["value"] = value
+    got, said = check()
+    assert got == status
+    assert (f"search / {results['metrics'][index]['metric']}" in said) == bool(status)
+
+
+def test_a_missing_metric_and_a_changed_verdict_are_both_named(check, results):
+    del results["metrics"][0]
+    results["claims"][0]["verdict"] = "inconclusive"
+    status, said = check()
+    assert status == 1
+    assert "search / usable is missing" in said
+    assert "counterfactuals-1 changed from reproduced to inconclusive" in said
+
+
+@pytest.mark.parametrize(
+    ("part", "name"), [("parameters", "seed"), ("environment", "data_checksum")]
+)
+def test_unlike_runs_are_refused(check, results, part, name):
+    results[part][name] = 7
+    status, said = check()
+    assert status == 2
+    assert "not comparable" in said
+
+
+@pytest.mark.parametrize("edit", [{"format": 99}, {"metrics": [{}]}, {"claims": None}])
+def test_unreadable_results_are_refused(check, results, edit):
+    results |= edit
+    assert check()[0] == 2
+
+
+def test_an_unfinished_run_fails(tmp_path):
+    (tmp_path / "counterfactuals").mkdir()
+    (tmp_path / "counterfactuals" / "notebook.ipynb").touch()
+    assert main(["check", str(tmp_path)]) == 1

@@ -1,0 +1,105 @@
+"""The widgets, in JupyterLab, in Chromium."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from privlab.suite import studies
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM, reason="no chromium is on PATH"),
+]
+PATIENCE = 300_000  # milliseconds
+NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of a JupyterLab that serves `tmp_path`, with `{}` for a notebook's name."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    token = secrets.token_hex()
+    options = [
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        f"--port={port}",
+        f"--IdentityProvider.token={token}",
+        "--LabApp.expose_app_in_browser=True",
+        "--LabApp.news_url=",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    server = subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *options],
+        cwd=tmp_path,
+        env=os.environ | {"JUPYTER_CONFIG_DIR": str(tmp_path / ".jupyter")},
+    )
+    try:
+        while True:
+            assert server.poll() is None, "JupyterLab did not start"
+            with socket.socket() as client:
+                if client.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}/lab/tree/{{}}?token={token}"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_page(viewport={"width": 1300, "height": 1100})
+        page.set_default_timeout(PATIENCE)
+        page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
+        yield page
+        browser.close()
+
+
+def run_through(page, address, call):
+    """Run a notebook as far as the cell that holds `call`, and return that cell."""
+    page.goto(address)
+    page.wait_for_function(f"{NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'")
+    page.evaluate(
+        f"""async (call) => {{
+            const notebook = {NOTEBOOK}.content;
+            const holds = cell => cell.model.sharedModel.source.includes(call);
+            const index = notebook.widgets.findIndex(holds);
+            notebook.activeCellIndex = index + 1;
+            await jupyterapp.commands.execute("notebook:run-all-above");
+            notebook.activeCellIndex = index;
+            await notebook.scrollToItem(index, "start");
+        }}""",
+        call,
+    )
+    return page.locator(".jp-Cell.jp-mod-active")
+
+
+def test_the_explorer_redraws_when_its_controls_move(lab, page, smoke_copy, tmp_path):
+    notebook = smoke_copy(studies.find("counterfactuals").notebook, tmp_path)
+    cell = run_through(page, lab.format(notebook.name), "explorer.widget(")
+    sentences, plot = cell.get_by_text("The model would say"), cell.locator("img")
+    expect(sentences).to_have_count(4, timeout=PATIENCE)
+    before = plot.get_attribute("src")
+
+    cell.locator(".noUi-handle").first.press("ArrowLeft")  # k
+    expect(sentences).to_have_count(3, timeout=PATIENCE)
+    plot.wait_for()
+    assert plot.get_attribute("src") != before
+
+    for name in ("age", "hours_per_week", "workclass", "education", "occupation"):
+        cell.get_by_role("checkbox", name=name, exact=True).check()
+    expect(cell).to_contain_text("let no feature change", timeout=PATIENCE)
+    expect(sentences).to_have_count(0)

@@ -1,0 +1,40 @@
+import pytest
+
+from privlab.cli import main
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("rnu", "nearest is 'run'"),
+        ("run counterfactual", "nearest is 'counterfactuals'"),
+        ("run -p sede 1", "nearest is 'seed'"),
+        ("run --profil smoke", "nearest is '--profile'"),
+        ("run --profile smok", "nearest is 'smoke'"),
+        ("run --profile smoke -p profile paper", "given twice"),
+        ("run -p seed 1.5", "seed must be a whole number"),
+        ("run -p seed -1", "seed must be from 0"),
+        ("run counterfactuals -p k 0", "k must be from 2"),
+        ("run counterfactuals -p data lendingclub", "nearest is 'lending_club'"),
+        ("run counterfactuals -p data none.csv -p target y", "no such file"),
+        ("run counterfactuals -p target income", "for your own file"),
+        ("check nowhere", "holds no run"),
+        ("report nowhere", "holds no run"),
+    ],
+)
+def test_bad_input_is_refused_in_one_line_before_any_work(
+    words, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    assert main(words.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_list_shows_parameters_and_times(capsys):
+    assert main(["list"]) == 0
+    listing = capsys.readouterr().out
+    assert "counterfactuals:" in listing
+    assert "seed = 0" in listing
+    assert "expected minutes" in listing

@@ -1,0 +1,109 @@
+"""Every notebook, end to end, at the smoke profile."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pytest
+
+from privlab.counterfactuals.lesson import exercises
+from privlab.suite import results, studies
+from privlab.suite.teaching import check
+
+each_study = pytest.mark.parametrize("study", studies.STUDIES, ids=lambda study: study.name)
+EXAMPLE = Path(__file__).parents[1] / "data" / "example_loans.csv"
+
+
+@pytest.mark.slow
+@each_study
+def test_a_smoke_run_agrees_with_its_reference(study, privlab, tmp_path):
+    ran = privlab("run", study.name, "--profile", "smoke", "--out", tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    assert re.search(r"── 1\. .*: \d+\.\d s", ran.stdout, re.DOTALL), "no progress was shown"
+    checked = privlab("check", tmp_path)
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+
+    folder = tmp_path / study.name
+    found = results.read(folder)
+    assert {metric["metric"] for metric in found["metrics"]} <= set(study.tolerances)
+    assert {claim["verdict"] for claim in found["claims"]} == {"not tested"}
+    assert {path.stem for path in folder.glob("figures/*.png")} == set(found["series"]["figures"])
+    assert list(folder.glob("models/*.safetensors"))
+    assert f"{study.name}/notebook.html" in (tmp_path / "index.html").read_text(encoding="utf-8")
+    cells = nbformat.read(folder / "notebook.ipynb", as_version=4).cells
+    assert not [o.text for c in cells for o in c.get("outputs", []) if o.get("name") == "stderr"]
+
+
+@pytest.mark.slow
+@each_study
+def test_marked_outputs_are_as_stored(study, smoke_copy, tmp_path):
+    cells = nbformat.read(study.notebook, as_version=4).cells
+    marked = [cell for cell in cells if "# NBVAL_CHECK_OUTPUT" in cell.source]
+    assert marked
+    assert all(cell.outputs for cell in marked), "nbval skips cells that were stored unexecuted"
+    command = ["pytest", "--nbval-lax", "--nbval-current-env", smoke_copy(study.notebook, tmp_path)]
+    ran = subprocess.run(
+        [sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stdout
+
+
+@pytest.mark.slow
+def test_a_planted_bug_makes_check_fail(checkout, privlab, tmp_path):
+    """The cache holds the sound code's stages by now, so this also shows that it lets them go."""
+    losses = checkout / "lib" / "privlab" / "counterfactuals" / "losses.py"
+    source = losses.read_text(encoding="utf-8")
+    losses.write_text(source.replace("- diversity * dpp", "+ diversity * dpp"), encoding="utf-8")
+    out = tmp_path / "run"
+    ran = privlab("run", "counterfactuals", "--profile", "smoke", "--out", out, root=checkout)
+    assert ran.returncode == 0, ran.stderr
+    checked = privlab("check", out)
+    assert checked.returncode == 1
+    assert "dice_published / diversity moved" in checked.stdout
+    assert "search /" not in checked.stdout
+
+
+@pytest.mark.slow
+def test_the_tabular_study_runs_on_a_users_file(privlab, tmp_path):
+    options = ["-p", "data", EXAMPLE, "-p", "target", "Repaid", "-p", "frozen", "age, region"]
+    ran = privlab("run", "counterfactuals", "--profile", "smoke", *options, "--out", tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    metrics = results.read(tmp_path / "counterfactuals")["metrics"]
+    values = {(metric["method"], metric["metric"]): metric["value"] for metric in metrics}
+    assert values["search", "usable"] > 0.9
+    assert values["search", "violations_constrained"] == values["dice", "violations"] == 0
+
+
+CASES = {
+    "median_absolute_deviation": exercises.MAD,
+    "diversity": exercises.DIVERSITY,
+    "cheapest_change": exercises.CHEAPEST_CHANGE,
+}
+# A plausible slip in each folded solution.
+SLIPS = {
+    "median_absolute_deviation": ("return np.median", "return np.mean"),
+    "diversity": ("np.abs(points[:, None] - points[None])", "((points[:, None] - points) ** 2)"),
+    "cheapest_change": ("np.abs(w) * mad", "np.abs(w) / mad"),
+}
+
+
+@each_study
+def test_exercises_accept_their_solutions_and_nothing_less(study, capsys):
+    def mark(source):
+        name, namespace = re.match(r"def (\w+)", source)[1], {"np": np}
+        exec(source.partition("\ncheck(")[0], namespace)
+        check(namespace[name], CASES[name])
+        return name, capsys.readouterr().out.partition(": ")[2].strip()
+
+    cells = nbformat.read(study.notebook, as_version=4).cells
+    places = [i for i, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
+    assert len(places) >= 2
+    for i in places:
+        solution = re.search(r"```python\n(.*?)```", cells[i + 1].source, re.DOTALL)[1]
+        name, verdict = mark(solution)
+        assert verdict == "correct"
+        assert mark(cells[i].source) == (name, "not attempted")
+        assert "but the answer is" in mark(solution.replace(*SLIPS[name]))[1]

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from privlab import stats
+from privlab.stats import Estimate
+
+
+def test_a_perfect_score_has_wilsons_interval():
+    estimate = stats.share([True] * 200)
+    assert (estimate.value, estimate.n) == (1, 200)
+    assert estimate.low == pytest.approx(200 / (200 + 1.96**2), abs=1e-4)
+
+
+def test_the_bootstrap_agrees_with_the_normal_interval():
+    values = np.random.default_rng(0).normal(3, 2, 400)
+    estimate, half = stats.mean(values), 1.96 * values.std() / 20
+    assert estimate.low == pytest.approx(values.mean() - half, abs=0.02)
+    assert estimate.high == pytest.approx(values.mean() + half, abs=0.02)
+
+
+def test_pairing_removes_the_variation_between_items():
+    items = np.arange(50.0)
+    assert stats.paired([*(items + 1), np.nan], [*items, 7]) == Estimate(1, 1, 1, 50)
+
+
+def test_the_difference_of_two_shares_is_newcombes():
+    # 56/70 against 48/80, the worked example of Newcombe (1998).
+    gap = stats.difference(stats.share(np.arange(70) < 56), stats.share(np.arange(80) < 48))
+    assert (gap.value, gap.low, gap.high) == pytest.approx((0.2, 0.0524, 0.3339), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "above", "below"),
+    [
+        (0.1, 0.3, "reproduced", "not reproduced"),
+        (-0.1, 0.3, "inconclusive", "inconclusive"),
+        (-0.3, -0.1, "not reproduced", "reproduced"),
+        (0, 0, "not reproduced", "not reproduced"),
+        (np.nan, np.nan, "inconclusive", "inconclusive"),
+    ],
+)
+def test_verdicts_follow_the_interval(low, high, above, below):
+    estimate = Estimate((low + high) / 2, low, high, 9)
+    assert (stats.above(estimate), stats.below(estimate)) == (above, below)
+
+
+def test_a_claim_is_as_weak_as_its_weakest_part():
+    assert stats.all_of("reproduced", "inconclusive") == "inconclusive"
+    assert stats.all_of("inconclusive", "not reproduced", "reproduced") == "not reproduced"
+
+
+def test_too_few_items_give_no_interval():
+    assert f"{stats.mean([])} {stats.mean([2])}" == "– 2.00"
