@@ -34,6 +34,12 @@ def test_other_formats_read_the_same(tmp_path):
         pd.testing.assert_frame_equal(table.reset_index(drop=True), CLEAN)
 
 
+@pytest.mark.parametrize("word", ["Gaë Dôtî-Vuçfäbü", "서울", "№ 5 µm"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, word):
+    (path := tmp_path / "t.csv").write_text("a,b\n" + f"1,{word}\n" * 30, encoding="utf-8")
+    assert set(read_table(path)["b"]) == {word}
+
+
 def test_gaps_are_missing_but_none_is_a_word(tmp_path):
     (path := tmp_path / "t.csv").write_text("a,b\n1,None\n?,x\nN/A,\n")
     assert read_table(path).isna().to_numpy().tolist() == [[0, 0], [1, 0], [1, 1]]
@@ -43,6 +49,7 @@ def test_gaps_are_missing_but_none_is_a_word(tmp_path):
     ("text", "cause"),
     [
         ("", "empty"),
+        ("a,b\n1,\0\n", "not text"),
         ("a,b\n", "no rows"),
         ("a,a\n1,2\n", "'a' twice"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "row 4 has more cells"),

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-import charset_normalizer
 import clevercsv
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from privlab.errors import InputError, unknown
 
@@ -53,9 +53,8 @@ def _read(path: Path) -> pd.DataFrame:
     if suffix in (".xlsx", ".xls", ".ods"):
         sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
         return _from_cells(sheet.to_numpy().tolist(), decimal_comma=False)
-    encodings = ["utf_8", "utf_16", "cp1252", "cp949"]
-    text = str(charset_normalizer.from_path(path, cp_isolation=encodings).best() or "")
-    if not text.strip():
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if not text.strip() or "\0" in text:
         raise ValueError("the file is empty, or is not text")
     if suffix in (".json", ".jsonl"):
         records = pd.read_json(io.StringIO(text), lines=suffix == ".jsonl", dtype=False)

@@ -78,6 +78,8 @@ def test_conflicting_constraints_cost_only_the_queries_they_affect(explainer, re
         ({"direction": {"town": "increase"}}, "needs an order"),
         ({"direction": {"age": "up"}}, "unknown direction"),
         ({"allowed": {"school": ["colege"]}}, "nearest is 'college'"),
+        ({"ranges": [30, 45]}, "must be a dict"),
+        ({"method": Dice}, "nearest is 'dice'"),
         ({"k": 0}, "k must be"),
         ({"method": "serach"}, "nearest is 'search'"),
         ({"threshold": 70}, "threshold must be"),

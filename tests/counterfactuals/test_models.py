@@ -65,6 +65,41 @@ def test_a_threshold_is_exact_and_a_tie_is_not_valid(threshold, least):
     assert explainer.explain(LINE.head(1), 1, threshold=threshold).rows["x"].min() == least
 
 
+def test_a_low_threshold_replaces_the_decision_rule():
+    explainer = Explainer(lambda rows: rows["x"] / 10, LINE)
+    assert explainer.explain(LINE.head(1), 1, threshold=0.3).rows["x"].tolist() == [3, 4, 5, 6]
+
+
+def test_a_functions_labels_may_be_renamed_and_a_misspelt_one_is_pointed_out():
+    renamed = Explainer(lambda rows: (rows["x"] > 6).astype(int), LINE, classes=["no", "yes"])
+    assert renamed.explain(LINE.head(1), "yes", k=1).rows["x"].tolist() == [7]
+    words = Explainer(lambda rows: np.where(rows["x"] > 6, "yes", "no"), LINE)
+    assert "never 'Yes'" in words.explain(LINE.head(1), "Yes").status["reason"][0]
+
+
+@pytest.mark.parametrize(("bounds", "least"), [((-10, 900), 16), ((12, None), 16), ((20, 30), 20)])
+def test_a_range_may_leave_the_training_data_but_not_the_dtype(bounds, least):
+    table = LINE.astype("uint8")
+    result = Explainer(lambda rows: rows["x"] > 15, table).explain(
+        table.head(1), 1, ranges={"x": bounds}
+    )
+    assert result.rows["x"].min() == least
+
+
+def test_a_single_precision_value_at_the_end_of_a_range_is_inside_it():
+    table = LINE.assign(share=np.float32(0.3))
+    explainer = Explainer(lambda rows: rows["x"] > 6, table)
+    result = explainer.explain(table.head(1), 1, frozen="share", ranges={"share": (0.1, 0.3)})
+    assert len(result.rows) == 4
+
+
+def test_wachter_comes_back_to_the_boundary():
+    table, layer = pd.DataFrame({"x": range(100)}), torch.nn.Linear(1, 1)
+    layer.load_state_dict({"weight": torch.tensor([[0.1]]), "bias": torch.tensor([-5.0])})
+    rows = Explainer(layer, table).explain(table.iloc[10], 1, 4, "wachter", threshold=0.9).rows
+    assert 72 <= rows["x"].min() <= 75  # the logit of 0.9 is 2.197
+
+
 def test_an_estimators_own_decision_rule_counts():
     strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.97).fit(LINE, LINE["x"] > 4)
     rows = Explainer(strict, LINE).explain(LINE.head(1), True, k=1).rows
@@ -86,7 +121,7 @@ def test_a_regression_lands_in_its_interval():
     model = LinearRegression().fit(LINE, 3 * LINE["x"])
     result = Explainer(model, LINE).explain(LINE.head(1), (14, 22))
     assert result.rows["x"].tolist() == [5, 6, 7]
-    assert "every permitted row was tried" in result.status["reason"][0]
+    assert "tried every permitted row" in result.status["reason"][0]
 
 
 @pytest.mark.parametrize(("outputs", "target"), [(3, 2), (1, (0.6, 0.7))])

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from privlab.counterfactuals._batch import Batch, Steps, Task
-from privlab.counterfactuals._refine import choose, undo_changes
+from privlab.counterfactuals._refine import choose, shrink
 from privlab.counterfactuals._space import Array, distinct
 
 LARGEST_BOX = 2_000_000
+IN_BOX = "permitted row (numbers keep to the training range, unless given another)"
 
 
-def cheapest_first(task: Task, rows: Array, wanted: int, what: str) -> Steps[Array]:
+def cheapest_first(task: Task, rows: Array, wanted: int, what: str = IN_BOX) -> Steps[Array]:
     """The `wanted` cheapest counterfactuals among `rows`, without scoring more than needed."""
     rows = rows[task.box.contains(rows)]
     rows = rows[np.argsort(task.cost(rows), kind="stable")]
     done, size = 0, 64
     while len(task.hits()) < wanted and task.remaining > 0:
         if done >= len(rows):
-            task.shortfall = task.shortfall or f"every {what} was tried, and no more are valid"
+            task.shortfall = task.shortfall or f"no more are valid: tried every {what}"
             break
         yield from task.score(rows[done : done + size])
         done, size = done + size, min(2 * size, 8192)
@@ -41,12 +42,12 @@ class Exhaustive:
     def _solve(self, batch: Batch) -> None:
         for task in batch.tasks:  # one at a time, since each holds its whole box in memory
             if task.box.size() > LARGEST_BOX:
-                task.shortfall = f"over {LARGEST_BOX:,} rows are permitted: freeze more features"
+                task.shortfall = f"the free features have over {LARGEST_BOX:,} combinations"
             else:
                 batch.run(self._search, [task])
 
     def _search(self, task: Task) -> Steps[Array]:
-        return (yield from cheapest_first(task, task.box.every_row(), task.k, "permitted row"))
+        return (yield from cheapest_first(task, task.box.every_row(), task.k))
 
 
 def sample_shell(
@@ -64,7 +65,8 @@ def sample_shell(
 class Spheres:
     """Growing Spheres (Laugel et al., 2017), with numeric features scaled to their range.
 
-    A category is one axis: beyond half a unit along it, the level is drawn afresh.
+    A category is one axis: beyond half a unit along it, the level is drawn afresh. The rows
+    found are shrunk as `Search`'s are, which goes further than the paper's resetting of features.
     """
 
     def _solve(self, batch: Batch) -> None:
@@ -89,5 +91,5 @@ class Spheres:
             outer = radius + max(width, radius / 4)
             yield from self._shell(task, radius, outer)
             radius = outer
-        sparse = yield from undo_changes(task, task.hits()[: task.k])
+        sparse = yield from shrink(task, task.hits()[: task.k])
         return choose(task, sparse, diversity=0)

@@ -8,9 +8,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from pandas.api.types import is_list_like
 
-from privlab.counterfactuals._space import Array, Space, changed
+from privlab.counterfactuals._space import Array, Space, as_list, changed
 from privlab.errors import InputError, unknown
 
 DIRECTIONS = {"increase": 1, "decrease": -1}
@@ -86,8 +85,10 @@ class Box:
         return self.project(rows)
 
 
-def _listed(values: Any) -> list[Any]:
-    return list(values) if is_list_like(values) else [values]
+def _by_feature(option: str, given: Any) -> Iterable[tuple[Any, Any]]:
+    if given is not None and not hasattr(given, "items"):
+        raise InputError(f"{option} must be a dict from feature names, not {given!r}")
+    return () if given is None else given.items()
 
 
 class Constraints:
@@ -106,23 +107,23 @@ class Constraints:
     ) -> None:
         self.space = space
         width = len(space.names)
-        self.frozen = np.isin(np.arange(width), [space.position(n) for n in _listed(frozen)])
+        self.frozen = np.isin(np.arange(width), [space.position(n) for n in as_list(frozen)])
         self.low, self.high = np.full(width, -np.inf), np.full(width, np.inf)
-        for name, bounds in (ranges or {}).items():
+        for name, bounds in _by_feature("ranges", ranges):
             self._set_range(self._ordered_position(name, "a range"), bounds)
         self.allowed = {}
-        for name, values in (allowed or {}).items():
+        for name, values in _by_feature("allowed", allowed):
             j = space.position(name)
-            self.allowed[j] = np.unique([self._code(j, value) for value in _listed(values)])
+            self.allowed[j] = np.unique([self._code(j, value) for value in as_list(values)])
             if not len(self.allowed[j]):
                 raise InputError(f"allowed[{name!r}] is empty")
         self.direction = np.zeros(width)
-        for name, way in (direction or {}).items():
+        for name, way in _by_feature("direction", direction):
             if way not in DIRECTIONS:
                 raise unknown("direction", way, DIRECTIONS)
             self.direction[self._ordered_position(name, "a direction")] = DIRECTIONS[way]
         self.max_delta = np.full(width, np.inf)
-        for name, delta in (max_delta or {}).items():
+        for name, delta in _by_feature("max_delta", max_delta):
             if not isinstance(delta, Real) or not float(delta) >= 0:
                 raise InputError(f"max_delta[{name!r}] must be a number, 0 or more, not {delta!r}")
             self.max_delta[self._ordered_position(name, "max_delta")] = delta
@@ -151,7 +152,7 @@ class Constraints:
 
     def _set_range(self, j: int, bounds: Any) -> None:
         name = self.space.names[j]
-        if len(_listed(bounds)) != 2:
+        if len(as_list(bounds)) != 2:
             raise InputError(f"ranges[{name!r}] must be (low, high), not {bounds!r}")
         low, high = bounds
         self.low[j] = -np.inf if low is None else self._code(j, low)
@@ -162,9 +163,12 @@ class Constraints:
     def box(self, query: Array) -> Box:
         space = self.space
         limited = np.isfinite(self.low) | np.isfinite(self.high)
-        forced = limited & ~((query >= self.low) & (query <= self.high))
+        # A float32 column holds 0.3 as slightly more, which must still count as "at most 0.3".
+        ends = np.array([self.low, self.high])
+        ends = np.where(space.single_precision, ends.astype(np.float32), ends)
+        forced = limited & ~((query >= ends[0]) & (query <= ends[1]))
         for j, values in self.allowed.items():
-            forced[j] |= query[j] not in values
+            forced[j] |= query[j] not in _storable(space, j, values)
 
         low, high = self._bounds(query)
         relative = (self.direction != 0) | np.isfinite(self.max_delta)
@@ -207,8 +211,12 @@ class Constraints:
         for j, values in self.allowed.items():
             usual_low[j], usual_high[j] = values[0], values[-1]
         step = 1 / space.resolution
-        low = np.where(np.isinf(self.low), np.minimum(usual_low, self.high - step), self.low)
-        high = np.where(np.isinf(self.high), np.maximum(usual_high, self.low + step), self.high)
+        # An open end stops at the data's edge or, if the range lies beyond that, one span further.
+        span = np.maximum(usual_high - usual_low, step)
+        usual_low = np.where(self.high < usual_low, self.high - span, usual_low)
+        usual_high = np.where(self.low > usual_high, self.low + span, usual_high)
+        low = np.maximum(np.where(np.isinf(self.low), usual_low, self.low), space.limits[0])
+        high = np.minimum(np.where(np.isinf(self.high), usual_high, self.high), space.limits[1])
         low = np.fmax(low, query - np.where(self.direction > 0, 0, self.max_delta))
         high = np.fmin(high, query + np.where(self.direction < 0, 0, self.max_delta))
         # Rounding must move a bound inwards, or a rounded row could leave the range.
@@ -230,7 +238,8 @@ def _taking_query(predicate: Callable[..., Any]) -> Callable[..., Any]:
     """Accept `predicate(row)` as well as `predicate(row, query)`."""
     if not callable(predicate):
         raise InputError("predicate must be a function of a row, or of a row and its query")
-    parameters = inspect.signature(predicate).parameters.values()
-    if sum(parameter.default is parameter.empty for parameter in parameters) == 2:
+    parameters = inspect.signature(predicate).parameters
+    required = [p for p in parameters.values() if p.default is p.empty]
+    if len(required) == 2 or list(parameters)[1:2] == ["query"]:
         return predicate
     return lambda row, query: predicate(row)

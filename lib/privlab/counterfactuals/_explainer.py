@@ -120,8 +120,8 @@ class Explainer:
             least = int(name in counts)
             if not isinstance(value, Integral) or value < least:
                 raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-        if not hasattr(method, "_solve") and method not in METHODS:
-            raise unknown("method", method, METHODS)
+        if not hasattr(type(method), "_solve") and method not in METHODS:
+            raise unknown("method", getattr(method, "__name__", method), METHODS)
         solver = METHODS[method] if isinstance(method, str) else method
         goals = self._model.goals(target, threshold)
         queries, unfit = self._conform(queries)
@@ -151,7 +151,7 @@ class Explainer:
                 return "the constraints let no feature change"
             # A stream of its own makes a query's result independent of the rest of the batch.
             rng = np.random.default_rng([seed, zlib.crc32(query.tobytes())])
-            return Task(box, goal, k, budget, rng, donors[goal])
+            return Task(box, goal, k, budget, rng, donors[goal], shortfall=self._model.doubt(goal))
 
         outcomes = {i: self._nothing(reason) for i, reason in enumerate(unfit) if reason}
         rows, positions = space.encode(fit), np.flatnonzero(unfit == "")

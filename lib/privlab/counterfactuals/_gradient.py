@@ -132,7 +132,10 @@ class Dice:
 
 @dataclass(frozen=True)
 class Wachter:
-    """Wachter, Mittelstadt and Russell (2017): k separate descents, with nothing to part them."""
+    """Wachter, Mittelstadt and Russell (2017): k separate descents, with nothing to part them.
+
+    One starts at the query and the others at random. It returns the cheapest valid rows met.
+    """
 
     steps: int = 400
 
@@ -144,8 +147,10 @@ class Wachter:
             weight = torch.ones(start.shape[:2], dtype=start.dtype)  # λ, one per counterfactual
 
             def loss(points: Tensor, hard: Tensor) -> Tensor:
-                with torch.no_grad():  # λ grows for as long as the real row is not valid
-                    weight[problem.logit(hard) <= 0] *= 1.05
+                with (
+                    torch.no_grad()
+                ):  # λ grows while the real row is not valid, and eases once it is
+                    weight.mul_(torch.where(problem.logit(hard) > 0, 0.98, 1.05))
                 distance = problem.offsets(points).abs().sum(dim=-1)
                 fit = wachter_loss(problem.logit(points).sigmoid(), distance, weight)
                 # Without this, a category could raise a new level and never lower the old one.

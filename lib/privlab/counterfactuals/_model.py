@@ -41,11 +41,12 @@ class ClassGoal:
         own = self.score(prediction)
         lead = own - np.delete(prediction.values, self.index, axis=1).max(axis=1, initial=0)
         met = lead > TIE if prediction.labels is None else prediction.labels == self.label
+        met = met & (np.abs(lead) > TIE)
         if self.threshold is not None:
             if prediction.values.shape[1] == 2 and self.threshold < 0.5:
                 met = np.ones_like(met)  # a low threshold can only mean "decide by this instead"
             met = met & (own >= self.threshold)
-        return np.where(met & (np.abs(lead) > TIE), 1 + own, own - 1)
+        return np.where(met, 1 + own, own - 1)
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class Model:
         self.takes_array = all_numbers and (self.is_module or unnamed)
 
         raw = self._raw(sample)
+        if np.shape(raw)[:1] != (len(sample),):
+            raise InputError("the model must give one output for each row, and have one target")
         self.output = output or self._infer_output(np.asarray(raw))
         self.lists_every_class = self.output != "labels" or classes is not None
         if self.is_estimator and hasattr(model, "classes_"):
@@ -114,11 +117,20 @@ class Model:
         if self.output in ("probabilities", "logits") and len(self.classes) != width:
             raise InputError(f"the model scores {width} classes, but they are {self.classes}")
         self.sample_output = np.asarray(raw).reshape(len(sample), -1)
+        self.spelt = self._spelling() if self.output == "labels" else self.classes
         # Most classifiers predict their likeliest class, and asking twice would double the time.
         self.has_own_rule = False
         if self.is_estimator and self.output == "probabilities":
             likeliest = np.array(self.classes, dtype=object)[np.argmax(raw, axis=1)]
             self.has_own_rule = bool((model.predict(self.inputs(sample)) != likeliest).any())
+
+    def _spelling(self) -> list[Any]:
+        """How a model that gives labels writes each class: as itself, or as its position."""
+        seen = set(self.sample_output.ravel().tolist())
+        for spelling in (self.classes, list(range(len(self.classes)))):
+            if seen <= set(spelling):
+                return spelling
+        raise InputError(f"the model gives {sorted(seen, key=str)}, but classes is {self.classes}")
 
     def inputs(self, frame: pd.DataFrame) -> Any:
         if self.encode is not None:
@@ -146,7 +158,9 @@ class Model:
         if self.is_estimator:
             if hasattr(self.model, "predict_proba"):
                 return "probabilities"
-            return "labels" if hasattr(self.model, "classes_") else "values"
+            return (
+                "labels" if hasattr(self.model, "classes_") or raw.dtype.kind != "f" else "values"
+            )
         if raw.dtype.kind != "f":
             return "labels"
         table = raw.reshape(len(raw), -1)
@@ -177,7 +191,7 @@ class Model:
             return Prediction(raw.astype(float))
         if self.output == "labels":
             # The extra column is for a label that no training row received.
-            known = np.column_stack([raw[:, 0].astype(object) == c for c in self.classes])
+            known = np.column_stack([raw[:, 0].astype(object) == c for c in self.spelt])
             other = ~known.any(axis=1)
             if goal.index == len(self.classes):
                 other = raw[:, 0].astype(object) == goal.label
@@ -211,6 +225,12 @@ class Model:
         if self.lists_every_class:
             raise unknown("class", target, self.classes)
         return [ClassGoal(len(goals), target)]
+
+    def doubt(self, goal: Goal) -> str:
+        """A likely reason to find nothing: a label that may be misspelt, or merely rare."""
+        if isinstance(goal, ClassGoal) and goal.index == len(self.classes):
+            return f"the model gave training rows only {self.classes}, never {goal.label!r}"
+        return ""
 
     def _interval(self, target: Sequence[Any], threshold: float | None) -> IntervalGoal:
         raw = self.sample_output

@@ -43,7 +43,7 @@ def explore(task: Task, wanted: int) -> Steps[None]:
             return
         before = task.remaining
         if task.margins and box.size() <= task.remaining - reserve:
-            yield from cheapest_first(task, box.every_row(), wanted, "permitted row")
+            yield from cheapest_first(task, box.every_row(), wanted)
             return
         candidates = random_edits(task, np.tile(box.start, (size, 1)), edits)
         if task.margins:  # after a first miss, spend half of each round near the best rows so far

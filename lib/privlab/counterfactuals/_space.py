@@ -20,6 +20,18 @@ Array = NDArray[Any]
 COST_PER_CHANGE = 0.25
 
 
+def as_list(values: Any) -> list[Any]:
+    """One name or value may stand for a list of one, and None for an empty list."""
+    return list(values) if types.is_list_like(values) else [] if values is None else [values]
+
+
+def _limits(dtype: Any) -> tuple[float, float]:
+    if not types.is_integer_dtype(dtype):
+        return -np.inf, np.inf
+    held = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return float(held.min), float(held.max)
+
+
 def median_absolute_deviation(values: Array) -> float:
     """The unit in which a feature's changes are counted. Never zero."""
     median = np.median(values)
@@ -72,7 +84,7 @@ class Space:
         ordered = ordered or {}
         self.names = list(train.columns)
         self.dtypes = list(train.dtypes)
-        declared = {self.position(name) for name in [*categorical, *ordered]}
+        declared = {self.position(name) for name in [*as_list(categorical), *ordered]}
         columns = [train[name] for name in self.names]
         self.levels = {
             j: _levels(column, ordered.get(column.name))
@@ -85,6 +97,7 @@ class Space:
             for c in columns
         ]
         self.single_precision = self.numeric & [str(t).lower() == "float32" for t in self.dtypes]
+        self.limits = np.array(list(map(_limits, self.dtypes))).T  # (2, features)
         self.train = self.encode(train)
         self._measure()
 

@@ -4,6 +4,7 @@ import html
 import inspect
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def _mark(attempt: Callable[..., Any], cases: Sequence[Case]) -> str:
     for arguments, expected in cases:
         shown = ", ".join(repr(a.tolist() if hasattr(a, "tolist") else a) for a in arguments)
         try:
-            answer = attempt(*arguments)
+            answer = attempt(*deepcopy(arguments))  # an attempt may change them
         except NotImplementedError:
             return "not attempted"
         except Exception as error:

@@ -47,12 +47,14 @@ def test_impossible_advice(age, education, impossible):
 def test_a_users_table_is_tidied_and_says_how(load):
     def untidy(table):
         table.loc[:9, "Repaid"] = table["Repaid"].str.upper()
+        table.loc[:9, "Housing"] = table["Housing"].str.title()
         table.loc[10, "Repaid"] = None
         return table.assign(name=[f"n{i}" for i in table.index], id=table.index + 1)
 
     dataset = load(untidy, desired="Yes", frozen="age", drop="region")
     assert list(dataset.features) == ["Age", "Income", "Debt ratio", "Housing"]
     assert set(dataset.labels) == {"yes", "no"}
+    assert set(dataset.features["Housing"]) == {"rent", "mortgage", "own"}
     assert (dataset.target, dataset.constraints["frozen"]) == ("yes", ["Age"])
     assert len(dataset.notes) == 3
 

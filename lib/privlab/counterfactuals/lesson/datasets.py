@@ -157,10 +157,14 @@ def _names(text: str, columns: pd.Index) -> list[str]:
     return [find_name(name.strip(), columns, "column") for name in text.split(",") if name.strip()]
 
 
-def _as_labels(column: pd.Series) -> pd.Series:
-    """Labels as text, with 1.0 as "1", and "Yes" and "yes" as whichever is commoner."""
-    text = column.map(lambda v: f"{v:.15g}" if isinstance(v, float) else str(v)).astype("str")
-    return text.groupby(text.str.casefold()).transform(lambda spelt: spelt.mode()[0])
+def _as_levels(column: pd.Series) -> pd.Series:
+    """Values as text, with 1.0 as "1", and "Yes" and "yes" as whichever is commoner."""
+    text = (
+        column.dropna().map(lambda v: f"{v:.15g}" if isinstance(v, float) else str(v)).astype("str")
+    )
+    spellings = text.value_counts().index  # commonest first
+    usual = {spelling.casefold(): spelling for spelling in spellings[::-1]}
+    return text.map(lambda spelling: usual[spelling.casefold()]).astype("str").reindex(column.index)
 
 
 def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> Dataset:
@@ -175,7 +179,7 @@ def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> 
     if len(table) < FEWEST_ROWS:
         raise InputError(f"{path}: {len(table)} rows have a label; the study needs {FEWEST_ROWS}")
 
-    labels = _as_labels(table[target])
+    labels = _as_levels(table[target])
     classes = sorted(labels.unique())
     if len(classes) == 1:
         raise InputError(f"{path}: column {target!r} has one class only, {classes[0]!r}")
@@ -201,7 +205,7 @@ def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> 
     for name in list(features):
         column = features[name]
         numeric = is_numeric_dtype(column) and column.dtype.kind != "b"
-        features[name] = column.to_numpy() if numeric else column.astype("str")
+        features[name] = column.to_numpy() if numeric else _as_levels(column)
         counter = numeric and column.dtype.kind in "iu" and (column.diff().dropna() > 0).all()
         if column.nunique() < 2 or counter or (not numeric and column.nunique() > len(table) / 2):
             notes.append(f"Left out {name}, which is constant or looks like an identifier.")

@@ -16,7 +16,7 @@ DIVERSITY: list[Case] = [
     ((np.array([[0], [1], [2]]),), 5 / 9),
 ]
 CHEAPEST_CHANGE: list[Case] = [
-    ((np.array([1, 1]), np.array([2, 1]), -4, np.array([1, 1])), [1.5, 1]),
-    ((np.array([1, 1]), np.array([2, 1]), -4, np.array([1, 5])), [1, 2]),
-    ((np.array([0, 0]), np.array([1, -4]), -2, np.array([1, 1])), [0, -0.5]),
+    ((np.ones(2), np.array([2, 1]), -4, np.array([1, 1])), [1.5, 1]),
+    ((np.ones(2), np.array([2, 1]), -4, np.array([1, 5])), [1, 2]),
+    ((np.zeros(2), np.array([1, -4]), -2, np.array([1, 1])), [0, -0.5]),
 ]

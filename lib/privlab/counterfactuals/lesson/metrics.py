@@ -89,7 +89,8 @@ class Marker:
     ) -> pd.DataFrame:
         """One row of measures per query. Distances are over usable rows; NaN if there are none."""
         before, after = self.before_and_after(rows)
-        sound = self.accepted(rows)
+        chance = chance_of(self.model, after, self.wanted[rows["query"]])
+        sound = (chance > 0.5) & (chance >= (constraints or {}).get("threshold", 0))
         sound &= ~breaks_constraints(before, after, constraints or {}, self.ordered)
         usable = rows[sound & ~rows.duplicated(["query", *self.space.names])]
         queries, found = map(self.space.encode, self.before_and_after(usable))
@@ -102,7 +103,7 @@ class Marker:
         count = usable["query"].value_counts().reindex(self.queries.index, fill_value=0)
         marks.insert(0, "usable", count / k)
         marks.insert(1, "coverage", (count > 0).astype(float))
-        marks.insert(2, "violations", self.per_query(rows, ~sound).fillna(0))
+        marks.insert(2, "violations", self.per_query(rows, ~sound))
         return marks
 
     def _measure(self, query: Array, rows: Array, wanted: int) -> list[float]:

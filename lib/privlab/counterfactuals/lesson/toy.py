@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from privlab import viz
 
-APPLICANT = pd.DataFrame({"income": [45.0], "savings": [20.0]}, index=["Applicant"])
+APPLICANT = pd.DataFrame({"income": [55.0], "savings": [12.0]}, index=["Applicant"])
 
 
 class Lender(nn.Module):
@@ -47,6 +47,7 @@ def draw_plane(ax: Axes, people: pd.DataFrame, counterfactuals: pd.DataFrame, ti
     ax.text(3, 3, "refused", color=viz.RED)
     ax.text(117, 55, "approved", color=viz.GREEN, ha="right")
     ax.set(title=title, xlabel="income (thousands)", ylabel="savings (thousands)")
+    ax.set(xlim=(0, 120), ylim=(0, 60))
 
 
 def draw_equal_distance(ax: Axes, mad: np.ndarray, radius: float) -> None:
