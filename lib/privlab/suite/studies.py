@@ -43,7 +43,7 @@ STUDIES = (
         "Counterfactual explanations",
         "05_counterfactual_explanations",
         "privlab.counterfactuals.lesson.settings",
-        minutes={"smoke": 1, "laptop": 3, "paper": 8},
+        minutes={"smoke": 1, "laptop": 2.5, "paper": 6},
         tolerances={
             "violations": Tolerance(0),
             "violations_constrained": Tolerance(0),
