@@ -1,0 +1,114 @@
+"""Finding and loading a model, in the precision that suits the hardware."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import tokenizers
+import torch
+import transformers
+
+from privlab.errors import InputError, unknown
+from privlab.lm.model import LanguageModel
+
+FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]  # no pickles, no code
+END = "<|end|>"
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    present = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    usable = [kind for kind in present if present[kind]]
+    if name not in ("auto", *usable):
+        raise unknown("device on this machine:", name, ["auto", *usable])
+    return torch.device(usable[0] if name == "auto" else name)
+
+
+def best_dtype(device: torch.device) -> torch.dtype:
+    """bf16 only where the hardware multiplies it: elsewhere it is slower than fp32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def locate(name: str) -> tuple[Path, str]:
+    """A model's folder and revision. A Hub model is downloaded once, and never asked for again."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file():
+            raise InputError(f"{folder} has no config.json; merge an adapter into its model first")
+        digest = hashlib.sha256()
+        for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return folder, digest.hexdigest()
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    huggingface_hub.utils.disable_progress_bars()
+    for offline in (True, False):
+        try:
+            found = huggingface_hub.snapshot_download(
+                name, allow_patterns=FILES, ignore_patterns="*/*", local_files_only=offline
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().splitlines()[0]
+        else:
+            cause = "it has no safetensors weights"
+            if any(Path(found).glob("*.safetensors")):
+                return Path(found), Path(found).name
+    raise InputError(f"model {name!r} is not a folder, and cannot be downloaded: {cause}")
+
+
+def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) -> LanguageModel:
+    """Load with `kind`, one of transformers' Auto classes."""
+    folder, revision = locate(name)
+    place = choose_device(device)
+    transformers.logging.disable_progress_bar()
+    network = kind.from_pretrained(folder, dtype=dtype or best_dtype(place), use_safetensors=True)
+    network.name_or_path = name  # a saved adapter records this as its base
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    return LanguageModel(network.to(place).eval(), tokenizer, revision)
+
+
+def load(name: str, device: str = "auto", dtype: torch.dtype | None = None) -> LanguageModel:
+    """Any causal language model, by Hub id or folder."""
+    return pretrained(transformers.AutoModelForCausalLM, name, device, dtype)
+
+
+def tiny(
+    texts: Iterable[str],
+    seed: int,
+    architecture: str = "gpt2",
+    kind: Any = transformers.AutoModelForCausalLM,
+    **config: Any,
+) -> LanguageModel:
+    """An untrained two-layer model with a tokenizer fitted to `texts`. Needs no network.
+
+    It is in double precision, so that a smoke run gives the same figures on every processor.
+    """
+    pairs = tokenizers.ByteLevelBPETokenizer()
+    pairs.train_from_iterator(texts, 1500, 1, show_progress=False, special_tokens=[END])
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(pairs.to_str()), eos_token=END, pad_token=END
+    )
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    settings = transformers.AutoConfig.for_model(
+        architecture,
+        vocab_size=len(tokenizer),
+        intermediate_size=128,
+        initializer_range=0.2,  # a frozen output layer must be able to give confident answers
+        bos_token_id=0,
+        eos_token_id=0,
+        **sizes | config,
+    )
+    torch.manual_seed(seed)
+    network = kind.from_config(settings, dtype=torch.float64).eval()
+    described = f"{pairs.to_str()} {settings.to_json_string()} {seed}"
+    return LanguageModel(network, tokenizer, hashlib.sha256(described.encode()).hexdigest())
