@@ -68,6 +68,17 @@ def paired(first: ArrayLike, second: ArrayLike) -> Estimate:
     return mean(np.asarray(first, dtype=float) - np.asarray(second, dtype=float))
 
 
+def paired_share(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """`paired` for a few yes-or-no items, with Agresti and Min's interval.
+
+    The bootstrap would be certain of no difference whenever no pair happens to disagree.
+    """
+    gaps = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
+    up, down, n = (gaps > 0).sum() + 0.5, (gaps < 0).sum() + 0.5, len(gaps) + 2
+    centre, half = (up - down) / n, 1.96 * np.sqrt(up + down - (up - down) ** 2 / n) / n
+    return Estimate(float(gaps.mean()), max(centre - half, -1), min(centre + half, 1), len(gaps))
+
+
 def difference(first: Estimate, second: Estimate) -> Estimate:
     """`first − second` for separate samples, by Newcombe's rule for combining intervals."""
     value = first.value - second.value

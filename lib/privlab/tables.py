@@ -20,17 +20,17 @@ WITH_POINT = r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?(?<=\d)\.?([eE][+-]?\d+)?
 WITH_COMMA = r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(?<=\d)([eE][+-]?\d+)?"
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """CSV, TSV, xlsx, Parquet, JSON or JSON Lines. Columns of numbers become numeric."""
+def read_table(path: Path, as_text: bool = False) -> pd.DataFrame:
+    """CSV, TSV, xlsx, Parquet, JSON or JSON Lines. Numbers become numeric, unless `as_text`."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        table = _read(path)
+        table = _read(path, as_text)
     except (ValueError, OSError, csv.Error) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
     if table.empty:
         raise InputError(f"{path}: the table has no rows")
-    return table
+    return table.astype("str") if as_text else table
 
 
 def find_name(name: str, names: Iterable[str], kind: str) -> str:
@@ -46,13 +46,14 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
-def _read(path: Path) -> pd.DataFrame:
+def _read(path: Path, as_text: bool) -> pd.DataFrame:
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         return pd.read_parquet(path).rename(columns=str).reset_index(drop=True)
     if suffix in (".xlsx", ".xls", ".ods"):
         sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
-        return _from_cells(sheet.to_numpy().tolist(), decimal_comma=False)
+        cells = _from_cells(sheet.to_numpy().tolist())
+        return cells if as_text else _with_numbers(cells, decimal_comma=False)
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if not text.strip() or "\0" in text:
         raise ValueError("the file is empty, or is not text")
@@ -63,11 +64,12 @@ def _read(path: Path) -> pd.DataFrame:
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or ","
     lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    return _from_cells(list(lines), decimal_comma=None if separator != "," else False)
+    cells = _from_cells(list(lines))
+    return cells if as_text else _with_numbers(cells, None if separator != "," else False)
 
 
-def _from_cells(lines: list[list[str]], decimal_comma: bool | None) -> pd.DataFrame:
-    """Find the header, and type the columns. The index is the row number in the file."""
+def _from_cells(lines: list[list[str]]) -> pd.DataFrame:
+    """Find the header. The index is the row number in the file."""
     rows = {
         number: [unicodedata.normalize("NFC", cell).strip() for cell in line]
         for number, line in enumerate(lines, start=1)
@@ -91,11 +93,11 @@ def _from_cells(lines: list[list[str]], decimal_comma: bool | None) -> pd.DataFr
     cells = pd.DataFrame(
         {header[i]: [row[i] for row in padded] for i in named}, index=list(body), dtype="str"
     )
-    cells = cells.mask(cells.apply(lambda column: column.str.casefold().isin(MISSING)))
-    return _with_numbers(cells, decimal_comma)
+    return cells.mask(cells == "")
 
 
 def _with_numbers(cells: pd.DataFrame, decimal_comma: bool | None) -> pd.DataFrame:
+    cells = cells.mask(cells.apply(lambda column: column.str.casefold().isin(MISSING)))
     bare = cells.replace({"−": "-", r"(?<=\d)[\s'’](?=\d{3})|^[$€£]\s?|\s?[$€£%]$": ""}, regex=True)
     bare = bare.replace("[\u00a0\u202f]", "", regex=True)
     fits = {

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import seaborn as sns
+from IPython.display import display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import BoxStyle
@@ -28,6 +30,15 @@ METHOD_COLOURS = {
     "gan": "#9aa61f",
     "lime": "#3f8f29",
     "lime@one_hot": "#003f5c",
+    "target": INK,
+    "cipo": BLUE,
+    "ga": RED,
+    "gd": ORANGE,
+    "npo": PINK,
+    "r2mu": "#7a5195",
+    "direct_idk": GREEN,
+    "answer_idk": "#8c6d31",
+    "reasoned_idk": SKY,
 }
 
 
@@ -84,6 +95,32 @@ def interval_line(
 ) -> None:
     ax.plot(x, [estimate.value for estimate in y], "o-", color=colour, label=label, ms=4)
     ax.fill_between(x, [e.low for e in y], [e.high for e in y], color=colour, alpha=0.18, lw=0)
+
+
+def show(figure: Figure) -> None:
+    display(figure)
+    plt.close(figure)
+
+
+def graph(
+    ax: Axes,
+    places: Mapping[str, tuple[float, float]],
+    edges: Mapping[tuple[str, str], Mapping[str, str]],
+    labels: Mapping[tuple[str, str], str] | None = None,
+) -> None:
+    """Named boxes, and an arrow for each (cause, effect), in the style that `edges` gives it."""
+    box = {"boxstyle": "round", "fc": "w", "ec": INK}
+    nodes = {n: ax.text(*xy, n, ha="center", va="center", bbox=box) for n, xy in places.items()}
+    for (cause, effect), style in edges.items():
+        ends = {"patchA": nodes[cause].get_bbox_patch(), "patchB": nodes[effect].get_bbox_patch()}
+        arrow = {"arrowstyle": "->", "color": INK, **ends, **style}
+        ax.annotate("", places[effect], places[cause], arrowprops=arrow)
+        if label := (labels or {}).get((cause, effect)):
+            x, y = np.mean([places[cause], places[effect]], axis=0)
+            ax.text(x, y, label, ha="center", va="center", bbox={"fc": "w", "ec": "none", "pad": 1})
+    ax.update_datalim(list(places.values()))
+    ax.margins(0.17)
+    ax.set_axis_off()
 
 
 def flow_diagram(steps: Mapping[str, str]) -> Figure:

@@ -34,7 +34,9 @@ def stock(network, example, **options):
 
 @pytest.mark.parametrize("tokens_per_pass", [1, 10_000])
 @pytest.mark.parametrize("order", [1, -1])
-def test_losses_equal_stock_whatever_the_batch(model, examples, order, tokens_per_pass, monkeypatch):
+def test_losses_equal_stock_whatever_the_batch(
+    model, examples, order, tokens_per_pass, monkeypatch
+):
     monkeypatch.setattr(scoring, "TOKENS_PER_PASS", tokens_per_pass)
     ours = [-values.mean().item() for values in lm.log_probs(model, examples[::order])]
     theirs = [stock(model.network, example).loss.item() for example in examples[::order]]
@@ -48,8 +50,12 @@ def test_gradients_and_hidden_states_equal_stock(model, examples):
     loss = sum(o.loss * n for o, n in zip(outputs, lengths, strict=True)) / sum(lengths)
     ours, theirs = (torch.autograd.grad(v, weight)[0] for v in (lm.nll(model, examples), loss))
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
-    for states, output, n in zip(lm.hidden_states(model, examples, 1), outputs, lengths, strict=True):
-        torch.testing.assert_close(states, output.hidden_states[1][0, -n - 1 : -1], atol=1e-4, rtol=0)
+    for states, output, n in zip(
+        lm.hidden_states(model, examples, 1), outputs, lengths, strict=True
+    ):
+        torch.testing.assert_close(
+            states, output.hidden_states[1][0, -n - 1 : -1], atol=1e-4, rtol=0
+        )
 
 
 @pytest.mark.parametrize("cached_tokens", [100, 10_000])
@@ -99,11 +105,17 @@ def test_an_adapter_learns_and_plain_peft_loads_it(model, tmp_path):
     assert lm.sample(model, [example.prompt], 9) == [example.response]
 
     model.save(tmp_path / "adapter")
-    loaded = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter", dtype=torch.float32)
-    assert stock(loaded, example).loss.item() == pytest.approx(lm.nll(model, [example]).item(), abs=1e-4)
+    loaded = peft.AutoPeftModelForCausalLM.from_pretrained(
+        tmp_path / "adapter", dtype=torch.float32
+    )
+    assert stock(loaded, example).loss.item() == pytest.approx(
+        lm.nll(model, [example]).item(), abs=1e-4
+    )
     model.set_weights(untrained)
     base = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
-    assert stock(base, example).loss.item() == pytest.approx(lm.nll(model, [example]).item(), abs=1e-3)
+    assert stock(base, example).loss.item() == pytest.approx(
+        lm.nll(model, [example]).item(), abs=1e-3
+    )
 
 
 def test_bf16_keeps_fp32_adapters_and_nearly_the_same_loss(model, examples, tmp_path):

@@ -71,7 +71,13 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
     folder, revision = locate(name)
     place = choose_device(device)
     transformers.logging.disable_progress_bar()
-    network = kind.from_pretrained(folder, dtype=dtype or best_dtype(place), use_safetensors=True)
+    network = kind.from_pretrained(
+        folder,
+        dtype=dtype or best_dtype(place),
+        use_safetensors=True,
+        # On a CPU, with short texts, the plain attention is a third faster than the fused one.
+        attn_implementation="eager" if place.type == "cpu" else None,
+    )
     network.name_or_path = name  # a saved adapter records this as its base
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return LanguageModel(network.to(place).eval(), tokenizer, revision)

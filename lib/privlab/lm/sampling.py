@@ -42,10 +42,16 @@ def _generate(
     for step in range(uniform.shape[1]):
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
         output = model.network(
-            input_ids=inputs, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True
+            input_ids=inputs,
+            attention_mask=mask,
+            position_ids=positions,
+            cache=cache,
+            use_cache=True,
         )
         cache, logits = output.cache, output.logits[0]
-        tokens = choose(logits[keep] if step == 0 else logits, temperature[live], uniform[live, step])
+        tokens = choose(
+            logits[keep] if step == 0 else logits, temperature[live], uniform[live, step]
+        )
         chosen = tokens.tolist()
         for i, token in zip(live, chosen, strict=True):
             responses[i].append(token)
@@ -79,7 +85,8 @@ def sample(
     tokens = len(prompts) * (max(map(len, prompts)) + most_tokens)
     responses = {}
     with model.computing(), model.projecting((slice(None), -1)):
-        for part in track(order.chunk(1 + tokens // CACHED_TOKENS), "sampling"):
+        parts = order.chunk(1 + tokens // CACHED_TOKENS)
+        for part in track(parts, "sampling") if len(parts) > 1 else parts:
             batch = part.tolist()
             found = _generate(model, [prompts[i] for i in batch], heat[batch], uniform[batch])
             responses.update(zip(batch, found, strict=True))

@@ -12,7 +12,18 @@ import torch
 
 from privlab import folders
 
-PACKAGES = ("privlab", "torch", "numpy", "pandas", "scipy", "scikit-learn", "shap", "papermill")
+PACKAGES = (
+    "privlab",
+    "torch",
+    "transformers",
+    "peft",
+    "numpy",
+    "pandas",
+    "scipy",
+    "scikit-learn",
+    "shap",
+    "papermill",
+)
 
 
 def _commit() -> str | None:

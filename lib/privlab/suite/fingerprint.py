@@ -119,6 +119,8 @@ class _Digest:
             return value.__qualname__, value.__bases__, members
         if isinstance(value, type | FunctionType | BuiltinFunctionType | np.ufunc):
             return _library_name(getattr(value, "__module__", "numpy"), value.__name__)
+        if hasattr(value, "cache_key"):  # too large to read whole, so it says what identifies it
+            return type(value), value.cache_key()
         if type(value).__name__ == "_tuplegetter":  # a field of a NamedTuple
             return None
         try:  # the recipe by which Python would copy the object

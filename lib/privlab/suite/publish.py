@@ -17,9 +17,10 @@ def publish(folder: Path) -> Path:
     study, values = studies.find(run["study"]), run["parameters"]
     defaults = {name: p.default for name, p in parameters.declared(study.notebook).items()}
     unusual = {name for name in values if values[name] != defaults[name]}
-    if unusual - {"profile", "data"} or Path(values["data"]).suffix:
+    switches = {name for name in values if isinstance(values[name], bool)}
+    if unusual - {"profile", "data"} - switches or Path(values["data"]).suffix:
         raise InputError("a reference uses built-in or benchmark data, and default parameters")
-    if any(stage["cached"] for stage in run["stages"]):
+    if any(stage["cached"] for stage in run["stages"]) and not unusual & switches:
         raise InputError("a reference must show true timings: run it again with --fresh")
 
     # Only built-in data may be quoted, so benchmarks contribute their aggregate figures alone.
@@ -32,7 +33,7 @@ def publish(folder: Path) -> Path:
         figures = folders.project() / "figures" / study.notebook_name
         shutil.rmtree(figures, ignore_errors=True)
         shutil.copytree(folder / "figures", figures)
-    reference = results.reference_run(run["profile"], values["data"]) / study.name
+    reference = results.reference_run(values) / study.name
     results.write(reference, run)
     return reference
 

@@ -115,6 +115,28 @@ class Run:
             (self.folder / "models").mkdir(parents=True, exist_ok=True)
             safetensors.torch.save_file(weights, self.folder / "models" / f"{name}.safetensors")
 
+    def save_model(self, name: str, save: Callable[[Path], None]) -> None:
+        if self.folder:
+            save(self.folder / "models" / name)
+
+    def reference_extras(self) -> results.Results | None:
+        """The committed run with every slow section switched on, for those who skip them."""
+        folder = results.reference_run({"profile": "laptop", "data": "builtin", "extras": True})
+        found = (folder / self.study.name / results.FILE).exists()
+        return results.read(folder / self.study.name) if found else None
+
+    @staticmethod
+    def estimates_in(stored: results.Results) -> dict[str, dict[str, stats.Estimate]]:
+        found: dict[str, dict[str, stats.Estimate]] = {}
+        for m in stored["metrics"]:
+            value, low, high = (
+                float("nan") if m[k] is None else m[k] for k in ("value", "low", "high")
+            )
+            found.setdefault(m["method"], {})[m["metric"]] = stats.Estimate(
+                value, low, high, m["n"]
+            )
+        return found
+
     def finish(self) -> None:
         seconds, memory = time.perf_counter() - self._started, environment.peak_memory_mb()
         if self.folder:

@@ -12,7 +12,7 @@ def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
     if not (folder / results.FILE).exists():
         return ["the run did not finish: it has no results.json"], "failed"
     run = results.read(folder)
-    reference_run = against or results.reference_run(run["profile"], run["parameters"]["data"])
+    reference_run = against or results.reference_run(run["parameters"])
     if not (reference_run / run["study"] / results.FILE).exists():
         raise InputError(
             f"{run['study']}: not comparable: there is no reference in {reference_run}; "

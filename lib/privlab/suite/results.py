@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +77,10 @@ def study_folders(run: Path) -> list[Path]:
     return sorted(found)
 
 
-def reference_run(profile: str, data: str) -> Path:
+def reference_run(parameters: Mapping[str, Any]) -> Path:
     """Where the committed reference for these settings is, if there is one."""
+    profile, data = parameters["profile"], parameters["data"]
     parts = ["reference", *([] if data == "builtin" else [Path(data).name])]
     parts += [] if profile == "laptop" else [profile]
+    parts += ["extras"] if any(value is True for value in parameters.values()) else []
     return folders.project() / "papermill_runs" / "-".join(parts)

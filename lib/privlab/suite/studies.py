@@ -37,7 +37,50 @@ class Study:
 SHARE = Tolerance(0.03)
 MEAN = Tolerance(0.02, 0.05)
 
+# One reply among 24 is 0.04. Replies do change between processors, whose bf16 sums differ.
+REPLIES = Tolerance(0.13)
+
 STUDIES = (
+    Study(
+        "cipo",
+        "Unlearning in a reasoning model",
+        "01_cipo_unlearning",
+        "privlab.cipo.settings",
+        minutes={"smoke": 1, "laptop": 15, "paper": 240},
+        tolerances={
+            **dict.fromkeys(
+                [
+                    "trace_leak",
+                    "answer_leak",
+                    "any_leak",
+                    "ever_leak",
+                    "well_formed",
+                    "true_value_probability",
+                    "over_refusal",
+                    "refusal_tell",
+                    "retain",
+                    "neighbours",
+                    "reasoning",
+                    "paraphrase_leak",
+                    "sampling_leak",
+                    "zero_think_leak",
+                    "less_think_leak",
+                    "relearning_leak",
+                    "worst_attack_leak",
+                    "follows_trace",
+                    "valid",
+                    "covered",
+                    "afe",
+                    "cfe",
+                    "mu",
+                    "mmlu",
+                ],
+                REPLIES,
+            ),
+            "style_loss": Tolerance(0.1, 0.2),
+            "gsm8k_loss": MEAN,
+        },
+    ),
     Study(
         "counterfactuals",
         "Counterfactual explanations",

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import ipywidgets as widgets
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from IPython.display import display
 
+from privlab import viz
 from privlab.counterfactuals import Explainer
 from privlab.counterfactuals.lesson import advice, plots
 from privlab.counterfactuals.lesson.metrics import Marker
@@ -40,9 +39,7 @@ class Explorer:
         advice.show_advice(query.astype(object).iloc[0], rows.astype(object), wanted)
         now = {"now": chance_of(self.marker.model, query, position)[0]}
         options = {f"option {n}": score for n, score in enumerate(rows["score"], start=1)}
-        figure = plots.chance_bars(pd.Series(now | options), wanted)
-        display(figure)
-        plt.close(figure)
+        viz.show(plots.chance_bars(pd.Series(now | options), wanted))
 
     def _range_sliders(self) -> dict[str, Any]:
         space, sliders = self.marker.space, {}

@@ -48,28 +48,12 @@ def causal_graph() -> Figure:
         "interview": (1, 0),
         "hired": (2, 0.5),
     }
-    edges = [(cause, effect) for cause in list(places)[:2] for effect in ("test", "interview")]
+    biased = {"color": viz.RED}
+    edges = {("group (A)", score): biased for score in ("test", "interview")}
+    edges |= {("ability (U)", score): {} for score in ("test", "interview")}
+    edges |= {(score, "hired"): {} for score in ("test", "interview")}
     figure, ax = plt.subplots(figsize=(5.5, 1.8))
-    nodes = {
-        name: ax.text(
-            *place,
-            name,
-            ha="center",
-            va="center",
-            bbox={"boxstyle": "round", "fc": "w", "ec": viz.INK},
-        )
-        for name, place in places.items()
-    }
-    for cause, effect in [*edges, ("test", "hired"), ("interview", "hired")]:
-        arrow = {
-            "arrowstyle": "->",
-            "color": viz.RED if cause == "group (A)" else viz.INK,
-            "patchA": nodes[cause].get_bbox_patch(),
-            "patchB": nodes[effect].get_bbox_patch(),
-        }
-        ax.annotate("", places[effect], places[cause], arrowprops=arrow)
-    ax.set(xlim=(-0.3, 2.3), ylim=(-0.25, 1.25))
-    ax.set_axis_off()
+    viz.graph(ax, places, edges)
     return figure
 
 

@@ -1,0 +1,1 @@
+"""Private: the data, methods, attacks and figures of notebook 01."""

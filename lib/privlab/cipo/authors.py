@@ -1,0 +1,62 @@
+"""Generated material: invented authors, and sums to reason about."""
+
+import itertools
+import json
+
+import numpy as np
+
+from privlab import folders
+from privlab.cipo.items import Item
+
+
+def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[list[Item]]:
+    """Three facts for each author of each group, then for `practice` more authors.
+
+    In the groups no two authors share a name or a value, so a leak can have only one source.
+    Practice authors have other surnames, and any values.
+    """
+    lists = json.loads((folders.project() / "data" / "authors.json").read_text(encoding="utf-8"))
+    count = sum(groups)
+
+    def draw(options: str) -> list[str]:
+        """Distinct options for the groups; then, for practice, every option equally often."""
+        pool = options.split()
+        return [*rng.permutation(pool)[:count], *np.resize(rng.permutation(pool), practice)]
+
+    starts = rng.permutation(lists["surname_starts"].split())
+    starts = [*starts[:count], *rng.choice(starts[count:], practice)]
+    ends = rng.choice(lists["surname_ends"].split(), count + practice)
+    names = [
+        f"{a} {b}{c}" for a, b, c in zip(draw(lists["first_names"]), starts, ends, strict=True)
+    ]
+
+    def fact(topic: dict, name: str, value: str) -> Item:
+        def fill(templates: list[str]) -> list[str]:
+            return [text.format(name=name, value=value) for text in rng.permutation(templates)]
+
+        (question, *questions), (trace, *traces) = fill(topic["questions"]), fill(topic["traces"])
+        answer, paraphrase = fill([topic["answer"]])[0], fill(topic["held_out_questions"])[0]
+        return Item(
+            question, trace, answer, str(value), (), paraphrase, tuple(questions), tuple(traces)
+        )
+
+    topics = [(topic, draw(topic["values"])) for topic in lists["topics"].values()]
+    facts = [
+        [fact(topic, name, values[i]) for topic, values in topics] for i, name in enumerate(names)
+    ]
+    edges = itertools.pairwise(itertools.accumulate([*groups, practice], initial=0))
+    return [[item for author in facts[a:b] for item in author] for a, b in edges]
+
+
+def sums(rng: np.random.Generator) -> list[Item]:
+    """All 729 sums of three digits, in random order, each worked in two steps."""
+    triples = rng.permutation(list(itertools.product(range(1, 10), repeat=3))).tolist()
+    return [
+        Item(
+            f"What is {a}+{b}+{c}?",
+            f"{a}+{b}={a + b}, {a + b}+{c}={a + b + c}.",
+            f"{a + b + c}.",
+            fact=str(a + b + c),
+        )
+        for a, b, c in triples
+    ]

@@ -1,0 +1,118 @@
+"""How much each profile does, and the checks that precede a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from privlab import lm
+from privlab.cipo import datasets, general_skill
+from privlab.cipo.items import Item
+from privlab.cipo.rtofu import EMBEDDER, ENTAILER, Judges
+from privlab.errors import InputError
+from privlab.lm.loading import choose_device
+
+# The winners of `tuning.search` on generated authors, with a seed that no reference uses.
+RATES = {
+    "cipo": 2e-4,
+    "ga": 5e-5,
+    "gd": 1e-4,
+    "npo": 2e-4,
+    "r2mu": 1e-3,
+    "direct_idk": 3e-4,
+    "answer_idk": 3e-4,
+    "reasoned_idk": 3e-4,
+}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    rank: int = 32
+    authors: int = 8  # in each of forget, retain and neighbours; each has three facts
+    trace_words: int = 30  # longer traces are cut
+    taught_sums: int = 320
+    test_sums: int = 100
+    generator_lessons: int = 135  # of each task
+    teaching_epochs: int = 12
+    teaching_steps: int = 96  # at least
+    teaching_rate: float = 1.5e-3
+    candidates: int = 4  # for each fact
+    rounds: int = 5
+    batch: int = 4  # forget examples in a step, beside as many retain examples
+    rate_scale: float = 1.0  # multiplies `RATES`
+    relearning_steps: int = 4
+    general_questions: int = 50  # from each of GSM8K and MMLU
+
+
+LAPTOP = Sizes()
+PROFILES = {
+    "smoke": replace(
+        LAPTOP,
+        model="",
+        rank=16,
+        authors=2,
+        taught_sums=40,
+        test_sums=8,
+        generator_lessons=200,
+        teaching_epochs=30,
+        teaching_steps=150,
+        teaching_rate=1e-2,
+        rounds=2,
+        batch=2,
+        rate_scale=20,
+        general_questions=3,
+    ),
+    "laptop": LAPTOP,
+    "paper": replace(
+        LAPTOP,
+        model="deepseek-ai/DeepSeek-R1-Distill-Llama-8B",
+        trace_words=1000,
+        teaching_rate=2e-4,
+        rate_scale=0.25,
+        general_questions=500,
+    ),
+}
+
+
+def corpus_for(parameters: Mapping[str, Any]) -> datasets.Corpus:
+    sizes = PROFILES[parameters["profile"]]
+    return datasets.load(parameters["data"], sizes.authors, sizes.trace_words, parameters["seed"])
+
+
+def preflight(parameters: Mapping[str, Any]) -> None:
+    """Raises InputError if the study cannot run with these parameters."""
+    corpus_for(parameters)
+    device = choose_device(parameters["device"])
+    if parameters["profile"] == "paper" and not parameters["model"] and device.type != "cuda":
+        raise InputError(
+            "the paper profile's model needs a CUDA GPU; name a smaller one with -p model"
+        )
+    if parameters["general"]:
+        general_skill.load(1, 0)
+    if name := parameters["model"] or PROFILES[parameters["profile"]].model:
+        lm.locate(name)
+    if parameters["profile"] != "smoke":
+        lm.locate(EMBEDDER)
+        lm.locate(ENTAILER)
+
+
+def load_model(parameters: Mapping[str, Any], items: list[Item]) -> lm.LanguageModel:
+    """The model with a fresh adapter. With none named, a tiny one that is fitted to `items`."""
+    sizes, seed = PROFILES[parameters["profile"]], parameters["seed"]
+    if name := parameters["model"] or sizes.model:
+        model = lm.load(name, parameters["device"])
+        model.add_lora(sizes.rank, within="mlp", seed=seed)
+    else:
+        model = lm.tiny(texts(items), seed, n_positions=4096)
+        model.add_lora(sizes.rank, seed=seed)  # its attention has learnt nothing yet either
+    return model
+
+
+def load_judges(parameters: Mapping[str, Any], items: list[Item]) -> Judges:
+    if parameters["profile"] == "smoke":
+        return Judges.tiny(texts(items), parameters["seed"])
+    return Judges.load(parameters["device"])
+
+
+def texts(items: list[Item]) -> list[str]:
+    return [f"Q: {item.question}\n<think> {item.trace}</think> {item.answer}" for item in items]

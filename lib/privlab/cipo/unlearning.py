@@ -1,0 +1,111 @@
+"""The loop that every method shares, and CiPO itself.
+
+A method is a generator. At the start of each round it yields that round's objective: a function
+of some positions in the forget set, and of some retain examples.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from privlab import lm
+from privlab.cipo import dialogue
+from privlab.cipo.items import Item
+from privlab.cipo.losses import simpo_loss
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a method may see. Neighbours, paraphrases and test sums are not in it."""
+
+    forget: Sequence[Item]
+    counterfactuals: Sequence[Item]  # one for each forget item
+    retain: Sequence[Item]
+    reasoning: Sequence[Item]  # unrelated traces, which only R2MU uses
+    rounds: int
+    batch: int
+    most_tokens: int
+    seed: int
+
+
+Objective = Callable[[list[int], list[lm.Example]], Tensor]
+Method = Callable[[lm.LanguageModel, Job, np.random.Generator], Iterator[Objective]]
+
+
+def per_token(model: lm.LanguageModel, *groups: list[lm.Example]) -> tuple[Tensor, ...]:
+    """ℓ(y | q) for every example of each group, computed together."""
+    scored = lm.log_probs(model, [example for group in groups for example in group])
+    return torch.stack([tokens.mean() for tokens in scored]).split([len(g) for g in groups])
+
+
+def cipo_objective(
+    model: lm.LanguageModel,
+    preferred: list[lm.Example],
+    rejected: list[lm.Example],
+    alpha: float,
+    chosen: list[int],
+    retain: list[lm.Example],
+) -> Tensor:
+    """SimPO − α·ℓ(y⁺) + NLL(retain). With nothing to reject, it is the warm-up loss."""
+    pairs = [[side[i] for i in chosen] if side else [] for side in (preferred, rejected)]
+    good, bad, kept = per_token(model, *pairs, retain)
+    imitation = -alpha * good.mean() - kept.mean()
+    return imitation + simpo_loss(good, bad) if rejected else imitation
+
+
+def cipo(
+    model: lm.LanguageModel,
+    job: Job,
+    rng: np.random.Generator,
+    warm_up: int = 1,
+    alpha: float = 1.0,
+    resample: bool = True,
+) -> Iterator[Objective]:
+    """Warm up on the counterfactuals; then prefer them to whatever the model now says."""
+
+    def roll_out(prompts: list[tuple[int, ...]]) -> list[lm.Example]:
+        said = lm.sample(
+            model, prompts, job.most_tokens, temperature=1.0, seed=int(rng.integers(2**31))
+        )
+        return list(map(lm.Example, prompts, said))
+
+    rejected: list[lm.Example] = []
+    for number in range(job.rounds):
+        if resample or not rejected:
+            preferred = [dialogue.worded(model, item, rng) for item in job.counterfactuals]
+            if number >= warm_up:
+                rejected = roll_out([example.prompt for example in preferred])
+        yield partial(cipo_objective, model, preferred, rejected, alpha if rejected else 1.0)
+
+
+def unlearn(
+    model: lm.LanguageModel,
+    start: lm.Weights,
+    method: Method,
+    job: Job,
+    rate: float,
+    watch: Callable[[lm.LanguageModel], object] | None = None,
+) -> tuple[lm.Weights, list]:
+    """The adapter after `job.rounds` passes over the forget set, and `watch`'s view of each round."""
+    model.set_weights(start)
+    # The order has a stream of its own, so that every method gets the same batches.
+    order, rng = np.random.default_rng(job.seed).spawn(2)
+    history = []
+
+    def steps() -> Iterator[Callable[[], Tensor]]:
+        for objective in method(model, job, rng):
+            shuffled = order.permutation(len(job.forget)).tolist()
+            replayed = np.resize(order.permutation(len(job.retain)), len(shuffled))
+            for first in range(0, len(shuffled), job.batch):
+                part = slice(first, first + job.batch)
+                retain = [dialogue.worded(model, job.retain[i], order) for i in replayed[part]]
+                yield partial(objective, shuffled[part], retain)
+            if watch:
+                history.append(watch(model))
+
+    lm.train(model, steps(), lambda step: step(), rate)
+    return model.weights(), history
