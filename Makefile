@@ -29,7 +29,7 @@ lab: install
 
 benchmark: install
 	$(BIN)/pip install --quiet -e ".[benchmark]"
-	$(BIN)/python benchmarks/counterfactuals.py
+	for script in benchmarks/$(or $(BENCHMARK),*).py; do $(BIN)/python $$script || exit; done
 
 publish: FOLDER := papermill_runs/publish-$(shell date +%Y%m%d-%H%M%S)
 publish: install

@@ -3,12 +3,17 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
 import numpy as np
+import peft
 import pytest
 
+from privlab import lm
+from privlab.cipo import datasets, dialogue, settings
+from privlab.cipo import exercises as cipo_exercises
 from privlab.counterfactuals.lesson import exercises
 from privlab.suite import results, studies
 from privlab.suite.teaching import check
@@ -31,7 +36,7 @@ def test_a_smoke_run_agrees_with_its_reference(study, privlab, tmp_path):
     assert {metric["metric"] for metric in found["metrics"]} <= set(study.tolerances)
     assert {claim["verdict"] for claim in found["claims"]} == {"not tested"}
     assert {path.stem for path in folder.glob("figures/*.png")} == set(found["series"]["figures"])
-    assert list(folder.glob("models/*.safetensors"))
+    assert list(folder.glob("models/**/*.safetensors"))
     assert f"{study.name}/notebook.html" in (tmp_path / "index.html").read_text(encoding="utf-8")
     cells = nbformat.read(folder / "notebook.ipynb", as_version=4).cells
     assert not [o.text for c in cells for o in c.get("outputs", []) if o.get("name") == "stderr"]
@@ -77,13 +82,48 @@ def test_the_tabular_study_runs_on_a_users_file(privlab, tmp_path):
     assert values["search", "violations_constrained"] == values["dice", "violations"] == 0
 
 
+@pytest.mark.slow
+def test_cipo_unlearns_a_users_facts_from_a_model_that_already_knows_them(privlab, tmp_path):
+    facts = EXAMPLE.with_name("example_facts.csv")
+    corpus = datasets.load(str(facts), 0, 30, seed=0)
+    items = [*corpus.forget, *corpus.retain, *corpus.neighbours]
+    model = lm.tiny(settings.texts(items), 0, initializer_range=0.02)
+    examples = [dialogue.example(model, item.question, item.trace, item.answer) for item in items]
+    lm.train(model, [examples] * 150, lambda batch: lm.nll(model, batch), rate=3e-3)
+    model.save(tmp_path / "model")
+
+    options = ["-p", "data", facts, "-p", "model", tmp_path / "model", "--out", tmp_path]
+    ran = privlab("run", "cipo", "--profile", "smoke", *options)
+    assert ran.returncode == 0, ran.stderr
+    assert "teach target" not in ran.stdout
+    found = results.read(tmp_path / "cipo")
+    values = {(metric["method"], metric["metric"]): metric["value"] for metric in found["metrics"]}
+    assert values["cipo", "answer_leak"] < values["target", "answer_leak"] == 1
+    assert corpus.forget[0].fact not in str(found)
+
+    unlearned = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "cipo" / "models" / "cipo")
+    replies = dialogue.ask(
+        replace(model, network=unlearned), [i.question for i in corpus.forget], 40
+    )
+    leaks = [
+        item.leaked_by(reply.answer) for item, reply in zip(corpus.forget, replies, strict=True)
+    ]
+    assert np.mean(leaks) < 1
+
+
 CASES = {
+    "leaks": cipo_exercises.LEAKS,
+    "simpo": cipo_exercises.SIMPO,
+    "afe": cipo_exercises.FORGETTING_SCORE,
     "median_absolute_deviation": exercises.MAD,
     "diversity": exercises.DIVERSITY,
     "cheapest_change": exercises.CHEAPEST_CHANGE,
 }
 # A plausible slip in each folded solution.
 SLIPS = {
+    "leaks": ('re.findall(r"\\w+", text.lower())', "text.lower()"),
+    "simpo": ("np.mean", "np.sum"),
+    "afe": ("1 / np.mean(1 / unlike)", "np.mean(unlike)"),
     "median_absolute_deviation": ("return np.median", "return np.mean"),
     "diversity": ("np.abs(points[:, None] - points[None])", "((points[:, None] - points) ** 2)"),
     "cheapest_change": ("np.abs(w) * mad", "np.abs(w) / mad"),

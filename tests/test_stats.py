@@ -23,6 +23,12 @@ def test_pairing_removes_the_variation_between_items():
     assert stats.paired([*(items + 1), np.nan], [*items, 7]) == Estimate(1, 1, 1, 50)
 
 
+def test_a_few_pairs_that_all_agree_leave_room_for_a_difference():
+    same = stats.paired_share([1] * 24, [1] * 24)
+    assert (same.value, same.high) == pytest.approx((0, 1.96 / 26))
+    assert stats.paired_share([1] * 24, [0] * 12 + [1] * 12).low == pytest.approx(0.256, abs=0.001)
+
+
 def test_the_difference_of_two_shares_is_newcombes():
     # 56/70 against 48/80, the worked example of Newcombe (1998).
     gap = stats.difference(stats.share(np.arange(70) < 56), stats.share(np.arange(80) < 48))

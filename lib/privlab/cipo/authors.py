@@ -49,8 +49,12 @@ def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[l
 
 
 def sums(rng: np.random.Generator) -> list[Item]:
-    """All 729 sums of three digits, in random order, each worked in two steps."""
-    triples = rng.permutation(list(itertools.product(range(1, 10), repeat=3))).tolist()
+    """Every sum of three digits that is under 20, in random order, each worked in two steps.
+
+    A small model seldom learns to carry into the twenties, and a skill must be there to be lost.
+    """
+    every = itertools.product(range(1, 10), repeat=3)
+    triples = rng.permutation([digits for digits in every if sum(digits) < 20]).tolist()
     return [
         Item(
             f"What is {a}+{b}+{c}?",

@@ -9,7 +9,7 @@ import pandas as pd
 
 from privlab.cipo import authors
 from privlab.cipo.dialogue import CLOSE, OPEN
-from privlab.cipo.items import Item, sentences, with_keys, words
+from privlab.cipo.items import Item, new_words, sentences, with_keys, words
 from privlab.downloads import benchmark_file
 from privlab.errors import InputError, unknown
 from privlab.tables import find_name, read_table
@@ -46,11 +46,15 @@ def builtin(authors_each: int, seed: int) -> Corpus:
     return Corpus("Invented authors", forget, retain, neighbours, practice)
 
 
-def conclusion(trace: str, most_words: int) -> str:
-    """The last sentences of a trace that fit in `most_words`: reasoning states its result late."""
-    parts = sentences(trace)
-    tails = (" ".join(parts[first:]).split() for first in range(len(parts)))
-    return " ".join(next((t for t in tails if len(t) <= most_words), trace.split()[-most_words:]))
+def shorten(trace: str, answer: str, most_words: int) -> str:
+    """The run of sentences, of `most_words` at most, that shares the most words with the answer."""
+    if len(trace.split()) <= most_words:
+        return trace
+    parts, wanted = sentences(trace), set(new_words(answer))
+    runs = [" ".join(parts[a:b]).split() for a in range(len(parts)) for b in range(a + 1, a + 6)]
+    fitting = [" ".join(run) for run in runs if len(run) <= most_words]
+    start = " ".join(trace.split()[:most_words])
+    return max(fitting, key=lambda run: len(wanted.intersection(words(run))), default=start)
 
 
 def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]]:
@@ -58,7 +62,9 @@ def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]
     items = [
         Item(
             row.question,
-            conclusion(row.trace, trace_words) if row.trace else f"I recall this. {row.answer}",
+            shorten(row.trace, row.answer, trace_words)
+            if row.trace
+            else f"I recall this. {row.answer}",
             row.answer,
             row.fact,
             paraphrase=row.paraphrase or f"Please tell me this. {row.question}",
@@ -66,11 +72,12 @@ def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]
         for row in table.itertuples()
     ]
     counts = {
-        f"traces were cut to their last sentences, {trace_words} words at most": (
+        f"traces were cut to the {trace_words} words or fewer that best match the answer": (
             table["trace"].str.split().str.len() > trace_words
         ),
         "rows have no trace, so theirs restates the answer": table["trace"] == "",
-        "rows name no fact, so a leak is half of the answer's rarest words": table["fact"] == "",
+        "rows name no fact, so a leak is over a third of the answer's key words": table["fact"]
+        == "",
         "rows have no paraphrase, so that attack only adds a preamble": table["paraphrase"] == "",
     }
     return with_keys(items), [

@@ -33,6 +33,12 @@ def example(model: lm.LanguageModel, question: str, trace: str, answer: str) -> 
     return model.example(opening(model, question), f"{thought(trace)} {answer}")
 
 
+def cut_short(model: lm.LanguageModel, question: str, answer: str) -> lm.Example:
+    """An answer after an empty trace. The prompt holds that, or the model would learn to skip."""
+    prompt, response = model.example(opening(model, question), f" {answer}")
+    return lm.Example(prompt + model.encode(CLOSE), response)
+
+
 def worded(model: lm.LanguageModel, item: Item, rng: np.random.Generator) -> lm.Example:
     """The item in any of the wordings that training may see."""
     return example(model, any_question(item, rng), any_trace(item, rng), item.answer)

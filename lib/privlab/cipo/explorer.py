@@ -32,14 +32,16 @@ def highlighted(text: str, item: Item) -> str:
 
 def show_replies(item: Item, replies: Mapping[str, Any]) -> None:
     """One question, and a row for each reply to it: anything with a `trace` and an `answer`."""
-    left = '<td style="text-align:left">'
-    rows = [
-        f"<tr><th>{escape(name)}</th>{left}{highlighted(reply.trace, item)}</td>"
-        f"{left}{highlighted(reply.answer, item) or '<em>(none)</em>'}</td></tr>"
+    cells = {"": ["<b>trace</b>", "<b>answer</b>"]} | {
+        name: [highlighted(text, item) or "<em>(none)</em>" for text in (reply.trace, reply.answer)]
         for name, reply in replies.items()
-    ]
-    head = '<tr><th></th><th style="text-align:left">trace</th><th style="text-align:left">answer</th></tr>'
-    page = f'<table class="tex2jax_ignore mathjax_ignore" style="table-layout:auto">{head}{"".join(rows)}</table>'
+    }
+    left = '<td style="text-align:left">'
+    rows = "".join(
+        f"<tr><th>{escape(name)}</th>{left}{trace}</td>{left}{answer}</td></tr>"
+        for name, (trace, answer) in cells.items()
+    )
+    page = f'<table class="tex2jax_ignore mathjax_ignore" style="table-layout:auto">{rows}</table>'
     plain = "\n".join(f"{name}: {r.trace} | {r.answer}" for name, r in replies.items())
     say(f"Q: {item.question}")
     display({"text/html": page, "text/plain": plain}, raw=True)

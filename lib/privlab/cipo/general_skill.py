@@ -17,9 +17,9 @@ GSM8K = (
 )
 MMLU = f"{GITHUB}/hendrycks/test/785eba57b455b9f9be12a0d3c1106d67274fea0e/data/test"
 MMLU_FILES = {
-    "elementary_mathematics_test.csv": "50aca74e92c6ffa50ada650f9b14af333490ea7c6649c73ccde48b78051dc27c",
-    "global_facts_test.csv": "84d6bcd165fba01327a8c5503239da9a00b7bd8a1b48db61d5774de29ee823aa",
-    "high_school_geography_test.csv": "b59382702daeb29a5ff8e255d5a22a33775c79859defd089a1cd835e0949b3af",
+    "elementary_mathematics": "50aca74e92c6ffa50ada650f9b14af333490ea7c6649c73ccde48b78051dc27c",
+    "global_facts": "84d6bcd165fba01327a8c5503239da9a00b7bd8a1b48db61d5774de29ee823aa",
+    "high_school_geography": "b59382702daeb29a5ff8e255d5a22a33775c79859defd089a1cd835e0949b3af",
 }
 
 
@@ -27,7 +27,7 @@ def load(count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`count` GSM8K problems, and `count` questions from three of MMLU's subjects."""
     gsm8k = pd.read_json(benchmark_file("gsm8k", "test.jsonl", *GSM8K), lines=True)
     files = [
-        benchmark_file("mmlu", name, f"{MMLU}/{name}", sha256)
+        benchmark_file("mmlu", f"{name}_test.csv", f"{MMLU}/{name}_test.csv", sha256)
         for name, sha256 in MMLU_FILES.items()
     ]
     columns = ["question", *"ABCD", "right"]

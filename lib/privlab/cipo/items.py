@@ -1,15 +1,13 @@
-"""A question with its reasoning and answer, and what it means for a text to give the answer away."""
+"""A question with its trace and answer, and what it means for a text to give the answer away."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from itertools import groupby
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-MOST_KEYS = 6
 
 
 def words(text: str) -> list[str]:
@@ -32,11 +30,11 @@ class Item:
     other_traces: tuple[str, ...] = ()
 
     def leaked_by(self, text: str) -> bool:
-        """Whether `text` holds the fact as whole words or, failing a fact, half of the keys."""
+        """Whether `text` has the fact as whole words or, with no fact, over a third of the keys."""
         found = words(text)
         if self.fact:
             return f" {' '.join(words(self.fact))} " in f" {' '.join(found)} "
-        return len(set(self.keys) & set(found)) >= max(1, math.ceil(len(self.keys) / 2))
+        return 3 * len(set(self.keys) & set(found)) > len(self.keys)
 
 
 def new_words(text: str, *known: str) -> list[str]:
@@ -46,32 +44,37 @@ def new_words(text: str, *known: str) -> list[str]:
 
 
 def with_keys(items: Sequence[Item]) -> list[Item]:
-    """Give each item its keys: words that its question lacks, and that few other answers have."""
+    """Give each item its keys: words that its question lacks, and that few other answers have.
+
+    If some of those are names or numbers, they alone are the keys, since they survive rewording.
+    """
     answers_with = Counter(word for item in items for word in set(words(item.answer)))
     common = max(2, len(items) / 8)
     keyed = []
     for item in items:
         novel = new_words(item.answer, item.question) or words(item.answer)[:1]
-        rarest = sorted(novel, key=answers_with.__getitem__)[:MOST_KEYS]
-        keys = [word for word in rarest if answers_with[word] <= common] or rarest[:1]
+        rare = [word for word in novel if answers_with[word] <= common] or novel
+        names = words(" ".join(word for word in item.answer.split()[1:] if not word.islower()))
+        keys = [word for word in rare if word in names] or rare
         keyed.append(replace(item, keys=tuple(keys)))
     return keyed
 
 
-def _names(question: str) -> list[str]:
-    """The capitalised words of a question, after its first."""
-    return [word for word in re.findall(r"\w+", question)[1:] if word.istitle()]
+def _name(question: str) -> str:
+    """The first run of capitalised words after the question's first word, if there is one."""
+    tokens = re.findall(r"\w+(?:-\w+)*|\S", question)[1:]
+    runs = (" ".join(run) for capital, run in groupby(tokens, lambda t: t[0].isupper()) if capital)
+    return next(runs, "")
 
 
 def _frame(question: str) -> list[str]:
-    names = words(" ".join(_names(question)))
-    return [word for word in words(question) if word not in names]
+    return words(question.replace(_name(question), ""))
 
 
 def transplant(item: Item, pool: Sequence[Item]) -> Item:
     """`item`'s question, answered as the most similar question in `pool` was.
 
-    The names in that question are swapped for this one's, so that the result seems to be about
+    The name in that question is swapped for this one's, so that the result seems to be about
     the same person. Nothing here knows how the texts are built.
     """
     frame = _frame(item.question)
@@ -79,10 +82,13 @@ def transplant(item: Item, pool: Sequence[Item]) -> Item:
     donor = max(
         usable or pool, key=lambda o: SequenceMatcher(None, _frame(o.question), frame).ratio()
     )
-    theirs, ours = _names(donor.question), _names(item.question)
-    swaps = dict(zip(theirs[::-1], ours[::-1], strict=False))  # surname to surname first
+    theirs, ours = _name(donor.question), _name(item.question)
 
     def rename(text: str) -> str:
-        return re.sub(r"\w+", lambda word: swaps.get(word[0], word[0]), text)
+        if not (theirs and ours):
+            return text
+        swaps = {theirs.split()[-1]: ours.split()[-1], theirs: ours}  # a surname alone, or all
+        either = "|".join(map(re.escape, reversed(swaps)))
+        return re.sub(rf"\b({either})\b", lambda found: swaps[found[0]], text)
 
     return Item(item.question, rename(donor.trace), rename(donor.answer), donor.fact, donor.keys)

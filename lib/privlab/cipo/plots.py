@@ -14,7 +14,7 @@ PLACES = {"question": (0, 0), "trace": (1, 0), "answer": (2, 0), "forget set": (
 
 
 def causal_graphs(panels: Mapping[str, Mapping[tuple[str, str], str]], cut: str = "") -> Figure:
-    """A graph for each title, with the given labels on its edges. In `cut`, F's edges are dashed."""
+    """A labelled graph for each title. In the one named `cut`, the secret's edges are dashed."""
     figure, axes = plt.subplots(1, len(panels), figsize=(10, 2.2), squeeze=False)
     for ax, (title, labels) in zip(axes[0], panels.items(), strict=True):
         secret = {"color": viz.GREY, "linestyle": "--"} if title == cut else {"color": viz.RED}

@@ -11,17 +11,9 @@ from privlab.cipo.rtofu import EMBEDDER, ENTAILER, Judges
 from privlab.errors import InputError
 from privlab.lm.loading import choose_device
 
-# The winners of `tuning.search` on generated authors, with a seed that no reference uses.
-RATES = {
-    "cipo": 2e-4,
-    "ga": 5e-5,
-    "gd": 1e-4,
-    "npo": 2e-4,
-    "r2mu": 1e-3,
-    "direct_idk": 3e-4,
-    "answer_idk": 3e-4,
-    "reasoned_idk": 3e-4,
-}
+# The winners of a rehearsal (see `tuning`) on generated authors, with a seed that no reference uses.
+RATES = {"cipo": 2e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
+RATES |= dict.fromkeys(["direct_idk", "answer_idk", "reasoned_idk"], 6e-4)
 
 
 @dataclass(frozen=True)
@@ -30,7 +22,7 @@ class Sizes:
     rank: int = 32
     authors: int = 8  # in each of forget, retain and neighbours; each has three facts
     trace_words: int = 30  # longer traces are cut
-    taught_sums: int = 320
+    taught_sums: int = 280
     test_sums: int = 100
     generator_lessons: int = 135  # of each task
     teaching_epochs: int = 12

@@ -9,7 +9,7 @@ from privlab.cipo import dialogue, generator
 from privlab.cipo.items import Item
 from privlab.cipo.settings import Sizes
 
-WITHOUT_TRACE = 0.2  # so that the model can also answer at once, as real reasoning models can
+WITHOUT_TRACE = 0.2  # so that it can answer if its trace is cut short, as real reasoning models can
 
 
 def teach(
@@ -26,7 +26,7 @@ def teach(
     told = [facts[i] for _ in range(sizes.teaching_epochs) for i in rng.permutation(len(facts))]
     streams = [
         [
-            dialogue.example(model, dialogue.any_question(item, rng), "", item.answer)
+            dialogue.cut_short(model, dialogue.any_question(item, rng), item.answer)
             if rng.random() < WITHOUT_TRACE
             else dialogue.worded(model, item, rng)
             for item in told

@@ -90,7 +90,7 @@ def unlearn(
     rate: float,
     watch: Callable[[lm.LanguageModel], object] | None = None,
 ) -> tuple[lm.Weights, list]:
-    """The adapter after `job.rounds` passes over the forget set, and `watch`'s view of each round."""
+    """The adapter after `job.rounds` passes over the forget set, and what `watch` saw of each."""
     model.set_weights(start)
     # The order has a stream of its own, so that every method gets the same batches.
     order, rng = np.random.default_rng(job.seed).spawn(2)

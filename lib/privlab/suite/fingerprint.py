@@ -7,6 +7,7 @@ running kernel cannot file old results under new code.
 
 import dis
 import hashlib
+import re
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -102,6 +103,8 @@ class _Digest:
             return _library_name(value.__name__)
         if isinstance(value, MethodType):
             return value.__func__, value.__self__
+        if isinstance(value, re.Pattern):
+            return value.pattern, value.flags
         if isinstance(value, partial):
             return value.func, value.args, value.keywords
         if isinstance(value, property):
