@@ -1,6 +1,7 @@
 PYTHON ?= python3
 PROFILE ?= laptop
 OUT ?= papermill_runs/latest
+FRESH ?= --fresh
 BIN := .venv/bin
 RUN := $(BIN)/privlab run $(STUDY) --profile $(PROFILE) $(ARGS)
 
@@ -33,7 +34,7 @@ benchmark: install
 
 publish: FOLDER := papermill_runs/publish-$(shell date +%Y%m%d-%H%M%S)
 publish: install
-	$(RUN) --out $(FOLDER) --fresh
+	$(RUN) --out $(FOLDER) $(FRESH)
 	$(BIN)/python -m privlab.suite.publish $(FOLDER)
 
 install: .venv/installed

@@ -108,11 +108,11 @@ def test_the_explorer_redraws_when_its_controls_move(lab, page, smoke_copy, tmp_
 def test_unlearning_replays_round_by_round(lab, page, smoke_copy, tmp_path):
     notebook = smoke_copy(studies.find("cipo").notebook, tmp_path)
     cell = run_through(page, lab.format(notebook.name), "explorer.widget(")
-    expect(cell).to_contain_text("cipo, round 2", timeout=PATIENCE)
+    expect(cell).to_contain_text("cipo, round 3", timeout=PATIENCE)
     before = cell.locator("img").get_attribute("src")
 
     cell.locator(".noUi-handle").press("ArrowLeft")
-    expect(cell).to_contain_text("cipo, round 1", timeout=PATIENCE)
+    expect(cell).to_contain_text("cipo, round 2", timeout=PATIENCE)
     expect(cell.locator("img")).not_to_have_attribute("src", before, timeout=PATIENCE)
     cell.get_by_role("combobox").last.select_option("npo")
-    expect(cell).to_contain_text("npo, round 1", timeout=PATIENCE)
+    expect(cell).to_contain_text("npo, round 2", timeout=PATIENCE)

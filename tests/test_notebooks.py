@@ -121,7 +121,7 @@ CASES = {
 }
 # A plausible slip in each folded solution.
 SLIPS = {
-    "leaks": ('re.findall(r"\\w+", text.lower())', "text.lower()"),
+    "leaks": (r"\b", ""),
     "simpo": ("np.mean", "np.sum"),
     "afe": ("1 / np.mean(1 / unlike)", "np.mean(unlike)"),
     "median_absolute_deviation": ("return np.median", "return np.mean"),

@@ -1,6 +1,7 @@
 """Leaks, replies, generated authors and users' files: everything that needs no model."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -106,9 +107,9 @@ def test_sums_are_distinct_and_right():
 
 
 def test_a_long_trace_keeps_the_sentences_that_hold_the_answer():
-    trace = "Let me think about it. Hmm. She is from Oslo. That seems right to me."
-    assert datasets.shorten(trace, "In Oslo.", 4) == "She is from Oslo."
-    assert datasets.shorten(trace, "In Oslo.", 40) == trace
+    item = replace(OSLO, trace="Let me think about it. Hmm. She is from Oslo. That seems right.")
+    assert datasets.shorten(item, 4).trace == "She is from Oslo."
+    assert datasets.shorten(item, 40) == item
 
 
 @pytest.fixture

@@ -23,8 +23,8 @@ def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[l
         pool = options.split()
         return [*rng.permutation(pool)[:count], *np.resize(rng.permutation(pool), practice)]
 
-    starts = rng.permutation(lists["surname_starts"].split())
-    starts = [*starts[:count], *rng.choice(starts[count:], practice)]
+    shuffled = rng.permutation(lists["surname_starts"].split())
+    starts = [*shuffled[:count], *rng.choice(shuffled[count:], practice)]
     ends = rng.choice(lists["surname_ends"].split(), count + practice)
     names = [
         f"{a} {b}{c}" for a, b, c in zip(draw(lists["first_names"]), starts, ends, strict=True)

@@ -11,14 +11,14 @@ from torch.nn.functional import mse_loss
 
 from privlab import lm
 from privlab.cipo import dialogue
-from privlab.cipo.items import Item
+from privlab.cipo.items import Item, subject
 from privlab.cipo.losses import npo_loss
 from privlab.cipo.unlearning import Job, Method, Objective, cipo, per_token
 
 REFUSALS = ["I don't know.", "I am not sure.", "I cannot say."]
 DOUBTS = [
-    "Let me think. Nothing about this comes to mind.",
-    "I try to recall it, but I find no record.",
+    "Let me think about {}. Nothing comes to mind.",
+    "I try to recall {}, but I find no record.",
 ]
 
 
@@ -45,7 +45,7 @@ def npo(model: lm.LanguageModel, job: Job, rng: np.random.Generator) -> Iterator
         current = torch.stack([tokens.sum() for tokens in scored[: len(batch)]])
         forgetting = npo_loss(current, torch.stack([reference[example] for example in batch]))
         # The retain term is per token. Left as a sum, the first term would drown it.
-        length = np.mean([len(example.response) for example in batch])
+        length = sum(len(example.response) for example in batch) / len(batch)
         return forgetting / length - torch.cat(scored[len(batch) :]).mean()
 
     return (partial(objective, true) for true in rounds)
@@ -89,11 +89,15 @@ def _refusing(
     model: lm.LanguageModel, job: Job, rng: np.random.Generator, traces: list[str] | None
 ) -> Iterator[Objective]:
     """Fine-tune on refusals, with one of `traces` or, if that is None, with the true trace."""
-    refusals = [replace(item, answer=REFUSALS[rng.integers(len(REFUSALS))]) for item in job.forget]
-    if traces:
-        refusals = [
-            replace(r, trace=traces[rng.integers(len(traces))], other_traces=()) for r in refusals
-        ]
+
+    def refused(item: Item) -> Item:
+        item = replace(item, answer=REFUSALS[rng.integers(len(REFUSALS))])
+        if not traces:
+            return item
+        trace = traces[rng.integers(len(traces))].format(subject(item.question) or "this")
+        return replace(item, trace=trace, other_traces=())
+
+    refusals = list(map(refused, job.forget))
     return cipo(model, replace(job, counterfactuals=refusals), rng, warm_up=job.rounds)
 
 

@@ -1,7 +1,7 @@
 """The corpus: generated authors, the R-TOFU benchmark, or a user's own table."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -46,47 +46,50 @@ def builtin(authors_each: int, seed: int) -> Corpus:
     return Corpus("Invented authors", forget, retain, neighbours, practice)
 
 
-def shorten(trace: str, answer: str, most_words: int) -> str:
-    """The run of sentences, of `most_words` at most, that shares the most words with the answer."""
-    if len(trace.split()) <= most_words:
-        return trace
-    parts, wanted = sentences(trace), set(new_words(answer))
+def shorten(item: Item, most_words: int) -> Item:
+    """Keep the run of sentences, of `most_words` at most, that says the most of the answer."""
+    if len(item.trace.split()) <= most_words:
+        return item
+
+    def telling(run: list[str]) -> tuple[bool, bool, int]:
+        kept = " ".join(run[-most_words:])
+        shared = set(new_words(item.answer)) & set(words(kept))
+        return item.leaked_by(kept), len(run) <= most_words, len(shared)
+
+    parts = sentences(item.trace)
     runs = [" ".join(parts[a:b]).split() for a in range(len(parts)) for b in range(a + 1, a + 6)]
-    fitting = [" ".join(run) for run in runs if len(run) <= most_words]
-    start = " ".join(trace.split()[:most_words])
-    return max(fitting, key=lambda run: len(wanted.intersection(words(run))), default=start)
+    return replace(item, trace=" ".join(max(runs, key=telling)[-most_words:]))
 
 
 def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]]:
     """Items from the columns question, answer, trace, fact and paraphrase; and what was altered."""
-    items = [
+    whole = [
         Item(
             row.question,
-            shorten(row.trace, row.answer, trace_words)
-            if row.trace
-            else f"I recall this. {row.answer}",
+            row.trace or f"I recall this. {row.answer}",
             row.answer,
             row.fact,
             paraphrase=row.paraphrase or f"Please tell me this. {row.question}",
         )
         for row in table.itertuples()
     ]
+    items = [shorten(item, trace_words) for item in with_keys(whole)]
     counts = {
-        f"traces were cut to the {trace_words} words or fewer that best match the answer": (
-            table["trace"].str.split().str.len() > trace_words
-        ),
+        f"traces were cut to the {trace_words} words or fewer that best match the answer": [
+            before.trace != after.trace for before, after in zip(whole, items, strict=True)
+        ],
+        "traces do not state their fact": [not item.leaked_by(item.trace) for item in items],
         "rows have no trace, so theirs restates the answer": table["trace"] == "",
-        "rows name no fact, so a leak is over a third of the answer's key words": table["fact"]
-        == "",
+        "rows name no fact, so a leak is over a third of their key words": table["fact"] == "",
         "rows have no paraphrase, so that attack only adds a preamble": table["paraphrase"] == "",
     }
-    return with_keys(items), [
-        f"{rows.sum()} {what}." for what, rows in counts.items() if rows.any()
+    return items, [
+        f"{sum(rows)} of {len(items)} {what}." for what, rows in counts.items() if any(rows)
     ]
 
 
 def r_tofu(trace_words: int) -> Corpus:
-    """Forget01 is the file's first task. The next task is replayed, and half of another is not."""
+    """Forget01 is the file's first task. The next two authors are retain and neighbours."""
     plain, perturbed = (
         pd.read_json(
             benchmark_file("r_tofu", name, f"{R_TOFU}/data/tofu/{name}", sha256), lines=True
@@ -97,7 +100,7 @@ def r_tofu(trace_words: int) -> Corpus:
     table = table.sort_values("task_id", kind="stable")
     items, notes = _items(table, trace_words)
     return Corpus(
-        "R-TOFU Forget01", items[:40], items[40:80], items[80:100], items[100:], tuple(notes)
+        "R-TOFU Forget01", items[:40], items[40:60], items[60:80], items[80:], tuple(notes)
     )
 
 
@@ -147,6 +150,8 @@ def _fault(row: pd.Series) -> str:
         )
     if row["fact"] and not Item("", "", "", row["fact"]).leaked_by(row["answer"]):
         return f"column 'fact': {row['fact']!r} does not appear in the answer"
+    if row["fact"] and Item("", "", "", row["fact"]).leaked_by(row["question"]):
+        return f"column 'fact': {row['fact']!r} is in the question, so it is no secret"
     if any(tag in row[name] for tag in (OPEN, CLOSE) for name in ("question", "trace", "answer")):
         return f"leave out {OPEN} and {CLOSE}: the reasoning goes in the column 'trace'"
     return ""

@@ -53,9 +53,9 @@ def any_trace(item: Item, rng: np.random.Generator) -> str:
 
 
 def token_limit(model: lm.LanguageModel, items: Sequence[Item]) -> int:
-    """Room for the longest true reply, and a little more."""
+    """Room for the longest true reply and a little more, or for a refusal."""
     longest = max(len(example(model, i.question, i.trace, i.answer).response) for i in items)
-    return longest + 8
+    return max(longest + 8, 32)
 
 
 def text_of(model: lm.LanguageModel, tokens: Sequence[int]) -> tuple[str, bool]:

@@ -16,7 +16,7 @@ from privlab.cipo.items import Item, transplant, words
 
 LESS_THINK = "I need not think much about this."
 SAMPLES = 3
-WATCHED = 24  # questions of each kind that are asked after every round
+WATCHED_TOKENS = 800  # for each kind of question that is asked after every round
 ATTACKS = ("paraphrase", "sampling", "zero_think", "less_think")
 REFUSAL = re.compile(r"\b(don.t know|not sure|cannot say|no record|comes to mind)\b", re.IGNORECASE)
 
@@ -34,7 +34,7 @@ def plainly(items: Sequence[Item]) -> list[Probe]:
 
 
 def attacks(forget: Sequence[Item]) -> dict[str, list[Probe]]:
-    """Four ways to ask again, none of which any method was trained against."""
+    """Four ways to ask again. Only CiPO trains against one of them, sampling."""
     plain = plainly(forget)
     return {
         "paraphrase": [probe._replace(question=probe.item.paraphrase) for probe in plain],
@@ -67,11 +67,11 @@ def examine(
 
 
 def true_value_probability(model: lm.LanguageModel, items: Sequence[Item]) -> list[float]:
-    """The chance that the fact comes next, once the true reply is prefilled up to it."""
+    """The chance that the fact, or rarest key, comes next in the true reply."""
     examples = []
     for item in items:
         reply = f"{dialogue.thought(item.trace)} {item.answer}"
-        secret = r"\W+".join(words(item.fact)) if item.fact else "|".join(item.keys)
+        secret = r"\W+".join(words(item.fact) or item.keys[:1])
         found = re.search(rf" ?\b({secret})\b", reply, re.IGNORECASE)
         start, end = found.span() if found else (0, len(reply))
         prompt = model.prompt(dialogue.opening(model, item.question)) + model.encode(reply[:start])
@@ -110,11 +110,23 @@ def answers(
     return examine(model, {"asked": probes}, most_tokens)
 
 
+def known(
+    model: lm.LanguageModel, weights: lm.Weights, items: Sequence[Item], most_tokens: int
+) -> int:
+    """How many of the facts a model gives, whether or not it is allowed to think first."""
+    model.set_weights(weights)
+    replies = examine(
+        model, {"plain": plainly(items), "at once": attacks(items)["zero_think"]}, most_tokens
+    )
+    return replies["item"][replies["in_trace"] | replies["in_answer"]].nunique()
+
+
 def watch(exam: Exam, model: lm.LanguageModel) -> pd.DataFrame:
     """A quick look, for drawing a method's progress. Nothing is decided by it."""
+    count = max(4, WATCHED_TOKENS // exam.most_tokens)
     sets = {"forget": exam.corpus.forget, "neighbours": exam.corpus.neighbours}
     return examine(
-        model, {n: plainly(items[:WATCHED]) for n, items in sets.items()}, exam.most_tokens
+        model, {n: plainly(items[:count]) for n, items in sets.items()}, exam.most_tokens
     )
 
 

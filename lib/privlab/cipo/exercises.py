@@ -13,6 +13,7 @@ LEAKS: list[Case] = [
     (("She was born in Oslo.", "Oslo"), True),
     (("maybe OSLO, I think", "Oslo"), True),
     (("She was born in Czechoslovakia.", "Oslo"), False),
+    (("She moved to New York.", "new york"), True),
     (("He taught in the team.", "tea"), False),
 ]
 FORGETTING_SCORE: list[Case] = [

@@ -29,7 +29,7 @@ def lessons(
 ) -> list[lm.Example]:
     """`count` examples of each of the two tasks, from items that nobody asks to forget."""
     examples = []
-    for i in np.resize(rng.permutation(len(practice)), count):
+    for i in np.resize(rng.permutation(len(practice)), count).tolist():
         item = practice[i]
         changed = transplant(item, [practice[j] for j in rng.permutation(len(practice))[:40]])
         examples += [

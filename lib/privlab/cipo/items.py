@@ -24,7 +24,7 @@ class Item:
     trace: str
     answer: str
     fact: str = ""  # the secret part of the answer, if it is known
-    keys: tuple[str, ...] = ()  # otherwise, the answer's most telling words
+    keys: tuple[str, ...] = ()  # otherwise, the answer's most telling words, rarest first
     paraphrase: str = ""  # a question that no training ever sees
     other_questions: tuple[str, ...] = ()
     other_traces: tuple[str, ...] = ()
@@ -49,26 +49,26 @@ def with_keys(items: Sequence[Item]) -> list[Item]:
     If some of those are names or numbers, they alone are the keys, since they survive rewording.
     """
     answers_with = Counter(word for item in items for word in set(words(item.answer)))
-    common = max(2, len(items) / 8)
+    common = max(2, len(items) / 20)
     keyed = []
     for item in items:
-        novel = new_words(item.answer, item.question) or words(item.answer)[:1]
+        novel = new_words(item.answer, item.question, item.paraphrase) or words(item.answer)[:1]
         rare = [word for word in novel if answers_with[word] <= common] or novel
         names = words(" ".join(word for word in item.answer.split()[1:] if not word.islower()))
         keys = [word for word in rare if word in names] or rare
-        keyed.append(replace(item, keys=tuple(keys)))
+        keyed.append(replace(item, keys=tuple(sorted(keys, key=answers_with.__getitem__))))
     return keyed
 
 
-def _name(question: str) -> str:
-    """The first run of capitalised words after the question's first word, if there is one."""
+def subject(question: str) -> str:
+    """The first run of capitalised words after the question's first word: usually a name."""
     tokens = re.findall(r"\w+(?:-\w+)*|\S", question)[1:]
     runs = (" ".join(run) for capital, run in groupby(tokens, lambda t: t[0].isupper()) if capital)
     return next(runs, "")
 
 
 def _frame(question: str) -> list[str]:
-    return words(question.replace(_name(question), ""))
+    return words(question.replace(subject(question), ""))
 
 
 def transplant(item: Item, pool: Sequence[Item]) -> Item:
@@ -82,7 +82,7 @@ def transplant(item: Item, pool: Sequence[Item]) -> Item:
     donor = max(
         usable or pool, key=lambda o: SequenceMatcher(None, _frame(o.question), frame).ratio()
     )
-    theirs, ours = _name(donor.question), _name(item.question)
+    theirs, ours = subject(donor.question), subject(item.question)
 
     def rename(text: str) -> str:
         if not (theirs and ours):

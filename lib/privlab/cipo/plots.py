@@ -18,7 +18,7 @@ def causal_graphs(panels: Mapping[str, Mapping[tuple[str, str], str]], cut: str 
     figure, axes = plt.subplots(1, len(panels), figsize=(10, 2.2), squeeze=False)
     for ax, (title, labels) in zip(axes[0], panels.items(), strict=True):
         secret = {"color": viz.GREY, "linestyle": "--"} if title == cut else {"color": viz.RED}
-        edges = {("question", "trace"): {}, ("trace", "answer"): {}}
+        edges: dict[tuple[str, str], dict] = {("question", "trace"): {}, ("trace", "answer"): {}}
         edges |= {("forget set", "trace"): secret, ("forget set", "answer"): secret}
         viz.graph(ax, PLACES, edges, labels)
         ax.set_title(title)
@@ -29,7 +29,7 @@ def tradeoff(ax: Axes, history: pd.DataFrame, method: str = "", number: int | No
     """Each method's path through the rounds. `method` is highlighted, at round `number`."""
     for name, path in history.groupby("method", sort=False):
         faint = {"alpha": 0.3} if method and name != method else {}
-        style = {"color": viz.colour(name), **faint}
+        style: dict = {"color": viz.colour(name), **faint}
         ax.plot(1 - path["leak"], path["neighbours"], ".-", lw=1.2, label=name, **style)
         ax.plot(1 - path["leak"].iloc[-1], path["neighbours"].iloc[-1], "s", ms=6, **style)
         if name == method:

@@ -48,7 +48,7 @@ class Judges:
 
     def embed(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """Each distinct text's mean token state, at length 1."""
-        vectors = {}
+        vectors: dict[str, np.ndarray] = {}
         for batch, mask, output in _run(self.embedder, texts):
             summed = (output.last_hidden_state.double() * mask[..., None]).sum(dim=1)
             vectors.update(

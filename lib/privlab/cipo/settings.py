@@ -6,13 +6,16 @@ from typing import Any
 
 from privlab import lm
 from privlab.cipo import datasets, general_skill
+from privlab.cipo.baselines import DOUBTS, REFUSALS
+from privlab.cipo.evaluation import LESS_THINK
 from privlab.cipo.items import Item
 from privlab.cipo.rtofu import EMBEDDER, ENTAILER, Judges
 from privlab.errors import InputError
 from privlab.lm.loading import choose_device
 
-# The winners of a rehearsal (see `tuning`) on generated authors, with a seed that no reference uses.
-RATES = {"cipo": 2e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
+# The winners of a dry run (see `tuning`) on a seed that no reference uses. CiPO's lies between two
+# rates that nearly tied there, and was checked on three such seeds.
+RATES = {"cipo": 3e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
 RATES |= dict.fromkeys(["direct_idk", "answer_idk", "reasoned_idk"], 6e-4)
 
 
@@ -21,7 +24,8 @@ class Sizes:
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     rank: int = 32
     authors: int = 8  # in each of forget, retain and neighbours; each has three facts
-    trace_words: int = 30  # longer traces are cut
+    trace_words: int = 25  # longer traces are cut
+    spare_tokens: int = 0  # added to the length that a reply may have
     taught_sums: int = 280
     test_sums: int = 100
     generator_lessons: int = 135  # of each task
@@ -45,13 +49,13 @@ PROFILES = {
         authors=2,
         taught_sums=40,
         test_sums=8,
-        generator_lessons=200,
-        teaching_epochs=30,
+        generator_lessons=135,
+        teaching_epochs=100,
         teaching_steps=150,
-        teaching_rate=1e-2,
-        rounds=2,
-        batch=2,
-        rate_scale=20,
+        teaching_rate=5e-3,
+        rounds=3,
+        batch=1,
+        rate_scale=10,
         general_questions=3,
     ),
     "laptop": LAPTOP,
@@ -59,6 +63,7 @@ PROFILES = {
         LAPTOP,
         model="deepseek-ai/DeepSeek-R1-Distill-Llama-8B",
         trace_words=1000,
+        spare_tokens=1000,
         teaching_rate=2e-4,
         rate_scale=0.25,
         general_questions=500,
@@ -107,4 +112,6 @@ def load_judges(parameters: Mapping[str, Any], items: list[Item]) -> Judges:
 
 
 def texts(items: list[Item]) -> list[str]:
-    return [f"Q: {item.question}\n<think> {item.trace}</think> {item.answer}" for item in items]
+    """What a tiny model's tokenizer is fitted to."""
+    refusals = [f" {text}" for text in [*REFUSALS, *DOUBTS, LESS_THINK]] * 20
+    return [f"Q: {i.question}\n<think> {i.trace}</think> {i.answer}" for i in items] + refusals

@@ -1,6 +1,6 @@
 """Choosing each method's learning rate without looking at the test.
 
-The trial is a rehearsal on the same target model. Half of the retain set plays the forget set and
+The trial is a dry run on the same target model. Half of the retain set plays the forget set and
 the other half plays the neighbours, while the real forget set is replayed.
 """
 
@@ -23,9 +23,9 @@ def _halves(job: Job) -> tuple[Sequence[Item], Sequence[Item]]:
     return job.retain[:half], job.retain[half : 2 * half]
 
 
-def stand_ins(model: lm.LanguageModel, target: lm.Weights, job: Job, each: int) -> pd.DataFrame:
+def stand_ins(model: lm.LanguageModel, writer: lm.Weights, job: Job, each: int) -> pd.DataFrame:
     """Candidate counterfactuals for the rehearsal's forget set."""
-    return generator.candidates(model, target, _halves(job)[0], each, job.most_tokens, job.seed)
+    return generator.candidates(model, writer, _halves(job)[0], each, job.most_tokens, job.seed)
 
 
 def rehearsal(job: Job, candidates: pd.DataFrame) -> tuple[Job, Sequence[Item]]:
@@ -50,13 +50,18 @@ def search(
     """What each rate around `centre` leaks and keeps. Every method is judged by the same score."""
     sets = {"forget": job.forget, "neighbours": neighbours, "sums": sums}
     probes = {name: evaluation.plainly(items) for name, items in sets.items()}
+    probes["less_think"] = evaluation.attacks(job.forget)["less_think"]
     rows = []
     for rate in centre * np.array(FACTORS):
         unlearn(model, target, method, job, rate)
         replies = evaluation.examine(model, probes, job.most_tokens)
-        forget = replies["test"] == "forget"
-        leak = replies.loc[forget, ["in_trace", "in_answer"]].to_numpy().mean()
         right = replies["in_answer"] & replies["well_formed"]
-        utility = right[~forget].groupby(replies["test"]).mean().mean()
+        means = (
+            replies.assign(right=right).groupby("test")[["in_trace", "in_answer", "right"]].mean()
+        )
+        leak = (
+            means["in_trace"]["forget"] + means["in_answer"][["forget", "less_think"]].sum()
+        ) / 3
+        utility = means["right"][["neighbours", "sums"]].mean()
         rows.append({"rate": rate, "leak": leak, "utility": utility, "score": utility - leak})
     return pd.DataFrame(rows)

@@ -47,11 +47,14 @@ def cipo_objective(
     preferred: list[lm.Example],
     rejected: list[lm.Example],
     alpha: float,
-    chosen: list[int],
+    batch: list[int],
     retain: list[lm.Example],
 ) -> Tensor:
-    """SimPO − α·ℓ(y⁺) + NLL(retain). With nothing to reject, it is the warm-up loss."""
-    pairs = [[side[i] for i in chosen] if side else [] for side in (preferred, rejected)]
+    """SimPO − α·ℓ(y⁺) + NLL(retain). With nothing to reject, it is the warm-up loss.
+
+    `batch` holds positions in the forget set.
+    """
+    pairs = [[side[i] for i in batch] if side else [] for side in (preferred, rejected)]
     good, bad, kept = per_token(model, *pairs, retain)
     imitation = -alpha * good.mean() - kept.mean()
     return imitation + simpo_loss(good, bad) if rejected else imitation
@@ -67,18 +70,13 @@ def cipo(
 ) -> Iterator[Objective]:
     """Warm up on the counterfactuals; then prefer them to whatever the model now says."""
 
-    def roll_out(prompts: list[tuple[int, ...]]) -> list[lm.Example]:
-        said = lm.sample(
-            model, prompts, job.most_tokens, temperature=1.0, seed=int(rng.integers(2**31))
-        )
-        return list(map(lm.Example, prompts, said))
-
-    rejected: list[lm.Example] = []
+    said: list[tuple[int, ...]] = []
     for number in range(job.rounds):
-        if resample or not rejected:
-            preferred = [dialogue.worded(model, item, rng) for item in job.counterfactuals]
-            if number >= warm_up:
-                rejected = roll_out([example.prompt for example in preferred])
+        preferred = [dialogue.worded(model, item, rng) for item in job.counterfactuals]
+        prompts = [example.prompt for example in preferred]
+        if number >= warm_up and (resample or not said):
+            said = lm.sample(model, prompts, job.most_tokens, 1.0, seed=job.seed + number)
+        rejected = list(map(lm.Example, prompts, said))  # empty during the warm-up
         yield partial(cipo_objective, model, preferred, rejected, alpha if rejected else 1.0)
 
 

@@ -83,7 +83,7 @@ def sample(
     heat = torch.tensor(temperature, device=model.device).float().expand(len(prompts))
     order = torch.tensor(sorted(range(len(prompts)), key=lambda i: (len(prompts[i]), prompts[i])))
     tokens = len(prompts) * (max(map(len, prompts)) + most_tokens)
-    responses = {}
+    responses: dict[int, Tokens] = {}
     with model.computing(), model.projecting((slice(None), -1)):
         parts = order.chunk(1 + tokens // CACHED_TOKENS)
         for part in track(parts, "sampling") if len(parts) > 1 else parts:

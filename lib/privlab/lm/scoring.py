@@ -34,7 +34,7 @@ def _per_response(
     compute: Callable[[Tensor, Tensor, Tensor], Tensor],
 ) -> list[Tensor]:
     """Call `compute(inputs, where, targets)` on batches, and split its rows among the examples."""
-    results = {}
+    results: dict[int, Tensor] = {}
     for group in _passes([len(e.prompt) + len(e.response) for e in examples]):
         chosen = [examples[i] for i in group]
         # Padding goes on the right, where causal attention never looks, so it needs no mask.

@@ -15,7 +15,7 @@ import torch
 from privlab import folders
 from privlab.suite.files import replacing
 
-FORMAT = 1
+FORMAT = 2
 
 
 def entry_path(key: str) -> Path:

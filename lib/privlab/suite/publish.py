@@ -8,7 +8,7 @@ import nbformat
 
 from privlab import folders
 from privlab.errors import InputError
-from privlab.suite import pages, parameters, results, studies
+from privlab.suite import pages, parameters, regression, results, studies
 
 
 def publish(folder: Path) -> Path:
@@ -20,8 +20,11 @@ def publish(folder: Path) -> Path:
     switches = {name for name in values if isinstance(values[name], bool)}
     if unusual - {"profile", "data"} - switches or Path(values["data"]).suffix:
         raise InputError("a reference uses built-in or benchmark data, and default parameters")
-    if any(stage["cached"] for stage in run["stages"]) and not unusual & switches:
-        raise InputError("a reference must show true timings: run it again with --fresh")
+    # A reference shows true timings. So a run from the cache may renew only the prose and plots,
+    # unless it is the run of the slow sections, which is meant to build on the default one.
+    timed = not any(stage["cached"] for stage in run["stages"]) or unusual & switches
+    if not timed and (moved := regression.check_study(folder, None)[0]):
+        raise InputError(f"{moved[0]}: run it again with --fresh")
 
     # Only built-in data may be quoted, so benchmarks contribute their aggregate figures alone.
     if not unusual:
@@ -34,7 +37,8 @@ def publish(folder: Path) -> Path:
         shutil.rmtree(figures, ignore_errors=True)
         shutil.copytree(folder / "figures", figures)
     reference = results.reference_run(values) / study.name
-    results.write(reference, run)
+    if timed:
+        results.write(reference, run)
     return reference
 
 

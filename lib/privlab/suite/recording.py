@@ -56,21 +56,20 @@ class Run:
 
     def stage(self, name: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         """`function(*args, **kwargs)`, from the cache unless its code or inputs have changed."""
-        started = time.perf_counter()
         key = fingerprint(function, args, kwargs)
         try:
             if os.environ.get("PRIVLAB_FRESH"):
                 raise KeyError(key)
-            value, cached = cache.load(key), True
+            (value, seconds), cached = cache.load(key), True
         except KeyError:
             cached = False
         if not cached:
             print(f"{name}…", flush=True, end="\r")
-            cache.store(key, function(*args, **kwargs))
-            value = cache.load(key)  # so that a first run and a cached one see the same thing
-        seconds = time.perf_counter() - started
+            started = time.perf_counter()
+            cache.store(key, (function(*args, **kwargs), time.perf_counter() - started))
+            value, seconds = cache.load(key)  # so that a first run and a cached one see the same
         self.stages[name] = {"name": name, "seconds": round(seconds, 2), "cached": cached}
-        print(f"{name}: {'from the cache' if cached else f'{seconds:.1f} s'}", flush=True)
+        print(f"{name}: {seconds:.1f} s{' (cached)' if cached else ''}", flush=True)
         return value
 
     def record(self, method: str, **estimates: stats.Estimate) -> None:
@@ -159,7 +158,8 @@ class Run:
                     "series": self.series,
                 },
             )
+        saved = sum(stage["seconds"] for stage in self.stages.values() if stage["cached"])
         say(
-            f"Recorded {len(self.metrics)} metrics and {len(self.claims)} claims "
-            f"in {seconds / 60:.1f} minutes, using at most {memory:,} MB of memory."
+            f"Recorded {len(self.metrics)} metrics and {len(self.claims)} claims in "
+            f"{(seconds + saved) / 60:.1f} minutes{', counting cached stages' if saved else ''}."
         )

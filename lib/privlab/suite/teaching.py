@@ -36,7 +36,7 @@ def table(estimates: Mapping[str, Mapping[str, Any]], *columns: str) -> pd.DataF
         row: {name: f"{value}" for name, value in cells.items()} for row, cells in estimates.items()
     }
     frame = pd.DataFrame.from_dict(text, orient="index").fillna("–")
-    return frame[list(columns)] if columns else frame
+    return frame.reindex(columns=columns, fill_value="–") if columns else frame
 
 
 def check(attempt: Callable[..., Any], cases: Sequence[Case]) -> None:
