@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
+from nbclient.output_widget import OutputWidget
 from traitlets.config import Config
 
 from privlab.suite import pages, parameters, results
@@ -41,7 +43,12 @@ def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = Fa
     for cell in source.cells:
         cell.metadata.setdefault("tags", [])
     try:
-        with _variables(PRIVLAB_OUT=str(folder), PRIVLAB_FRESH="1" if fresh else ""):
+        with (
+            _variables(PRIVLAB_OUT=str(folder), PRIVLAB_FRESH="1" if fresh else ""),
+            # nbclient echoes a widget's output to the kernel on the socket where it awaits the
+            # cell's reply. Now and then that swallows the wake-up, and the run hangs for ever.
+            patch.object(OutputWidget, "sync_state"),
+        ):
             notebook = papermill.execute_notebook(
                 source,
                 str(path).replace("{", "{{").replace("}", "}}"),  # Papermill formats its paths
