@@ -37,7 +37,7 @@ class Study:
 SHARE = Tolerance(0.03)
 MEAN = Tolerance(0.02, 0.05)
 
-# One reply among 24 is 0.04. Replies do change between processors, whose bf16 sums differ.
+# Three replies among 24. A language model's replies turn on rounding, which varies by processor.
 REPLIES = Tolerance(0.13)
 
 STUDIES = (
