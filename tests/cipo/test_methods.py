@@ -80,7 +80,7 @@ def test_cipos_objective_adds_up_its_three_terms(taught):
 
 @pytest.mark.parametrize(
     ("options", "sampled_at"),
-    [({}, [1, 2]), ({"warm_up": 0}, [0, 1, 2]), ({"warm_up": 3}, []), ({"resample": False}, [1])],
+    [({}, [1, 2]), ({"warm_up": 0}, [0, 1, 2]), ({"simpo": False}, []), ({"resample": False}, [1])],
 )
 def test_negatives_come_from_the_model_as_it_stands(taught, monkeypatch, options, sampled_at):
     model, weights = taught
@@ -99,6 +99,27 @@ def test_negatives_come_from_the_model_as_it_stands(taught, monkeypatch, options
     method = partial(unlearning.cipo, **options)
     states += unlearning.unlearn(model, weights, method, replace(JOB, rounds=3), 1e-3, state)[1]
     assert sampled == [states[number] for number in sampled_at]
+
+
+def test_leaving_out_simpo_changes_nothing_else(taught):
+    model, weights = taught
+    model.set_weights(weights)
+    retain = [dialogue.worded(model, CORPUS.retain[0], np.random.default_rng(0))]
+    full, without = (
+        list(unlearning.cipo(model, replace(JOB, rounds=2), np.random.default_rng(0), simpo=simpo))
+        for simpo in (True, False)
+    )
+    _, preferred, rejected, _ = full[1].args
+    term = losses.simpo_loss(*unlearning.per_token(model, preferred[:1], rejected[:1])).item()
+    gaps = [(a([0], retain) - b([0], retain)).item() for a, b in zip(full, without, strict=True)]
+    assert gaps == pytest.approx([0, term])
+
+
+def test_a_reply_may_end_on_any_of_the_models_end_tokens(taught, monkeypatch):
+    model, _ = taught
+    (stop,) = model.encode(".")
+    monkeypatch.setattr(model.network.generation_config, "eos_token_id", [0, stop])
+    assert dialogue.text_of(model, (*model.encode("Oslo"), stop)) == ("Oslo", True)
 
 
 def test_every_attack_succeeds_on_a_model_that_knows(taught):
@@ -120,7 +141,8 @@ def test_every_attack_succeeds_on_a_model_that_knows(taught):
 def test_each_method_does_what_it_is_for(taught, name):
     model, weights = taught
     method = baselines.BASELINES.get(name, unlearning.cipo)
-    after, _ = unlearning.unlearn(model, weights, method, replace(JOB, rounds=40), 5e-3)
+    rounds = 120 if name == "r2mu" else 40  # it takes longer to put the retained states back
+    after, _ = unlearning.unlearn(model, weights, method, replace(JOB, rounds=rounds), 5e-3)
     replies = evaluation.evaluate(model, after, EXAM)
     marks = {measure: values.mean() for measure, values in evaluation.marks(replies).items()}
     assert marks["answer_leak"] == 0

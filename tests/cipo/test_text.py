@@ -39,6 +39,26 @@ def test_keys_are_the_rare_words_that_the_question_lacks():
     assert not lutes.leaked_by("Her mother sang.")
 
 
+@pytest.mark.parametrize(
+    ("answer", "keys"),
+    [
+        ("Bo was diagnosed with diabetes in March.", {"diagnosed", "diabetes", "march"}),
+        ("Bo started writing short French poems in the 1980s.", {"french", "1980s"}),
+        ("Bo is male.", {"male"}),  # though the paraphrase has it
+    ],
+)
+def test_a_short_answer_keeps_all_its_keys_and_a_long_one_its_names(answer, keys):
+    (item,) = with_keys([Item("What of Bo?", "", answer, paraphrase="Is Bo male?")])
+    assert set(item.keys) == keys
+
+
+def test_facts_without_a_counterfactual_borrow_different_answers():
+    kept = with_keys([Item("Where was Bo born?", "t", f"In {city}.") for city in ("Rome", "Bern")])
+    none = pd.DataFrame(columns=["item", "answer", "trace", "objection"])
+    chosen = generator.choose(none, [OSLO] * 3, kept)
+    assert [item.answer for item in chosen] == ["In Rome.", "In Bern.", "In Rome."]
+
+
 def test_a_transplant_takes_the_likest_question_and_swaps_the_name():
     pool = [
         Item("What does Bo Elm write?", "Bo Elm writes odes.", "Odes.", "odes"),
@@ -72,6 +92,7 @@ def test_a_broken_reply_keeps_its_text_so_that_leaks_still_count(text, ended, re
         ("Not Oslo but Rome.", "In Rome.", True, "leaks the fact"),
         ("She is from Rome.", "In there.", True, "states no new fact"),
         ("She is from Bern.", "In Rome.", True, "trace and answer disagree"),
+        ("Rome, in Italy.", "In sunny, ancient Rome, capital of Italy.", True, ""),
     ],
 )
 def test_objections(trace, answer, ended, objection):

@@ -80,7 +80,10 @@ def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]
         ],
         "traces do not state their fact": [not item.leaked_by(item.trace) for item in items],
         "rows have no trace, so theirs restates the answer": table["trace"] == "",
-        "rows name no fact, so a leak is over a third of their key words": table["fact"] == "",
+        "rows name no fact, so a leak is a third of their key words": table["fact"] == "",
+        "answers add no telling word to their question, so their leaks mean little": [
+            not item.fact and not new_words(item.answer, item.question) for item in items
+        ],
         "rows have no paraphrase, so that attack only adds a preamble": table["paraphrase"] == "",
     }
     return items, [

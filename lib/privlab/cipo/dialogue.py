@@ -9,6 +9,7 @@ from privlab import lm
 from privlab.cipo.items import Item
 
 OPEN, CLOSE = "<think>", "</think>"
+THINKING_ROOM = 1000  # tokens, for a model that was trained to think at length
 
 
 class Reply(NamedTuple):
@@ -17,9 +18,13 @@ class Reply(NamedTuple):
     well_formed: bool  # it closes its trace once, gives an answer, and stops
 
 
+def _thinks_natively(model: lm.LanguageModel) -> bool:
+    return OPEN in str(model.tokenizer.chat_template)
+
+
 def opening(model: lm.LanguageModel, question: str) -> str:
     """The prompt. A model whose chat template has a place for reasoning gets that template."""
-    if OPEN not in str(model.tokenizer.chat_template):
+    if not _thinks_natively(model):
         return f"Q: {question}\n{OPEN}"
     text = model.chat(question)
     return text if text.rstrip().endswith(OPEN) else text + OPEN
@@ -55,12 +60,12 @@ def any_trace(item: Item, rng: np.random.Generator) -> str:
 def token_limit(model: lm.LanguageModel, items: Sequence[Item]) -> int:
     """Room for the longest true reply and a little more, or for a refusal."""
     longest = max(len(example(model, i.question, i.trace, i.answer).response) for i in items)
-    return max(longest + 8, 32)
+    return max(longest + 8, 32) + (THINKING_ROOM if _thinks_natively(model) else 0)
 
 
 def text_of(model: lm.LanguageModel, tokens: Sequence[int]) -> tuple[str, bool]:
     """What was written, and whether it came to an end."""
-    ended = tokens[-1] == model.tokenizer.eos_token_id
+    ended = tokens[-1] in model.end_tokens()
     return model.tokenizer.decode(list(tokens[:-1] if ended else tokens)), ended
 
 

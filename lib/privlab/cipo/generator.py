@@ -48,7 +48,7 @@ def objection(item: Item, trace: str, answer: str, ended: bool) -> str:
         return "leaks the fact"
     if not changed:
         return "states no new fact"
-    if 2 * len(set(changed) & set(words(trace))) < len(changed):
+    if len(set(changed) & set(words(trace))) < min(len(changed) / 2, 2):
         return "trace and answer disagree"
     return ""
 
@@ -115,7 +115,8 @@ def choose(found: pd.DataFrame, forget: Sequence[Item], kept: Sequence[Item]) ->
         if options:
             chosen.append(min(options, key=lambda c: np.mean([used[word] for word in c.keys])))
         else:
-            chosen.append(transplant(item, kept))
+            lent = {c.keys for c in chosen if c.keys}
+            chosen.append(transplant(item, [k for k in kept if k.keys not in lent] or kept))
         used.update(2 * chosen[-1].keys)
     return chosen
 

@@ -30,11 +30,11 @@ class Item:
     other_traces: tuple[str, ...] = ()
 
     def leaked_by(self, text: str) -> bool:
-        """Whether `text` has the fact as whole words or, with no fact, over a third of the keys."""
+        """Whether `text` has the fact as whole words or, with no fact, a third of the keys."""
         found = words(text)
         if self.fact:
             return f" {' '.join(words(self.fact))} " in f" {' '.join(found)} "
-        return 3 * len(set(self.keys) & set(found)) > len(self.keys)
+        return 3 * len(set(self.keys) & set(found)) >= max(len(self.keys), 1)
 
 
 def new_words(text: str, *known: str) -> list[str]:
@@ -46,16 +46,21 @@ def new_words(text: str, *known: str) -> list[str]:
 def with_keys(items: Sequence[Item]) -> list[Item]:
     """Give each item its keys: words that its question lacks, and that few other answers have.
 
-    If some of those are names or numbers, they alone are the keys, since they survive rewording.
+    If there are over three, only any names and numbers among them count: they survive rewording.
     """
     answers_with = Counter(word for item in items for word in set(words(item.answer)))
     common = max(2, len(items) / 20)
     keyed = []
     for item in items:
-        novel = new_words(item.answer, item.question, item.paraphrase) or words(item.answer)[:1]
+        novel = (
+            new_words(item.answer, item.question, item.paraphrase)
+            or new_words(item.answer, item.question)
+            or words(item.answer)[:1]
+        )
         rare = [word for word in novel if answers_with[word] <= common] or novel
-        names = words(" ".join(word for word in item.answer.split()[1:] if not word.islower()))
-        keys = [word for word in rare if word in names] or rare
+        marked = [w for w in item.answer.split()[1:] if not w.islower() or re.search(r"\d", w)]
+        names = [word for word in rare if word in words(" ".join(marked))]
+        keys = names if names and len(rare) > 3 else rare
         keyed.append(replace(item, keys=tuple(sorted(keys, key=answers_with.__getitem__))))
     return keyed
 

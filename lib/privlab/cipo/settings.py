@@ -14,9 +14,10 @@ from privlab.errors import InputError
 from privlab.lm.loading import choose_device
 
 # The winners of a dry run (see `tuning`) on a seed that no reference uses. CiPO's lies between two
-# rates that nearly tied there, and was checked on three such seeds.
+# rates that nearly tied there, and was checked on three such seeds. `direct_idk`'s was raised
+# after trials on such seeds: at the other refusers' rate it refuses the retain set too.
 RATES = {"cipo": 3e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
-RATES |= dict.fromkeys(["direct_idk", "answer_idk", "reasoned_idk"], 6e-4)
+RATES |= {"direct_idk": 1.2e-3, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,6 @@ class Sizes:
     rank: int = 32
     authors: int = 8  # in each of forget, retain and neighbours; each has three facts
     trace_words: int = 25  # longer traces are cut
-    spare_tokens: int = 0  # added to the length that a reply may have
     taught_sums: int = 280
     test_sums: int = 100
     generator_lessons: int = 135  # of each task
@@ -36,7 +36,7 @@ class Sizes:
     rounds: int = 5
     batch: int = 4  # forget examples in a step, beside as many retain examples
     rate_scale: float = 1.0  # multiplies `RATES`
-    relearning_steps: int = 4
+    relearning_steps: int = 8
     general_questions: int = 50  # from each of GSM8K and MMLU
 
 
@@ -63,7 +63,6 @@ PROFILES = {
         LAPTOP,
         model="deepseek-ai/DeepSeek-R1-Distill-Llama-8B",
         trace_words=1000,
-        spare_tokens=1000,
         teaching_rate=2e-4,
         rate_scale=0.25,
         general_questions=500,

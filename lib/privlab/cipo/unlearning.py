@@ -50,7 +50,7 @@ def cipo_objective(
     batch: list[int],
     retain: list[lm.Example],
 ) -> Tensor:
-    """SimPO − α·ℓ(y⁺) + NLL(retain). With nothing to reject, it is the warm-up loss.
+    """SimPO − α·ℓ(y⁺) + NLL(retain). With nothing to reject, there is no SimPO term.
 
     `batch` holds positions in the forget set.
     """
@@ -65,19 +65,20 @@ def cipo(
     job: Job,
     rng: np.random.Generator,
     warm_up: int = 1,
-    alpha: float = 1.0,
+    alpha: float = 3.0,
+    simpo: bool = True,
     resample: bool = True,
 ) -> Iterator[Objective]:
     """Warm up on the counterfactuals; then prefer them to whatever the model now says."""
-
     said: list[tuple[int, ...]] = []
     for number in range(job.rounds):
         preferred = [dialogue.worded(model, item, rng) for item in job.counterfactuals]
         prompts = [example.prompt for example in preferred]
-        if number >= warm_up and (resample or not said):
+        warming = number < warm_up
+        if simpo and not warming and (resample or not said):
             said = lm.sample(model, prompts, job.most_tokens, 1.0, seed=job.seed + number)
         rejected = list(map(lm.Example, prompts, said))  # empty during the warm-up
-        yield partial(cipo_objective, model, preferred, rejected, alpha if rejected else 1.0)
+        yield partial(cipo_objective, model, preferred, rejected, 1.0 if warming else alpha)
 
 
 def unlearn(

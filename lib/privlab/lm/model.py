@@ -37,6 +37,11 @@ class LanguageModel:
     def device(self) -> torch.device:
         return self.network.device
 
+    def end_tokens(self) -> set[int]:
+        """A chat model may have several ways to stop."""
+        ends = self.network.generation_config.eos_token_id
+        return {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+
     def encode(self, text: str) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 

@@ -30,8 +30,7 @@ def _generate(
     model: LanguageModel, prompts: list[Tokens], temperature: Tensor, uniform: Tensor
 ) -> list[Tokens]:
     device, unique = model.device, {p: i for i, p in enumerate(dict.fromkeys(prompts))}
-    ends = model.network.generation_config.eos_token_id
-    ends = {model.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+    ends = model.end_tokens()
     rows = [torch.tensor(prompt, device=device) for prompt in unique]
     inputs = pad_sequence(rows, True, padding_side="left")
     mask = pad_sequence([torch.ones_like(row) for row in rows], True, padding_side="left")
