@@ -28,14 +28,16 @@ def _passes(lengths: list[int]) -> Iterator[list[int]]:
         yield group
 
 
-def _per_response(
+def per_response(
     model: LanguageModel,
     examples: Sequence[Example],
     compute: Callable[[Tensor, Tensor, Tensor], Tensor],
+    one_pass: bool = False,
 ) -> list[Tensor]:
     """Call `compute(inputs, where, targets)` on batches, and split its rows among the examples."""
     results: dict[int, Tensor] = {}
-    for group in _passes([len(e.prompt) + len(e.response) for e in examples]):
+    lengths = [len(e.prompt) + len(e.response) for e in examples]
+    for group in [list(range(len(examples)))] if one_pass else _passes(lengths):
         chosen = [examples[i] for i in group]
         # Padding goes on the right, where causal attention never looks, so it needs no mask.
         tokens = pad_sequence([torch.tensor(e.prompt + e.response) for e in chosen], True)
@@ -49,15 +51,20 @@ def _per_response(
     return [results[i] for i in range(len(examples))]
 
 
-def log_probs(model: LanguageModel, examples: Sequence[Example]) -> list[Tensor]:
-    """For each example, log π of each token of its response."""
+def log_probs(
+    model: LanguageModel, examples: Sequence[Example], one_pass: bool = False
+) -> list[Tensor]:
+    """For each example, log π of each token of its response.
+
+    With `one_pass`, row i of the only batch is example i, as per-record gradients need.
+    """
 
     def compute(inputs: Tensor, where: Tensor, targets: Tensor) -> Tensor:
         with model.projecting(where):
             logits = model.network(input_ids=inputs, use_cache=False).logits[0]
         return -cross_entropy(widened(logits), targets, reduction="none")
 
-    return _per_response(model, examples, compute)
+    return per_response(model, examples, compute, one_pass)
 
 
 def nll(model: LanguageModel, examples: Sequence[Example]) -> Tensor:
@@ -73,4 +80,4 @@ def hidden_states(model: LanguageModel, examples: Sequence[Example], layer: int)
             output = model.network(input_ids=inputs, use_cache=False, output_hidden_states=True)
         return widened(output.hidden_states[layer][where])
 
-    return _per_response(model, examples, compute)
+    return per_response(model, examples, compute)

@@ -1,0 +1,1 @@
+"""Private: attacks on a language model's training data, which several studies share."""
