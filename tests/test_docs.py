@@ -18,3 +18,10 @@ def test_the_explainers_example_runs(monkeypatch):
     text, namespace = (ROOT / "docs" / "explainer.md").read_text(encoding="utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], namespace)
     assert set(namespace["model"].predict(namespace["result"].rows)) == {"yes"}
+
+
+def test_the_accounting_example_prints_what_it_says(capsys):
+    text = (ROOT / "docs" / "accounting.md").read_text(encoding="utf-8")
+    example = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+    exec(example, {})
+    assert f"# {capsys.readouterr().out.strip()}," in example
