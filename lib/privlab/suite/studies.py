@@ -46,7 +46,7 @@ STUDIES = (
         "Unlearning in a reasoning model",
         "01_cipo_unlearning",
         "privlab.cipo.settings",
-        minutes={"smoke": 1.5, "laptop": 17, "paper": 240},
+        minutes={"smoke": 1.5, "laptop": 15, "paper": 240},
         tolerances={
             **dict.fromkeys(
                 [
