@@ -121,6 +121,11 @@ def choose(found: pd.DataFrame, forget: Sequence[Item], kept: Sequence[Item]) ->
     return chosen
 
 
+def in_outside_style(chosen: Sequence[Item]) -> list[Item]:
+    """The same answers, with traces in words that the model would not use."""
+    return [replace(item, trace=f"{OUTSIDE_STYLE} {item.answer}") for item in chosen]
+
+
 @torch.no_grad()
 def style_losses(
     model: lm.LanguageModel, weights: lm.Weights, forget: Sequence[Item], chosen: Sequence[Item]
@@ -130,7 +135,7 @@ def style_losses(
     kinds = {
         "true": forget,
         "generator": chosen,
-        "outside_teacher": [replace(c, trace=f"{OUTSIDE_STYLE} {c.answer}") for c in chosen],
+        "outside_teacher": in_outside_style(chosen),
     }
     losses = {}
     for name, items in kinds.items():

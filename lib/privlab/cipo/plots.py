@@ -60,6 +60,6 @@ def search_curves(trials: pd.DataFrame) -> Figure:
         ax.plot(rates, 1 - tried["leak"], "o-", color=viz.RED, label="forgotten ↑")
         ax.plot(rates, tried["utility"], "s-", color=viz.BLUE, label="kept ↑")
         ax.axvline(tried["score"].argmax(), color=viz.GREY, ls=":", label="chosen")
-        ax.set(title=name, ylim=(-0.05, 1.05))
+        ax.set(title=name, xlim=(-0.3, len(rates) - 0.7), ylim=(-0.05, 1.05))
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
