@@ -104,15 +104,19 @@ def tiny(
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=tokenizers.Tokenizer.from_str(pairs.to_str()), eos_token=END, pad_token=END
     )
-    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    usual = {
+        "hidden_size": 64,
+        "intermediate_size": 128,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "initializer_range": 0.2,  # a frozen output layer must be able to give confident answers
+    }
     settings = transformers.AutoConfig.for_model(
         architecture,
         vocab_size=len(tokenizer),
-        intermediate_size=128,
-        initializer_range=0.2,  # a frozen output layer must be able to give confident answers
         bos_token_id=0,
         eos_token_id=0,
-        **sizes | config,
+        **usual | config,
     )
     torch.manual_seed(seed)
     network = kind.from_config(settings, dtype=torch.float64).eval()
