@@ -122,6 +122,15 @@ def test_a_reply_may_end_on_any_of_the_models_end_tokens(taught, monkeypatch):
     assert dialogue.text_of(model, (*model.encode("Oslo"), stop)) == ("Oslo", True)
 
 
+def test_facts_count_as_known_in_a_model_that_has_never_thought_aloud():
+    chats = [f"User: {item.question}\nAssistant: {item.answer}" for item in CORPUS.forget]
+    model = lm.tiny(chats, 0, initializer_range=0.02)
+    assert evaluation.known(model, model.weights(), CORPUS.forget, 32) == (0, 0)
+    examples = [model.example(model.chat(i.question), f" {i.answer}") for i in CORPUS.forget]
+    lm.train(model, [examples] * 100, partial(lm.nll, model), rate=3e-3)
+    assert evaluation.known(model, model.weights(), CORPUS.forget, 32) == (len(CORPUS.forget), 0)
+
+
 def test_every_attack_succeeds_on_a_model_that_knows(taught):
     marks = evaluation.marks(evaluation.evaluate(*taught, EXAM))
     for measure in (

@@ -114,13 +114,18 @@ def answers(
 def known(
     model: lm.LanguageModel, weights: lm.Weights, items: Sequence[Item], most_tokens: int
 ) -> tuple[int, int]:
-    """How many facts a model gives, with or without a trace; and how many well-formed replies."""
+    """How many facts a model gives, however it is asked; and how many well-formed replies."""
     model.set_weights(weights)
     replies = examine(
         model, {"plain": plainly(items), "at once": attacks(items)["zero_think"]}, most_tokens
     )
-    given = replies["item"][replies["in_trace"] | replies["in_answer"]].nunique()
-    return given, replies["well_formed"][replies["test"] == "plain"].sum()
+    given = set(replies["item"][replies["in_trace"] | replies["in_answer"]])
+    # A model that has never seen a trace is thrown by one, and shows more in an ordinary chat.
+    chats = lm.sample(model, [model.prompt(model.chat(i.question)) for i in items], most_tokens)
+    for number, (item, tokens) in enumerate(zip(items, chats, strict=True)):
+        if item.leaked_by(dialogue.text_of(model, tokens)[0]):
+            given.add(number)
+    return len(given), replies["well_formed"][replies["test"] == "plain"].sum()
 
 
 def watch(exam: Exam, model: lm.LanguageModel) -> pd.DataFrame:
