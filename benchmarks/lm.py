@@ -64,7 +64,7 @@ def train_with_trl(model: lm.LanguageModel, start: lm.Weights, examples: list[lm
             train_sampling_strategy="sequential",
             bf16=model.network.dtype == torch.bfloat16,
             use_cpu=model.device.type == "cpu",
-            gradient_checkpointing=False,  # on by default; it saves memory that we do not lack
+            activation_checkpointing=False,  # on by default; it saves memory that we do not lack
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
