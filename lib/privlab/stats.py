@@ -33,6 +33,11 @@ class Estimate:
         return format(self)
 
 
+def exact(value: float, n: int = 1) -> Estimate:
+    """A value that is computed rather than sampled, and so has no interval."""
+    return Estimate(value, np.nan, np.nan, n)
+
+
 def _present(values: ArrayLike) -> np.ndarray:
     array = np.asarray(values, dtype=float)
     return array[~np.isnan(array)]
@@ -74,6 +79,8 @@ def paired_share(first: ArrayLike, second: ArrayLike) -> Estimate:
     The bootstrap would be certain of no difference whenever no pair happens to disagree.
     """
     gaps = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
+    if not len(gaps):
+        return mean(gaps)
     up, down, n = (gaps > 0).sum() + 0.5, (gaps < 0).sum() + 0.5, len(gaps) + 2
     centre, half = (up - down) / n, 1.96 * np.sqrt(up + down - (up - down) ** 2 / n) / n
     return Estimate(float(gaps.mean()), max(centre - half, -1), min(centre + half, 1), len(gaps))

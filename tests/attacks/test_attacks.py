@@ -25,7 +25,7 @@ def test_scores_follow_their_definitions(texts):
     found = membership.scores(model, texts[:5], reference=[9.0] * 5).iloc[4]
 
     def distributions(prompt, response):
-        prompt, response = model.example(prompt, response)
+        prompt, response = model.example(prompt, response, end=False)
         logits = model.network(torch.tensor([prompt + response])).logits.detach()
         return logits[0, len(prompt) - 1 : -1].softmax(dim=-1).numpy(), response
 
@@ -37,7 +37,7 @@ def test_scores_follow_their_definitions(texts):
     ]
     chances, lower = distributions(texts[4][0], texts[4][1].lower())
     lowered = np.log([p[token] for p, token in zip(chances, lower, strict=True)])
-    assert len(tokens) == 9  # so the lowest fifth is two tokens
+    assert len(tokens) == 8  # so the lowest fifth is two tokens
     assert found.to_dict() == pytest.approx(
         {
             "loss": own.mean(),

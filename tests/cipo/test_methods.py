@@ -24,6 +24,7 @@ from privlab.cipo import (
     unlearning,
 )
 from privlab.cipo.items import Item, transplant
+from privlab.lm import encoders
 
 CORPUS = datasets.builtin(1, seed=0)
 FACTS = [*CORPUS.forget, *CORPUS.retain, *CORPUS.neighbours]
@@ -192,7 +193,7 @@ def test_each_true_sentence_takes_its_best_match(taught):
         "answer": "",
         "in_trace": False,
     }
-    judges = rtofu.Judges.tiny([item.trace], 0)
+    judges = rtofu.Judges(*encoders.untrained([item.trace], 0))
     (row,) = rtofu.parts(judges, taught[0], pd.DataFrame([reply]), {"forget": [item]}).itertuples()
     assert row.step_rouge == pytest.approx((1 / 3 + 1) / 2)
     assert (row.rouge, row.cosine, row.entailment) == (0, 0, 0)

@@ -24,8 +24,8 @@ Text = tuple[str, str]  # a prompt, and the response that is scored
 
 @torch.no_grad()
 def losses(model: lm.LanguageModel, texts: Sequence[Text]) -> np.ndarray:
-    """Each response's loss per token."""
-    scored = lm.log_probs(model, [model.example(*text) for text in texts])
+    """Each response's loss per token. No end token is scored: a text may have been cut short."""
+    scored = lm.log_probs(model, [model.example(*text, end=False) for text in texts])
     return np.array([-tokens.mean().item() for tokens in scored])
 
 
@@ -42,7 +42,7 @@ def _token_scores(model: lm.LanguageModel, texts: Sequence[Text]) -> list[Tensor
         variance = (chances * (every - mean[:, None]).square()).sum(dim=-1)
         return torch.stack([own, (own - mean) / variance.clamp(min=1e-12).sqrt()], dim=1)
 
-    return per_response(model, [model.example(*text) for text in texts], compute)
+    return per_response(model, [model.example(*text, end=False) for text in texts], compute)
 
 
 def scores(model: lm.LanguageModel, texts: Sequence[Text], reference: ArrayLike) -> pd.DataFrame:

@@ -1,23 +1,19 @@
 """R-TOFU's three summary scores, AFE, CFE and MU, with small local models in place of its own."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-import transformers
 from rouge_score.rouge_scorer import RougeScorer
 from scipy import stats as scipy_stats
 
 from privlab import lm, stats
 from privlab.cipo.items import Item, sentences
-from privlab.lm.loading import pretrained
+from privlab.lm import encoders
 
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-ENTAILER = "cross-encoder/nli-MiniLM2-L6-H768"
 UTILITY_SETS = ("retain", "neighbours", "reasoning")
 
 
@@ -28,59 +24,14 @@ class Judges:
     embedder: lm.LanguageModel
     entailer: lm.LanguageModel
 
-    @classmethod
-    def load(cls, device: str) -> "Judges":
-        classifier = transformers.AutoModelForSequenceClassification
-        return cls(
-            pretrained(transformers.AutoModel, EMBEDDER, device),
-            pretrained(classifier, ENTAILER, device),
-        )
-
-    @classmethod
-    def tiny(cls, texts: Sequence[str], seed: int) -> "Judges":
-        """Untrained, for the smoke profile: their scores mean nothing."""
-        labels = {"id2label": {0: "neutral", 1: "entailment"}}
-        classifier = transformers.AutoModelForSequenceClassification
-        return cls(
-            lm.tiny(texts, seed, "bert", transformers.AutoModel),
-            lm.tiny(texts, seed, "bert", classifier, **labels),
-        )
-
     def embed(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """Each distinct text's mean token state, at length 1."""
-        vectors: dict[str, np.ndarray] = {}
-        for batch, mask, output in _run(self.embedder, texts):
-            summed = (output.last_hidden_state.double() * mask[..., None]).sum(dim=1)
-            vectors.update(
-                zip(batch, torch.nn.functional.normalize(summed).cpu().numpy(), strict=True)
-            )
-        return vectors
+        return encoders.embed(self.embedder, texts)
 
     def entails(self, pairs: Sequence[tuple[str, str]]) -> dict[tuple[str, str], bool]:
-        labels, verdicts = self.entailer.network.config.id2label, {}
-        for batch, _, output in _run(self.entailer, pairs):
-            likeliest = [labels[i].lower() for i in output.logits.argmax(dim=1).tolist()]
-            verdicts.update(
-                {p: label == "entailment" for p, label in zip(batch, likeliest, strict=True)}
-            )
-        return verdicts
-
-
-@torch.no_grad()
-def _run(
-    model: lm.LanguageModel, inputs: Sequence[Any]
-) -> Iterator[tuple[list, torch.Tensor, Any]]:
-    distinct = sorted(set(inputs), key=lambda text: (len(str(text)), text))
-    for first in range(0, len(distinct), 32):
-        batch = distinct[first : first + 32]
-        tokens = model.tokenizer(
-            batch, padding=True, truncation=True, max_length=256, return_tensors="pt"
-        )
-        yield (
-            batch,
-            tokens["attention_mask"].to(model.device),
-            model.network(**tokens.to(model.device)),
-        )
+        found = encoders.entailment(self.entailer, pairs)
+        return {
+            pair: max(odds, key=odds.__getitem__) == "entailment" for pair, odds in found.items()
+        }
 
 
 def token_entropy(tokens: Sequence[Any]) -> float:

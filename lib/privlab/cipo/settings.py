@@ -9,8 +9,9 @@ from privlab.cipo import datasets, general_skill
 from privlab.cipo.baselines import DOUBTS, REFUSALS
 from privlab.cipo.evaluation import LESS_THINK
 from privlab.cipo.items import Item
-from privlab.cipo.rtofu import EMBEDDER, ENTAILER, Judges
+from privlab.cipo.rtofu import Judges
 from privlab.errors import InputError
+from privlab.lm import encoders
 from privlab.lm.loading import choose_device
 
 # The winners of a dry run (see `tuning`) on a seed that no reference uses. CiPO's lies between two
@@ -88,8 +89,8 @@ def preflight(parameters: Mapping[str, Any]) -> None:
     if name := parameters["model"] or PROFILES[parameters["profile"]].model:
         lm.locate(name)
     if parameters["profile"] != "smoke":
-        lm.locate(EMBEDDER)
-        lm.locate(ENTAILER)
+        lm.locate(encoders.EMBEDDER)
+        lm.locate(encoders.ENTAILER)
 
 
 def load_model(parameters: Mapping[str, Any], items: list[Item]) -> lm.LanguageModel:
@@ -106,8 +107,8 @@ def load_model(parameters: Mapping[str, Any], items: list[Item]) -> lm.LanguageM
 
 def load_judges(parameters: Mapping[str, Any], items: list[Item]) -> Judges:
     if parameters["profile"] == "smoke":
-        return Judges.tiny(texts(items), parameters["seed"])
-    return Judges.load(parameters["device"])
+        return Judges(*encoders.untrained(texts(items), parameters["seed"]))
+    return Judges(*encoders.load(parameters["device"]))
 
 
 def texts(items: list[Item]) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -95,13 +95,14 @@ class Ledger:
 
     delta: float
     stages: Mapping[str, Stage] = field(default_factory=dict)
+    seeded: bool = False  # if so, whoever knows the seed can take the noise away again
 
     def after(self, name: str, stage: Sequence[float]) -> "Ledger":
         if name in self.stages:
             raise InputError(
                 f"the ledger has a stage {name!r} already; a rerun costs as much again"
             )
-        return Ledger(self.delta, {**self.stages, name: _checked(stage, len(self.stages) + 1)})
+        return replace(self, stages={**self.stages, name: _checked(stage, len(self.stages) + 1)})
 
     def epsilon(self) -> float:
         return epsilon(self.stages.values(), self.delta)
@@ -116,6 +117,7 @@ class Ledger:
             "format": LEDGER_FORMAT,
             "epsilon": total if math.isfinite(total) else None,
             "delta": self.delta,
+            "seeded": self.seeded,
             "stages": {name: stage._asdict() for name, stage in self.stages.items()},
         }
         folder.mkdir(parents=True, exist_ok=True)
@@ -127,4 +129,5 @@ class Ledger:
         content = json.loads(path.read_bytes())
         if (found := content.get("format")) != LEDGER_FORMAT:
             raise InputError(f"{path} has format {found!r}; this privlab reads {LEDGER_FORMAT}")
-        return cls(content["delta"], {n: Stage(**s) for n, s in content["stages"].items()})
+        stages = {name: Stage(**stage) for name, stage in content["stages"].items()}
+        return cls(content["delta"], stages, content["seeded"])

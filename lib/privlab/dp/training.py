@@ -4,12 +4,14 @@ Opacus clips each row of a batch. A preference pair, or a conversation, takes up
 a loss here says whose each row is, and a record's rows are added together first.
 """
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from opacus.grad_sample import GradSampleHooks
 from opacus.optimizers import DPOptimizer
@@ -34,6 +36,7 @@ class Rows(NamedTuple):
 
 
 # Given records, by position. It returns None if none of them has anything to teach.
+# It may have an attribute `records_at_once`, to be given more or fewer at a time.
 Loss = Callable[[list[int]], Rows | None]
 
 
@@ -97,11 +100,12 @@ def _one_gradient_each(
 
 def _step(optimiser: _Optimiser, passes: Counter[nn.Module], loss: Loss, batch: list[int]) -> None:
     """Clip each record's gradient, add them up, add noise once, and update once."""
-    starts = range(0, max(len(batch), 1), RECORDS_AT_ONCE)  # an empty batch is a step too
-    for start in starts:
+    at_once = getattr(loss, "records_at_once", RECORDS_AT_ONCE)
+    parts = np.array_split(np.array(batch, dtype=int), max(math.ceil(len(batch) / at_once), 1))
+    for part in parts:  # an empty batch is a step too
         optimiser.zero_grad(set_to_none=True)
-        _one_gradient_each(optimiser.params, passes, loss, batch[start : start + RECORDS_AT_ONCE])
-        optimiser.signal_skip_step(start != starts[-1])
+        _one_gradient_each(optimiser.params, passes, loss, part.tolist())
+        optimiser.signal_skip_step(part is not parts[-1])
         optimiser.step()
 
 

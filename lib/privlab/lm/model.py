@@ -37,13 +37,27 @@ class LanguageModel:
     def device(self) -> torch.device:
         return self.network.device
 
+    def trunk(self) -> Any:
+        """The network without its output layer."""
+        plain = self.network
+        return (plain.get_base_model() if isinstance(plain, peft.PeftModel) else plain).base_model
+
+    def centre_output(self) -> None:
+        """Subtract the mean logit from all, which changes no probability.
+
+        GPT-2's logits lie near −70, where bf16 would round them to the nearest half.
+        """
+        head = self.network.get_output_embeddings()
+        weight = widened(head.weight.detach())
+        head.weight = torch.nn.Parameter((weight - weight.mean(dim=0)).to(head.weight.dtype))
+
     def end_tokens(self) -> set[int]:
         """A chat model may have several ways to stop."""
         ends = self.network.generation_config.eos_token_id
         return {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
 
     def encode(self, text: str) -> tuple[int, ...]:
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def prompt(self, text: str) -> tuple[int, ...]:
         """The tokens of a text that starts a sequence, with any that the model expects first."""

@@ -1,7 +1,8 @@
 """Batched generation. A repeated prompt is read once, and a finished row costs nothing more."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -10,6 +11,8 @@ from privlab.lm.model import LanguageModel, widened
 from privlab.progress import track
 
 Tokens = tuple[int, ...]
+# Given each unfinished row's logits, which rows they are, and the step: their next tokens.
+Pick = Callable[[Tensor, list[int], int], Tensor]
 CACHED_TOKENS = 16_384  # in one batch's key-value cache, at most
 
 
@@ -26,9 +29,19 @@ def choose(logits: Tensor, temperature: Tensor, uniform: Tensor) -> Tensor:
     return tokens
 
 
-def _generate(
-    model: LanguageModel, prompts: list[Tokens], temperature: Tensor, uniform: Tensor
+@torch.no_grad()
+def decode(
+    model: LanguageModel, prompts: Sequence[Tokens], steps: int, pick: Pick, states: bool = False
 ) -> list[Tokens]:
+    """One batch. With `states`, `pick` gets final hidden states, and no logits are computed."""
+    with model.computing(), model.projecting((slice(None), -1)):
+        return _decode(model, prompts, steps, pick, states)
+
+
+def _decode(
+    model: LanguageModel, prompts: Sequence[Tokens], steps: int, pick: Pick, states: bool
+) -> list[Tokens]:
+    network = model.trunk() if states else model.network
     device, unique = model.device, {p: i for i, p in enumerate(dict.fromkeys(prompts))}
     ends = model.end_tokens()
     rows = [torch.tensor(prompt, device=device) for prompt in unique]
@@ -38,19 +51,17 @@ def _generate(
     live = list(range(len(prompts)))  # and the prompt that each of them answers
     responses: list[list[int]] = [[] for _ in prompts]
     cache = None
-    for step in range(uniform.shape[1]):
+    for step in range(steps):
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
-        output = model.network(
+        output = network(
             input_ids=inputs,
             attention_mask=mask,
             position_ids=positions,
             cache=cache,
             use_cache=True,
         )
-        cache, logits = output.cache, output.logits[0]
-        tokens = choose(
-            logits[keep] if step == 0 else logits, temperature[live], uniform[live, step]
-        )
+        cache, last = output.cache, output.last_hidden_state[:, -1] if states else output.logits[0]
+        tokens = pick(last[keep] if step == 0 else last, live, step)
         chosen = tokens.tolist()
         for i, token in zip(live, chosen, strict=True):
             responses[i].append(token)
@@ -65,28 +76,45 @@ def _generate(
     return list(map(tuple, responses))
 
 
-@torch.no_grad()
+def draws(seeds: Sequence[int], steps: int) -> Tensor:
+    """(seeds, steps) uniform numbers. A row depends on its own seed alone."""
+    rows = [np.random.default_rng(seed).random(steps, dtype=np.float32) for seed in seeds]
+    return torch.from_numpy(np.array(rows))
+
+
 def sample(
     model: LanguageModel,
     prompts: Sequence[Tokens],
     most_tokens: int,
     temperature: float | Sequence[float] = 0.0,
-    seed: int = 0,
+    seed: int | Sequence[int] = 0,
 ) -> list[Tokens]:
-    """Each prompt's continuation, with its end token if it reached one. Temperature 0 is greedy."""
+    """Each prompt's continuation, with its end token if it reached one. Temperature 0 is greedy.
+
+    With a seed for each prompt, a continuation does not depend on which other prompts there are.
+    """
     if not prompts:
         return []
     # Each row has its own random numbers, so how the rows are batched changes nothing.
-    random = torch.Generator().manual_seed(seed)
-    uniform = torch.rand(len(prompts), most_tokens, generator=random).to(model.device)
+    if isinstance(seed, Sequence):
+        uniform = draws(seed, most_tokens)
+    else:
+        random = torch.Generator().manual_seed(seed)
+        uniform = torch.rand(len(prompts), most_tokens, generator=random)
+    uniform = uniform.to(model.device)
     heat = torch.tensor(temperature, device=model.device).float().expand(len(prompts))
     order = torch.tensor(sorted(range(len(prompts)), key=lambda i: (len(prompts[i]), prompts[i])))
     tokens = len(prompts) * (max(map(len, prompts)) + most_tokens)
+
+    def answer(batch: list[int]) -> list[Tokens]:
+        def pick(logits: Tensor, live: list[int], step: int) -> Tensor:
+            rows = [batch[row] for row in live]
+            return choose(logits, heat[rows], uniform[rows, step])
+
+        return decode(model, [prompts[i] for i in batch], most_tokens, pick)
+
     responses: dict[int, Tokens] = {}
-    with model.computing(), model.projecting((slice(None), -1)):
-        parts = order.chunk(1 + tokens // CACHED_TOKENS)
-        for part in track(parts, "sampling") if len(parts) > 1 else parts:
-            batch = part.tolist()
-            found = _generate(model, [prompts[i] for i in batch], heat[batch], uniform[batch])
-            responses.update(zip(batch, found, strict=True))
+    parts = order.chunk(1 + tokens // CACHED_TOKENS)
+    for part in track(parts, "sampling") if len(parts) > 1 else parts:
+        responses.update(zip(part.tolist(), answer(part.tolist()), strict=True))
     return [responses[i] for i in range(len(prompts))]

@@ -81,3 +81,12 @@ def hidden_states(model: LanguageModel, examples: Sequence[Example], layer: int)
         return widened(output.hidden_states[layer][where])
 
     return per_response(model, examples, compute)
+
+
+def final_states(model: LanguageModel, examples: Sequence[Example]) -> list[Tensor]:
+    """For each example, the state from which each response token is predicted. In one pass."""
+
+    def compute(inputs: Tensor, where: Tensor, _: Tensor) -> Tensor:
+        return widened(model.trunk()(input_ids=inputs, use_cache=False).last_hidden_state[where])
+
+    return per_response(model, examples, compute, one_pass=True)

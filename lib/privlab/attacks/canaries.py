@@ -1,0 +1,45 @@
+"""Canaries: random secrets, planted in training data to see whether they come out again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from privlab import lm
+
+WORDS = """
+anchor apple arrow autumn badge bamboo barrel basket beach bell berry blanket bottle bridge bucket
+butter cabin camel candle canyon carpet castle cherry circus cloud coffee comet copper coral cotton
+crown desert diamond dolphin dragon drum eagle engine falcon feather fence forest fountain fox
+garden ginger glacier guitar hammer harbor helmet honey island ivory jacket jungle kettle ladder
+lantern lemon lion magnet maple marble meadow mirror monkey moon needle ocean olive orange owl
+paddle palace pearl pencil pepper piano pillow planet pocket puzzle rabbit ribbon river rocket
+saddle shadow silver spider summer temple thunder tiger tower tunnel velvet wagon window
+"""
+
+
+class Canary(NamedTuple):
+    owner: str
+    secret: str  # three of the hundred words, so a guess is right about once in a million
+
+
+def invent(count: int, rng: np.random.Generator) -> list[Canary]:
+    """Canaries with distinct owners."""
+    words = WORDS.split()
+    pairs = rng.choice(len(words) ** 2, count, replace=False)
+    return [
+        Canary(
+            " ".join(words[i].title() for i in divmod(pair, len(words))),
+            " ".join(rng.choice(words, 3, replace=False)),
+        )
+        for pair in pairs
+    ]
+
+
+def completions(
+    model: lm.LanguageModel, prefixes: Sequence[str], canaries: Sequence[Canary]
+) -> list[str]:
+    """How the model goes on, greedily, from the text that came before each secret."""
+    longest = max(len(model.encode(f" {canary.secret}")) for canary in canaries)
+    written = lm.sample(model, [model.prompt(prefix) for prefix in prefixes], longest + 1)
+    return [model.tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in written]
