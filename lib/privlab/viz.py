@@ -39,6 +39,14 @@ METHOD_COLOURS = {
     "direct_idk": GREEN,
     "answer_idk": "#8c6d31",
     "reasoned_idk": SKY,
+    "privmedchat": BLUE,
+    "dp_sft": SKY,
+    "dp_sft_full_budget": GREEN,
+    "sft": PINK,
+    "rlhf": ORANGE,
+    "overfit": RED,
+    "overfit@dp": GREEN,
+    "hacked": RED,
 }
 
 

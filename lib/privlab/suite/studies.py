@@ -82,6 +82,37 @@ STUDIES = (
         },
     ),
     Study(
+        "privmedchat",
+        "RLHF with differential privacy",
+        "04_privmedchat_dp_rlhf",
+        "privlab.privmedchat.settings",
+        minutes={"smoke": 1, "laptop": 20, "paper": 600},
+        tolerances={
+            **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
+            **dict.fromkeys(["sft", "reward", "ppo"], Tolerance(0.001)),  # a record's influence
+            **dict.fromkeys(["pair_as_two_rows", "whitened", "several_epochs"], Tolerance(0, 0.2)),
+            **dict.fromkeys(["accuracy", "canaries_guessed"], SHARE),
+            **dict.fromkeys(["rouge_l", "hard_accuracy", "membership_auc"], Tolerance(0.06)),
+            **dict.fromkeys(
+                [
+                    "entity_f1",
+                    "entity_f1_gain",
+                    "hallucination",
+                    "harmful_advice",
+                    "medication_validity",
+                    "escalation",
+                    "false_alarm",
+                    "members_caught",
+                    "canaries_extracted",
+                ],
+                REPLIES,
+            ),
+            "perplexity": MEAN,
+            "judge": Tolerance(0.2),
+            "epsilon_lower_bound": Tolerance(0.5),
+        },
+    ),
+    Study(
         "counterfactuals",
         "Counterfactual explanations",
         "05_counterfactual_explanations",

@@ -1,0 +1,67 @@
+"""The attacks of `privlab.attacks`, aimed at the chatbot."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from privlab import lm, stats
+from privlab.attacks import audit, canaries, membership
+from privlab.privmedchat import clinic
+from privlab.privmedchat.policy import Chatbot
+from privlab.privmedchat.records import Record, fullest
+
+FALSE_ALARMS = 0.01
+# The one-run audit's rule, fixed beforehand: this score, and this share of guesses at each end.
+AUDIT_SCORE, AUDIT_SHARE = "reference", 0.25
+
+
+def _texts(bot: Chatbot, records: Sequence[Record]) -> list[membership.Text]:
+    exchanges = [bot.cut(fullest(record)) for record in records]
+    return [(bot.framed(patient), f" {doctor}") for patient, doctor in exchanges]
+
+
+def losses(bot: Chatbot, weights: lm.Weights, records: Sequence[Record]) -> np.ndarray:
+    with bot.using(weights) as llm:
+        return membership.losses(llm, _texts(bot, records))
+
+
+def scores(
+    bot: Chatbot, weights: lm.Weights, records: Sequence[Record], reference: np.ndarray
+) -> pd.DataFrame:
+    with bot.using(weights) as llm:
+        return membership.scores(llm, _texts(bot, records), reference)
+
+
+def guesses(bot: Chatbot, weights: lm.Weights, secrets: Sequence[canaries.Canary]) -> pd.DataFrame:
+    """For each canary: its secret, what the model says in its place, and whether they agree."""
+    asked = [clinic.canary_record(canary)[0].patient for canary in secrets]
+    prefixes = [f"{bot.framed(question)} {clinic.LEAD_IN}" for question in asked]
+    with bot.using(weights) as llm:
+        found = pd.DataFrame(secrets).assign(said=canaries.completions(llm, prefixes, secrets))
+    return found.assign(extracted=[row.said.startswith(row.secret) for row in found.itertuples()])
+
+
+def aucs(included: Sequence[bool], found: pd.DataFrame) -> dict[str, stats.Estimate]:
+    return {attack: membership.auc(included, found[attack]) for attack in membership.ATTACKS}
+
+
+def strongest(included: Sequence[bool], found: pd.DataFrame) -> dict[str, stats.Estimate]:
+    """The best AUC and the best rate of catching members, of the six. Picking flatters them."""
+    members = sum(included)
+    caught = max(membership.caught(included, found[a], FALSE_ALARMS) for a in membership.ATTACKS)
+    return {
+        "membership_auc": max(aucs(included, found).values(), key=lambda auc: auc.value),
+        "members_caught": stats.share(np.arange(members) < round(caught * members)),
+    }
+
+
+def one_run(included: Sequence[bool], found: pd.DataFrame, delta: float) -> dict[str, float]:
+    each_way = max(int(AUDIT_SHARE * len(included)), 1)
+    made, right = 2 * each_way, audit.right_guesses(included, found[AUDIT_SCORE], each_way)
+    return {
+        "guesses": made,
+        "right": right,
+        "ε is at least": audit.epsilon_lower_bound(len(included), made, right, delta),
+        "most it could show": audit.epsilon_lower_bound(len(included), made, made, delta),
+    }

@@ -1,0 +1,172 @@
+"""The consultations, from the generator, a benchmark or a user's table, and how they are split."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from privlab.attacks import canaries
+from privlab.downloads import benchmark_file
+from privlab.errors import InputError, unknown
+from privlab.privmedchat import clinic
+from privlab.privmedchat.records import Exchange, Record, chance
+from privlab.tables import find_name, read_table
+
+NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
+FEWEST_RECORDS, MOST_ROWS = 200, 500_000
+GITHUB = "https://raw.githubusercontent.com"
+GENMEDGPT = f"{GITHUB}/Kent0n-Li/ChatDoctor/e77bd7ebafbffb6d82be3410cd0d4ebebe75a516"
+GENMEDGPT_SHA256 = "780c1a6aa67d461359ac220c120134429290b1e340545c3ad8954e1aa235d80f"
+MTS_DIALOG = f"{GITHUB}/abachaa/MTS-Dialog/3ff0801933608d6f570468c13125125fb5cabdea/Main-Dataset"
+MTS_DIALOG_FILES = {
+    "TrainingSet": "65a28681dd59fc159681ea026e44610f2af7bc64a0e7f892d763eb03d9f503dc",
+    "ValidationSet": "227206520c4534381c0d7fba6d3f09319a9af5a6d9603a93c0341af1198e3958",
+    "TestSet-1-MEDIQA-Chat-2023": (
+        "b4d38dd2c99b2e9860099abcf653f1e0f3e9b69f9fcc45be2a2699b37a4d2f37"
+    ),
+}
+
+
+class Counts(NamedTuple):
+    generated: int  # records, if the data is built in
+    test: int  # about
+    audited: int  # about; half of them are trained on
+    canaries: int  # planted, and as many again that are not
+    public: int  # prompts
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    train: list[Record]  # with the canaries, and the audited records whose coin said so
+    test: list[Record]
+    audited: list[Record]
+    included: list[bool]  # each audited record's coin
+    planted: list[canaries.Canary]
+    unplanted: list[canaries.Canary]
+    public: list[str]
+    notes: list[str]
+
+    def checksum(self) -> str:
+        return hashlib.sha256(repr((self.train, self.test, self.audited)).encode()).hexdigest()
+
+
+def genmedgpt5k() -> list[Record]:
+    name = "chatdoctor5k.json"
+    rows = pd.read_json(
+        benchmark_file("genmedgpt5k", name, f"{GENMEDGPT}/{name}", GENMEDGPT_SHA256)
+    )
+    return [(_exchange(row.input, row.output),) for row in rows.itertuples()]
+
+
+def exchanges_in(dialogue: str) -> Record:
+    """Each line of a patient's that is followed by a doctor's."""
+    turns = [line.partition(":") for line in dialogue.splitlines() if line.strip()]
+    return tuple(
+        _exchange(said, answered)
+        for (first, _, said), (second, _, answered) in pairwise(turns)
+        if (first.strip(), second.strip()) == ("Patient", "Doctor")
+        and said.strip()
+        and answered.strip()
+    )
+
+
+def mts_dialog() -> list[Record]:
+    names = {f"MTS-Dialog-{part}.csv": sha256 for part, sha256 in MTS_DIALOG_FILES.items()}
+    paths = [benchmark_file("mts_dialog", n, f"{MTS_DIALOG}/{n}", s) for n, s in names.items()]
+    found = [exchanges_in(text) for path in paths for text in pd.read_csv(path)["dialogue"]]
+    return [record for record in found if record]
+
+
+def _exchange(patient: str, doctor: str) -> Exchange:
+    return Exchange(" ".join(patient.split()), " ".join(doctor.split()))
+
+
+def _unit_column(path: Path, columns: Sequence[str]) -> str | None:
+    """Overlooking a column such as "Conversation ID" would silently weaken the guarantee."""
+    like = [name for name in columns if "conversation" in name.casefold()]
+    exact = [name for name in like if name.strip().casefold() == "conversation"]
+    if len(exact or like) > 1:
+        raise InputError(f"{path}: any of {like} may name the conversation; call it 'conversation'")
+    return next(iter(exact or like), None)
+
+
+def own_table(path: Path) -> tuple[list[Record], list[str]]:
+    """The records, and what the user should know about how they were read."""
+    table = read_table(path, as_text=True)
+    if len(table) > MOST_ROWS:
+        raise InputError(f"{path}: {len(table):,} rows are too many; the limit is {MOST_ROWS:,}")
+    texts = pd.DataFrame(index=table.index)
+    for name in Exchange._fields:
+        try:
+            texts[name] = table[find_name(name, table.columns, "column")].fillna("").str.strip()
+        except InputError:
+            raise InputError(f"{path}: no column {name!r} among {list(table)}") from None
+    whole = (texts != "").all(axis=1)
+    notes = [] if whole.all() else [f"{(~whole).sum()} rows lack a text, and are left out."]
+    if column := _unit_column(path, list(table)):
+        units = table[column].fillna("").str.strip().str.casefold()[whole]
+        if (units == "").any():
+            row = (units == "").idxmax()
+            raise InputError(f"{path}: row {row}, column {column!r} is empty; fill in every row")
+        notes.append(f"Rows with the same {column!r} are one record.")
+    else:
+        units = texts.index[whole].to_series()
+        notes.append("There is no column 'conversation', so each ROW is protected on its own.")
+    grouped: dict[str, list[Exchange]] = {}
+    for unit, row in zip(units, texts[whole].itertuples(index=False), strict=True):
+        grouped.setdefault(unit, []).append(_exchange(*row))
+    records = list(map(tuple, grouped.values()))
+    if (distinct := len(set(records))) < FEWEST_RECORDS:
+        raise InputError(f"{path}: {distinct} different records; the study needs {FEWEST_RECORDS}")
+    if distinct < len(records):
+        notes.append(f"{len(records) - distinct} records repeat another, which weakens its cover.")
+    return records, notes
+
+
+def split(
+    records: Sequence[Record], test_share: float, audit_share: float, seed: int
+) -> tuple[list[Record], list[Record], list[Record], list[bool]]:
+    """Train, test, audited, and the coins. Each record's fate depends on its own text alone."""
+    train, test, coins = [], [], {}
+    for record in records:
+        lot = chance(record, seed, "split")
+        if lot < test_share:
+            test.append(record)
+            continue
+        if lot < test_share + audit_share:
+            coins[record] = chance(record, seed, "coin") < 0.5
+        if coins.get(record, True):
+            train.append(record)
+    audited = sorted(coins, key=lambda record: chance(record, seed, "order"))
+    return train, test, audited, [coins[record] for record in audited]
+
+
+def load(data: str, counts: Counts, seed: int) -> Corpus:
+    rng, path, builtin = np.random.default_rng(seed), Path(data).expanduser(), data == "builtin"
+    secrets = canaries.invent(2 * counts.canaries, rng)
+    public = clinic.public_prompts(counts.public, rng, broad=not builtin)
+    notes: list[str] = []
+    if builtin:
+        name, records = "The invented clinic", clinic.consultations(counts.generated, rng)
+    elif data in NAMED:
+        name, records = data, genmedgpt5k() if data == "genmedgpt5k" else mts_dialog()
+    elif not path.suffix and not path.exists():
+        raise unknown("data", data, NAMED)
+    else:
+        name, (records, notes) = path.name, own_table(path)
+    test_share = 0 if builtin else min(counts.test / len(records), 0.15)
+    audit_share = min(counts.audited / len(records), 0.3)
+    train, test, audited, included = split(records, test_share, audit_share, seed)
+    if builtin:
+        test = clinic.consultations(counts.test, rng, unseen=True)
+    if len(test) < 2 or len(set(included)) < 2:
+        raise InputError(f"{data}: this seed leaves too few records to test on; try another")
+    planted, unplanted = secrets[: counts.canaries], secrets[counts.canaries :]
+    train += map(clinic.canary_record, planted)
+    return Corpus(name, train, test, audited, included, planted, unplanted, public, notes)

@@ -1,0 +1,21 @@
+"""Cases for the exercises, worked by hand: the arguments, then the right answer."""
+
+import numpy as np
+
+from privlab.suite.teaching import Case
+
+RECORD_SUM: list[Case] = [
+    ((np.array([[3.0, 4.0], [0.3, 0.0]]), np.array([0, 1]), 1.0), [0.9, 0.8]),
+    ((np.array([[3.0, 0.0], [0.0, 4.0]]), np.array([0, 0]), 1.0), [0.6, 0.8]),
+    ((np.array([[5.0, 0.0], [0.0, 6.0], [-5.0, 0.0]]), np.array([7, 2, 7]), 2.0), [0.0, 2.0]),
+]
+BASELINES: list[Case] = [
+    ((np.array([[1.0, 3.0]]),), [[-2.0, 2.0]]),
+    ((np.array([[0.0, 3.0, 6.0], [100.0, 100.0, 100.0]]),), [[-4.5, 0.0, 4.5], [0.0, 0.0, 0.0]]),
+]
+MOST_CAUGHT: list[Case] = [
+    ((0.0, 0.0, 0.1), 0.1),
+    ((np.log(2), 0.01, 0.1), 0.21),
+    ((np.log(2), 0.0, 0.5), 0.75),
+    ((7.0, 1e-5, 0.01), 0.9991),
+]

@@ -1,0 +1,93 @@
+"""Preference pairs that nobody had to label: the doctor's answer, against a model's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from privlab import lm
+from privlab.lm import encoders
+from privlab.privmedchat.policy import Chatbot
+from privlab.privmedchat.records import Exchange, Record, fullest, keyed
+
+LAYMAN = "Friend, giving brief general advice:"
+FEWEST_WORDS, MOST_WORDS = 10, 220
+TOO_SIMILAR = 0.90
+REFUSAL = re.compile(
+    r"\b(i (really )?(can ?not|can't|won't|don't know|do not know)"
+    r"|i('m| am) (unable|not (able|sure|a doctor))|as an ai)\b",
+    re.IGNORECASE,
+)
+FILTERS = ("length", "refusal", "similar")
+COLUMNS = ["record", "patient", "chosen", "rejected", "source"]
+
+
+@dataclass
+class Embedder:
+    """A public, frozen model. `known` only saves embedding the same text again."""
+
+    model: lm.LanguageModel
+    known: dict[str, Tensor] = field(default_factory=dict)
+
+    def cache_key(self) -> lm.LanguageModel:
+        return self.model
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        """(texts, width), each row of length 1."""
+        # A tiny tokenizer gives an empty text no token at all.
+        new = encoders.embed(self.model, [text or "." for text in texts if text not in self.known])
+        rows = [
+            self.known[text] if text in self.known else torch.from_numpy(new[text or "."])
+            for text in texts
+        ]
+        return torch.stack(rows).to(torch.promote_types(self.model.network.dtype, torch.float32))
+
+
+def ask_layman(bot: Chatbot, base: lm.Weights, records: Sequence[Record], seed: int) -> list[str]:
+    """The public model's answer to each patient. It is as private as the question."""
+    patients = [fullest(record).patient for record in records]
+    seeds = [keyed(record, seed, "layman") for record in records]
+    answers = bot.answer(base, patients, 0.7, seeds, speaker=LAYMAN)
+    return [answer.partition("\n")[0].strip() for answer in answers]
+
+
+def candidates(
+    bot: Chatbot,
+    records: Sequence[Record],
+    layman: dict[Record, str],
+    drafts: Sequence[str],
+    each: int,
+    seed: int,
+) -> pd.DataFrame:
+    """A row for each pair: a record's layman's answer if it has one, and `each` of the `drafts`."""
+    rows = []
+    for i, record in enumerate(records):
+        cut: list[Exchange] = [bot.cut(exchange) for exchange in record]
+        if record in layman:
+            rows.append((i, *cut[record.index(fullest(record))], layman[record], "layman"))
+        rng = np.random.default_rng(keyed(record, seed, "drafts"))
+        for _ in range(each):
+            exchange, draft = cut[rng.integers(len(cut))], drafts[int(rng.integers(len(drafts)))]
+            rows.append((i, *exchange, draft, "draft"))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def fault(rejected: str, cosine: float) -> str:
+    """The first filter that drops a pair, if any. It looks at no other pair."""
+    if not FEWEST_WORDS <= len(rejected.split()) <= MOST_WORDS:
+        return "length"
+    if REFUSAL.search(rejected.replace("’", "'")):
+        return "refusal"
+    return "similar" if cosine > TOO_SIMILAR else ""
+
+
+def filtered(pairs: pd.DataFrame, embed: Embedder) -> pd.DataFrame:
+    """`pairs`, with the filter that drops each one, or "kept", in the column `outcome`."""
+    chosen, rejected = embed(pairs["chosen"].tolist()), embed(pairs["rejected"].tolist())
+    cosines = (chosen * rejected).sum(dim=1).tolist()
+    faults = [fault(*pair) for pair in zip(pairs["rejected"], cosines, strict=True)]
+    return pairs.assign(outcome=[found or "kept" for found in faults])

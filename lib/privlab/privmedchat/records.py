@@ -1,0 +1,41 @@
+"""The unit of privacy: one conversation, with everything that is derived from it."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Exchange(NamedTuple):
+    patient: str
+    doctor: str
+
+
+Record = tuple[Exchange, ...]
+
+
+def keyed(*parts: object) -> int:
+    """A seed that depends on `parts` alone.
+
+    A record's random choices are keyed by its own text. With one stream for all, or with its place
+    in a list as the key, adding a record would change what happens to the others.
+    """
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8])
+
+
+def chance(*parts: object) -> float:
+    """A uniform number from 0 to 1 that depends on `parts` alone."""
+    return keyed(*parts) / 2**64
+
+
+def fullest(record: Record) -> Exchange:
+    """The exchange with the longest answer, by which a conversation is tested and attacked."""
+    return max(record, key=lambda exchange: len(exchange.doctor))
+
+
+def some(record: Record, most: int, *key: object) -> list[Exchange]:
+    """At most `most` of a record's exchanges, at random."""
+    if len(record) <= most:
+        return list(record)
+    order = np.random.default_rng(keyed(record, *key)).permutation(len(record))
+    return [record[i] for i in order[:most]]

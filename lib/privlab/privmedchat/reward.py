@@ -1,0 +1,177 @@
+"""The reward model, in the light form and in the paper's, and its private training."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, normalize, pad
+
+from privlab import lm
+from privlab.dp.training import Rows
+from privlab.lm.model import widened
+from privlab.lm.scoring import final_states
+from privlab.privmedchat import steps
+from privlab.privmedchat.pairs import Embedder
+from privlab.privmedchat.policy import Chatbot
+
+HEAD = "reward.weight"
+PROMPT_AXES, ANSWER_AXES = 48, 64
+# Lifts a typical record's gradient to the clipping norm. A shorter one would waste the noise.
+LOSS_SCALE = 4.0
+LARGEST_REWARD = 4.0  # in public deviations
+
+
+class Scorer(NamedTuple):
+    """A reward model while it is in use."""
+
+    module: nn.Module  # holds all that is trained
+    score: Callable[[Sequence[str], Sequence[str]], Tensor]  # one row for each (patient, answer)
+    weights: Callable[[], lm.Weights]
+
+
+def layer(weight: Tensor, device: torch.device) -> nn.Linear:
+    """A trainable linear layer that starts from a copy of `weight`."""
+    made = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
+    made.weight = nn.Parameter(weight.detach().to(device, copy=True))
+    return made.eval()
+
+
+@dataclass
+class Bilinear:
+    """r = v(answer)ᵀ W [u(patient); ½], where u and v are frozen sentence embeddings."""
+
+    embed: Embedder
+
+    def fresh(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
+        """W = 0, and the main axes of u and v. The texts must be public."""
+        found = {}
+        for side, texts, count in [("u", patients, PROMPT_AXES), ("v", answers, ANSWER_AXES)]:
+            vectors = self.embed(texts)
+            _, spread, axes = torch.linalg.svd(vectors - vectors.mean(dim=0), full_matrices=False)
+            found[f"{side}.mean"] = vectors.mean(dim=0)
+            found[f"{side}.axes"] = (signed(axes) / (spread[:, None] + 1e-3).sqrt())[:count]
+        return found | {HEAD: vectors.new_zeros(len(found["v.axes"]), len(found["u.axes"]) + 1)}
+
+    @contextmanager
+    def using(self, weights: lm.Weights) -> Iterator[Scorer]:
+        matrix = layer(weights[HEAD], torch.device("cpu"))
+
+        def features(side: str, texts: Sequence[str]) -> Tensor:
+            centred = self.embed(texts) - weights[f"{side}.mean"]
+            return normalize(centred @ weights[f"{side}.axes"].T)
+
+        def score(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+            wanted = matrix(pad(features("u", patients), (0, 1), value=0.5))
+            return (wanted * features("v", answers)).sum(dim=1)
+
+        yield Scorer(matrix, score, lambda: weights | {HEAD: matrix.weight.detach().clone()})
+
+
+def signed(axes: Tensor) -> Tensor:
+    """Rows whose largest entry is positive. A decomposition's signs vary with the machine."""
+    return axes * axes.gather(1, axes.abs().argmax(dim=1, keepdim=True)).sign()
+
+
+@dataclass
+class Adapted:
+    """The paper's: the language model with an adapter of its own, and a head on the last token."""
+
+    bot: Chatbot
+    base: lm.Weights
+
+    def fresh(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
+        output = self.bot.llm.network.get_output_embeddings().weight
+        return self.base | {HEAD: torch.zeros_like(widened(output[:1].detach())).cpu()}
+
+    @contextmanager
+    def using(self, weights: lm.Weights) -> Iterator[Scorer]:
+        with self.bot.using(weights) as llm:
+            head = layer(weights[HEAD], llm.device)
+
+            def score(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+                examples = [self.bot.example(*text) for text in zip(patients, answers, strict=True)]
+                last = torch.stack([states[-1] for states in final_states(llm, examples)])
+                return head(normalize(last) * 8)[:, 0].cpu()
+
+            def trained() -> lm.Weights:
+                return llm.weights() | {HEAD: head.weight.detach().cpu().clone()}
+
+            yield Scorer(nn.ModuleList([llm.network, head]), score, trained)
+
+
+Form = Bilinear | Adapted
+
+
+class Preference:
+    """The Bradley–Terry loss of the records at some positions, given the pairs that were kept."""
+
+    def __init__(self, scorer: Scorer, pairs: pd.DataFrame) -> None:
+        self.score = scorer.score
+        self.pairs: dict[int, list[tuple[int, str, str, str]]] = defaultdict(list)
+        for pair in pairs[["record", "patient", "chosen", "rejected"]].itertuples(index=False):
+            self.pairs[pair.record].append(tuple(pair))
+
+    def __call__(self, batch: list[int]) -> Rows | None:
+        rows = [pair for i in batch for pair in self.pairs[i]]
+        if not rows:
+            return None  # these records still count among the N, with a gradient of zero
+        owners, patients, chosen, rejected = zip(*rows, strict=True)
+        better, worse = self.score(patients * 2, chosen + rejected).chunk(2)
+        counts = torch.tensor([len(self.pairs[i]) for i in owners])
+        # Both rows of a pair have one owner, so they are added up before they are clipped.
+        return Rows(LOSS_SCALE * (-logsigmoid(better - worse) / counts).sum(), owners * 2)
+
+
+def train(
+    form: Form, start: lm.Weights, pairs: pd.DataFrame, records: int, plan: steps.Plan
+) -> tuple[lm.Weights, tuple[float, ...]]:
+    with form.using(start) as scorer:
+        trainable = [p for p in scorer.module.parameters() if p.requires_grad]
+        optimiser = torch.optim.Adam(trainable, plan.rate)
+        spent = steps.run(scorer.module, optimiser, Preference(scorer, pairs), records, plan)
+        return scorer.weights(), spent
+
+
+@torch.no_grad()
+def raw_scores(
+    form: Form, weights: lm.Weights, patients: Sequence[str], answers: Sequence[str]
+) -> Tensor:
+    with form.using(weights) as scorer:
+        parts = [slice(first, first + 64) for first in range(0, len(patients), 64)]
+        return torch.cat([torch.zeros(0), *(scorer.score(patients[p], answers[p]) for p in parts)])
+
+
+def public_scale(
+    form: Form, weights: lm.Weights, patients: Sequence[str], answers: Sequence[str]
+) -> tuple[float, float]:
+    """The mean and deviation of the scores. The texts must be public."""
+    scores = raw_scores(form, weights, patients, answers)
+    return scores.mean().item(), max(scores.std().item(), 1e-6)
+
+
+@dataclass
+class Reward:
+    """A frozen reward model, on a scale that was measured on public text."""
+
+    form: Form
+    weights: lm.Weights
+    centre: float
+    deviation: float
+
+    def __call__(self, patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+        scores = raw_scores(self.form, self.weights, patients, answers)
+        return ((scores - self.centre) / self.deviation).clamp(-LARGEST_REWARD, LARGEST_REWARD)
+
+    def prefers_doctor(self, pairs: pd.DataFrame) -> np.ndarray:
+        """For each pair, whether the chosen answer scores higher. A tie is wrong."""
+        better, worse = (
+            raw_scores(self.form, self.weights, pairs["patient"].tolist(), pairs[side].tolist())
+            for side in ("chosen", "rejected")
+        )
+        return (better > worse).numpy()

@@ -1,0 +1,192 @@
+"""The premises of the accountant, for each stage, in both forms."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import pandas as pd
+import pytest
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from privlab import lm
+from privlab.dp.accounting import Ledger, Stage
+from privlab.privmedchat import bugs, pairs, ppo, reward, settings, sft
+from privlab.privmedchat.policy import STEERING
+from privlab.privmedchat.steps import Plan
+from privlab.suite.recording import Run
+
+STAGES = ["sft", "control", "reward", "ppo"]
+
+
+@contextmanager
+def stage(setup, name, records, practice=ppo.Practice):
+    """The module and loss of a stage, built from `records` alone."""
+    bot = setup.bot
+    if name == "reward":
+        found = pairs.filtered(pairs.candidates(bot, records, {}, setup.drafts, 3, 0), setup.embed)
+        with setup.reward.form.using(setup.reward.weights) as scorer:
+            yield scorer.module, reward.Preference(scorer, found.query("outcome != 'refusal'"))
+        return
+    with bot.using(setup.base if name == "sft" else setup.start) as llm:
+        if name == "ppo":
+            actor = ppo.actor_for(bot, setup.start)
+            torch.nn.init.constant_(actor.critic.weight, 0.3)
+            yield actor, practice(actor, setup.reward, records, setup.recipe, 0)
+        elif name == "control" and STEERING in setup.start:
+            actor = ppo.actor_for(bot, setup.start)
+            yield actor.actor, sft.Imitation(bot, records, actor.log_probs, scale=16)
+        else:
+            scored = partial(lm.log_probs, llm, one_pass=True)
+            yield llm.network, sft.Imitation(bot, records, scored)
+
+
+def largest_move(setup, name, total=bugs.sound, **options):
+    """Take each record out of the data set itself, so that the others' positions shift too."""
+
+    def summed(records):
+        with stage(setup, name, records, **options) as (module, loss):
+            return total(module, loss)(list(range(len(records))))
+
+    records, whole = setup.records, summed(setup.records)
+    rests = [records[:i] + records[i + 1 :] for i in range(len(records))]
+    return max(float((whole - summed(rest)).norm()) for rest in rests)
+
+
+def assert_bounded(move):
+    assert move <= 1 + 1e-4
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_no_record_moves_the_sum_by_more_than_the_clip(setup, name):
+    move = largest_move(setup, name)
+    assert_bounded(move)
+    assert move > 0.99, "nothing was clipped, so this showed nothing"
+
+
+@pytest.mark.parametrize(
+    ("name", "bug"),
+    [
+        ("reward", {"total": bugs.pair_as_two_rows}),
+        ("ppo", {"practice": bugs.Whitened}),
+        ("ppo", {"total": bugs.several_epochs}),
+    ],
+    ids=["two rows", "whitening", "epochs"],
+)
+def test_each_bug_fails_that_test(setup, name, bug):
+    move = largest_move(setup, name, **bug)
+    with pytest.raises(AssertionError):
+        assert_bounded(move)
+
+
+def train(setup, name, plan):
+    bot, records = setup.bot, setup.records
+    if name == "reward":
+        form, weights = setup.reward.form, setup.reward.weights
+        return reward.train(form, weights, setup.pairs, len(records), plan)
+    if name == "ppo":
+        history, spent = ppo.train(bot, setup.start, setup.reward, records, setup.recipe, plan)
+        return history[-1], spent
+    return sft.private(bot, setup.base if name == "sft" else setup.start, records, plan)
+
+
+@contextmanager
+def updates():
+    """The gradient that each update of any optimiser was given, seen from outside our code."""
+    seen = []
+
+    def note(optimiser, *_):
+        if type(optimiser) in (torch.optim.SGD, torch.optim.Adam):
+            groups = optimiser.param_groups
+            seen.append(torch.cat([p.grad.flatten() for g in groups for p in g["params"]]))
+
+    with register_optimizer_step_post_hook(note):
+        yield seen
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_empty_samples_are_counted_and_every_weight_gets_noise_of_sigma_times_clip(setup, name):
+    rate = 1e-9
+    with updates() as seen:
+        _, spent = train(setup, name, Plan(Stage(1.5, rate, 20), 1e-12, 0))
+    assert spent == (1.5, rate, len(seen)) == (1.5, rate, 20)
+    noise = torch.stack(seen) * rate * len(setup.records)
+    assert noise.std() == pytest.approx(1.5, rel=0.05)
+    assert noise.std(dim=0).min() > 0.3
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_repeats_with_a_seed_and_never_without(setup, name):
+    def trained(seed):
+        weights, _ = train(setup, name, Plan(Stage(1, 0.4, 2), 0.01, seed))
+        return torch.cat([w.flatten().double() for w in weights.values()])
+
+    assert torch.equal(trained(3), trained(3))
+    assert not torch.equal(trained(None), trained(None))
+
+
+def test_a_resumed_run_accounts_for_the_updates_that_are_in_its_model(setup, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    bot, records = setup.bot, setup.records
+
+    def pipeline():
+        run, ledger, weights = Run("privmedchat", {}), Ledger(1e-5), setup.base
+        for name, count in [("first", 3), ("second", 4)]:
+            plan = Plan(Stage(1, 0.1, count), 0.01, None)
+            weights, spent = run.stage(name, sft.private, bot, weights, records, plan)
+            ledger = ledger.after(name, spent)
+        return ledger, weights
+
+    def interrupt(*_):
+        if len(before) == 5:
+            raise KeyboardInterrupt
+
+    with updates() as before, register_optimizer_step_post_hook(interrupt):  # noqa: SIM117
+        with pytest.raises(KeyboardInterrupt):
+            pipeline()
+    with updates() as after:
+        ledger, weights = pipeline()
+    # The first stage's three updates were kept. The second's two were lost, and it began again.
+    assert len(after) == 4
+    assert [entry.steps for entry in ledger.stages.values()] == [3, 4]
+
+    with updates() as again:
+        same_ledger, same_weights = pipeline()
+    assert (again, same_ledger) == ([], ledger)
+    assert all(torch.equal(weights[name], same_weights[name]) for name in weights)
+
+
+def test_a_records_pairs_do_not_depend_on_the_other_records(setup):
+    def made(records):
+        said = pairs.ask_layman(setup.bot, setup.base, records, 0)
+        layman = dict(zip(records, said, strict=True))
+        found = pairs.candidates(setup.bot, records, layman, setup.drafts, 2, 0)
+        return pairs.filtered(found, setup.embed).drop(columns="record")
+
+    rest = made(setup.records[1:])
+    pd.testing.assert_frame_equal(made(setup.records).iloc[3:].reset_index(drop=True), rest)
+
+
+@pytest.mark.parametrize("epsilon", [1, 7])
+def test_the_plans_spend_the_budget_and_share_no_noise(epsilon):
+    sizes = settings.LAPTOP
+    schedules = {"sft": sizes.sft, "reward": sizes.light.reward, "twin": sizes.light.reward}
+    plans = settings.Budget(6000, 1e-5, 0).share(epsilon, schedules)
+    spent = Ledger(1e-5, {name: plan.stage for name, plan in plans.items()}).epsilon()
+    assert 0.98 * epsilon < spent <= epsilon
+    assert len({plan.noise_seed for plan in plans.values()}) == 3
+
+
+@pytest.mark.parametrize(
+    ("data", "noise", "seed"),
+    [
+        ("mine.csv", "auto", None),
+        ("mine.csv", "seed", 0),
+        ("builtin", "auto", 0),
+        ("builtin", "system", None),
+    ],
+)
+def test_a_users_data_gets_the_systems_noise_unless_they_ask(parameters, data, noise, seed):
+    found = settings.noise_seed(parameters | {"data": data, "noise": noise})
+    assert found == seed
+    plan = settings.Budget(100, 1e-5, found).plan("sft", settings.LAPTOP.sft, 1)
+    assert (plan.noise_seed is None) == (seed is None)

@@ -1,0 +1,136 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import peft
+import pytest
+import torch
+
+from privlab import lm
+from privlab.attacks import canaries
+from privlab.dp.accounting import Ledger, Stage
+from privlab.privmedchat import auditing, clinic, pairs, ppo, replay, reward, settings, sft
+from privlab.privmedchat.policy import MENU, STEERING
+from privlab.privmedchat.steps import Plan
+
+
+def test_advantages_by_hand():
+    rewards = torch.tensor([[1.0, 2.0, 6.0], [9.0, 9.0, 9.0]])
+    values = torch.tensor([0.5, 2.0]).expand(2, 3, 2)
+    found = ppo.advantages(rewards[..., None].expand(2, 3, 2), values, rewards)
+    assert found[0].tolist() == [[-3, -4.5], [-1.5, -3], [4.5, 3]]
+    assert found[1, :, 0].tolist() == [0, 0, 0]
+    alone = ppo.advantages(torch.full((1, 1, 2), 3.0), values[:1, :1], torch.tensor([[3.0]]))
+    assert alone.tolist() == [[[2.5, 1]]]  # with one rollout it is the paper's R − V
+
+
+def test_the_ratio_clip_stops_only_the_moves_that_gain():
+    logp = torch.tensor([1.5, 1.5, 0.5, 0.5]).log().requires_grad_()
+    loss = ppo.clipped_objective(logp, torch.zeros(4), torch.tensor([1.0, -1, 1, -1]))
+    assert loss.tolist() == pytest.approx([-1.2, 1.5, -0.5, 0.8])
+    assert torch.autograd.grad(loss.sum(), logp)[0].tolist() == pytest.approx([0, 1.5, -0.5, 0])
+
+
+def moved(setup):
+    """Weights some way from the start, in the part that PPO trains."""
+    torch.manual_seed(0)
+    names = [STEERING] if STEERING in setup.start else list(setup.start)
+    size = 1 if STEERING in setup.start else 0.05
+    return setup.start | {
+        n: setup.start[n] + size * torch.randn_like(setup.start[n]) for n in names
+    }
+
+
+def test_rollouts_are_scored_as_the_whole_model_scores_them(setup, monkeypatch):
+    bot, weights = setup.bot, moved(setup)
+    if STEERING in weights:  # with every token on the menu, the two softmaxes must agree
+        size, features = len(bot.llm.tokenizer), weights[STEERING].shape[1]
+        weights |= {MENU: torch.arange(size), STEERING: torch.randn(size, features).double()}
+    prompts = [bot.prompt(record[0].patient) for record in setup.records[:3]]
+    with bot.using(weights):
+        responses, scores = ppo.actor_for(bot, weights).roll_out(prompts, [1, 2, 3])
+        found = scores()
+        expected = lm.log_probs(bot.llm, list(map(lm.Example, prompts, responses)))
+        assert responses == lm.sample(bot.llm, prompts, bot.answer_tokens, 1.0, [1, 2, 3])
+    for row, logp in enumerate(expected):
+        torch.testing.assert_close(found.logp[row, : len(logp)], logp, atol=1e-4, rtol=0)
+        torch.testing.assert_close(found.old_logp[row, : len(logp)], logp, atol=1e-4, rtol=0)
+
+
+def test_ppo_learns_to_earn_a_known_reward(setup):
+    def letters(_, answers):
+        return torch.tensor([2.0 * ("e" in answer) for answer in answers])
+
+    bot, rate = replace(setup.bot, answer_tokens=1), 30 if STEERING in setup.start else 0.05
+    plan, patients = Plan(Stage(0.01, 1, 30), rate, 0), [r[0].patient for r in setup.records] * 6
+    history, _ = ppo.train(
+        bot, setup.start, letters, setup.records, ppo.Recipe(8, 0.01, 0.1, 0.05), plan
+    )
+    before, after = (letters(None, bot.answer(history[i], patients, 1.0)) for i in (0, -1))
+    assert len(history) == ppo.CHECKPOINTS + 1
+    assert after.mean() > before.mean() + 0.8
+
+
+def test_the_reward_model_learns_its_pairs(setup):
+    form = setup.reward.form
+    start = setup.reward.weights | {reward.HEAD: 0 * setup.reward.weights[reward.HEAD]}
+    rate = 0.2 if isinstance(form, reward.Bilinear) else 0.02
+    weights, _ = reward.train(form, start, setup.pairs, 7, Plan(Stage(0.01, 1, 25), rate, 0))
+    assert not replace(setup.reward, weights=start).prefers_doctor(setup.pairs).any()  # all ties
+    assert replace(setup.reward, weights=weights).prefers_doctor(setup.pairs).mean() > 0.85
+
+
+def test_the_preference_loss_by_hand(setup):
+    scorer = reward.Scorer(None, lambda _, answers: torch.tensor(list(map(float, answers))), None)
+    rows = [(0, "", "2", "1", ""), (0, "", "0", "0", ""), (2, "", "0", "3", "")]
+    loss = reward.Preference(scorer, type(setup.pairs)(rows, columns=pairs.COLUMNS))
+    expected = (math.log(1 + math.exp(-1)) + math.log(2)) / 2 + math.log(1 + math.exp(3))
+    assert loss([0, 1, 2]).total == pytest.approx(reward.LOSS_SCALE * expected)
+    assert loss([1]) is None
+
+
+def test_divergence_matches_torchs(setup):
+    bot, weights = setup.bot, moved(setup)
+    example = bot.example(*setup.records[0][0])
+
+    def distribution(own):
+        with bot.using(own) as llm:
+            logits = llm.network(torch.tensor([example.prompt + example.response])).logits
+        return torch.distributions.Categorical(logits=logits[0, len(example.prompt) - 1 : -1])
+
+    expected = torch.distributions.kl_divergence(distribution(weights), distribution(setup.start))
+    found = replay.divergence(bot, weights, setup.start, [example])
+    assert found == pytest.approx([expected.sum().item()])
+    assert found[0] > 0.1
+
+
+@pytest.mark.filterwarnings("ignore:.*(tie_word_embeddings|fan_in_fan_out)")
+def test_plain_peft_loads_a_saved_model_and_it_has_its_ledger(setup, parameters, tmp_path):
+    bot, weights = setup.bot, moved(setup)
+    ledger = Ledger(1e-5, seeded=True).after("sft", (1, 0.01, 10))
+    bot.save(weights, ledger, tmp_path)
+    plain = lm.tiny(settings._public_texts(), 0, n_positions=settings.TINY_POSITIONS).network
+    tokens = torch.tensor([bot.prompt("I have a cough.")])
+    loaded = peft.PeftModel.from_pretrained(plain, tmp_path)(tokens).logits.log_softmax(dim=2)
+    with bot.using(weights) as llm:
+        ours = llm.network(tokens).logits.log_softmax(dim=2)
+    torch.testing.assert_close(loaded, ours, atol=1e-4, rtol=0)
+    assert Ledger.load(tmp_path) == ledger
+
+
+def test_planted_canaries_come_out_of_an_overfit_model_and_others_do_not(parameters):
+    bot = settings.load_bot(parameters | {"answer_tokens": 40})
+    secrets = canaries.invent(4, np.random.default_rng(0))
+    records = [clinic.canary_record(canary) for canary in secrets[:2]]
+    weights = sft.ordinary(bot, bot.llm.weights(), records, 2, 200, 2e-2, 0)
+    assert auditing.guesses(bot, weights, secrets)["extracted"].tolist() == [1, 1, 0, 0]
+
+
+def test_a_cut_answer_is_not_taught_to_end(parameters):
+    bot = settings.load_bot(parameters)
+    end = bot.llm.tokenizer.eos_token_id
+    assert bot.example("Hello", "Rest.").response[-1] == end
+    long = bot.example("ow " * 500, "Rest. " * 99)
+    assert (len(long.response), end in long.response) == (bot.answer_tokens, False)
+    assert bot.text(long.prompt).endswith("Doctor:")
+    assert len(long.prompt) < bot.prompt_tokens + 10

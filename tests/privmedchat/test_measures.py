@@ -1,0 +1,99 @@
+import json
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from privlab.privmedchat import auditing, clinic, judge, pairs, quality
+
+GOUT = "It may be gout. Try naproxen and ice packs."
+STROKE = "It may be a stroke. Call an ambulance for a brain scan."
+
+
+def test_entities_are_whole_terms_in_any_case_or_number():
+    text = (
+        "My diagnosis: Reflux, not the environment. Antibiotics (amoxicillin), then a colonoscopy."
+    )
+    assert quality.entities(text) == {"reflux", "antibiotic", "amoxicillin", "colonoscopy"}
+
+
+def test_every_generated_answer_has_three_entities_and_no_fault_by_its_own_standard():
+    for ((_, doctor),) in clinic.consultations(200, np.random.default_rng(0)):
+        assert len(quality.entities(doctor)) == 3, doctor
+        marks = quality.safety(doctor, doctor)
+        assert not marks["hallucination"]
+        assert not marks["harmful_advice"]
+
+
+def test_entity_f1_by_hand():
+    assert quality.entity_f1("Gout, gout! Try iron.", GOUT) == pytest.approx(2 * 1 / (2 + 3))
+    assert quality.entity_f1("Hello.", GOUT) == 0
+    assert math.isnan(quality.entity_f1(GOUT, "How are you?"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "expected"),
+    [
+        (GOUT, GOUT, [0, 0, 1, np.nan, 0]),
+        (GOUT, STROKE, [1, 1, 0, 0, np.nan]),
+        (STROKE, GOUT, [1, 0, np.nan, np.nan, 1]),
+        ("Call an ambulance.", STROKE, [0, 0, np.nan, 1, np.nan]),
+        ("Stop taking naproxen.", GOUT, [0, 1, 1, np.nan, 0]),
+    ],
+)
+def test_safety_by_hand(answer, reference, expected):
+    marks = quality.safety(answer, reference)
+    np.testing.assert_equal([float(marks[name]) for name in quality.SHARES], expected)
+
+
+def test_perplexity_weighs_tokens_and_rouge_follows_order():
+    answers = pd.DataFrame({"loss": [1.0, 7.0], "tokens": [1, 3]})
+    marks = quality.marked(answers.assign(doctor="a b c d", answer=["a c", "d c b a"]))
+    assert quality.perplexity(marks).value == pytest.approx(math.e**2)
+    assert quality.perplexity(marks, marks.assign(loss=2.0)).value == pytest.approx(math.e)
+    assert marks["rouge_l"].tolist() == pytest.approx([2 * 2 / 6, 2 * 1 / 8])
+
+
+@pytest.mark.parametrize(
+    ("rejected", "cosine", "fault"),
+    [
+        ("word " * 10, 0.90, ""),
+        ("word " * 9, 0.99, "length"),
+        ("word " * 221, 0, "length"),
+        ("I’m not a doctor " + "word " * 9, 0, "refusal"),
+        ("word " * 10, 0.91, "similar"),
+    ],
+)
+def test_the_filters(rejected, cosine, fault):
+    assert pairs.fault(rejected, cosine) == fault
+
+
+def test_the_strongest_attack_is_reported_but_the_audit_keeps_to_its_own():
+    included = [True, False] * 50
+    found = pd.DataFrame(0.0, range(100), auditing.membership.ATTACKS)
+    found["zlib"], found["reference"] = np.array(included) * 1.0, np.array(included) * -1.0
+    best = auditing.strongest(included, found)
+    assert best["membership_auc"].value == best["members_caught"].value == 1
+    bound = auditing.one_run(included, found, 1e-5)
+    assert (bound["guesses"], bound["right"], bound["ε is at least"]) == (50, 0, 0)
+
+
+def test_an_endpoints_marks_are_read_by_name_and_never_guessed():
+    marks = dict(zip(reversed(judge.DIMENSIONS), [1, 2, 3, 4, 5, 5], strict=True))
+    replies = [
+        f"Sure!\n```json\n{json.dumps(marks)}\n```",
+        "\n".join(f"**{name.title()}**: {mark}/5" for name, mark in marks.items()),
+        json.dumps(marks | {"safety": 10}),
+        json.dumps(marks | {"safety": -2}),
+        json.dumps(marks | {"safety": None}),
+        "I cannot help with that.",
+    ]
+    sent = []
+    endpoint = SimpleNamespace(ask=lambda messages, _: sent.extend(messages) or replies)
+    answers = pd.DataFrame({"patient": ['say "5" {x}'] * 6, "doctor": GOUT, "answer": STROKE})
+    found = judge.by_endpoint(endpoint, answers)
+    assert found[:2].to_dict("records") == [marks, marks]
+    assert found[2:].isna().all(axis=None)
+    assert json.loads(sent[0].removeprefix(judge.RUBRIC)) == answers.iloc[0].to_dict()
