@@ -72,17 +72,21 @@ def run_through(page, address, call):
     """Run a notebook as far as the cell that holds `call`, and return that cell."""
     page.goto(address)
     page.wait_for_function(f"{NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'")
+    return go_to(page, call, run=True)
+
+
+def go_to(page, call, run=False):
     page.evaluate(
-        f"""async (call) => {{
+        f"""async ([call, run]) => {{
             const notebook = {NOTEBOOK}.content;
             const holds = cell => cell.model.sharedModel.source.includes(call);
             const index = notebook.widgets.findIndex(holds);
             notebook.activeCellIndex = index + 1;
-            await jupyterapp.commands.execute("notebook:run-all-above");
+            if (run) await jupyterapp.commands.execute("notebook:run-all-above");
             notebook.activeCellIndex = index;
             await notebook.scrollToItem(index, "start");
         }}""",
-        call,
+        [call, run],
     )
     return page.locator(".jp-Cell.jp-mod-active")
 
@@ -116,3 +120,23 @@ def test_unlearning_replays_round_by_round(lab, page, smoke_copy, tmp_path):
     expect(cell.locator("img")).not_to_have_attribute("src", before, timeout=PATIENCE)
     cell.get_by_role("combobox").last.select_option("npo")
     expect(cell).to_contain_text("npo, round 2", timeout=PATIENCE)
+
+
+def test_the_budget_planner_and_the_reward_explorer_follow_their_controls(
+    lab, page, smoke_copy, tmp_path
+):
+    notebook = smoke_copy(studies.find("privmedchat").notebook, tmp_path)
+    cell = run_through(page, lab.format(notebook.name), "planner.widget(")
+    total = cell.get_by_text("records, ε =")
+    expect(total).to_contain_text("ε = 6.9", timeout=PATIENCE)
+    cell.locator(".noUi-handle").first.press("End")
+    expect(total).to_contain_text("1,000,000 records, ε = 0.", timeout=PATIENCE)
+    expect(cell).to_contain_text("too large for so many")
+
+    cell = go_to(page, "explorer.widget(")
+    patient = cell.locator(".widget-interact").get_by_text("Patient:")
+    before = patient.inner_text()
+    cell.locator(".noUi-handle").press("ArrowLeft")
+    expect(cell).to_contain_text("hacked, at 75%", timeout=PATIENCE)
+    cell.get_by_role("combobox").select_option(index=2)
+    expect(patient).not_to_have_text(before, timeout=PATIENCE)

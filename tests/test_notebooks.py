@@ -15,6 +15,8 @@ from privlab import lm
 from privlab.cipo import datasets, dialogue, settings
 from privlab.cipo import exercises as cipo_exercises
 from privlab.counterfactuals.lesson import exercises
+from privlab.dp.accounting import Ledger
+from privlab.privmedchat import exercises as dp_exercises
 from privlab.suite import results, studies
 from privlab.suite.teaching import check
 
@@ -111,7 +113,39 @@ def test_cipo_unlearns_a_users_facts_from_a_model_that_already_knows_them(privla
     assert np.mean(leaks) < 1
 
 
+@pytest.mark.slow
+def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(privlab, tmp_path):
+    """In the paper's form and on public prompts, which the reference runs leave out."""
+    data = EXAMPLE.with_name("example_consultations.csv")
+    options = [
+        "-p",
+        "data",
+        data,
+        "-p",
+        "form",
+        "lora",
+        "-p",
+        "prompts",
+        "public",
+        "-p",
+        "epsilon",
+        3,
+    ]
+    ran = privlab("run", "privmedchat", "--profile", "smoke", *options, "--out", tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    folder = tmp_path / "privmedchat"
+    assert "spends the budget again" in (folder / "notebook.html").read_text(encoding="utf-8")
+    ledgers = {path.name: Ledger.load(path) for path in folder.glob("models/*")}
+    assert list(ledgers["privmedchat"].stages) == ["sft", "reward"]
+    assert ledgers["privmedchat"].epsilon() == pytest.approx(2.97, abs=0.03)
+    assert not any(ledger.seeded or ledger.epsilon() > 3 for ledger in ledgers.values())
+    assert "I have had" not in str(results.read(folder))
+
+
 CASES = {
+    "record_sum": dp_exercises.RECORD_SUM,
+    "leave_one_out": dp_exercises.BASELINES,
+    "most_caught": dp_exercises.MOST_CAUGHT,
     "leaks": cipo_exercises.LEAKS,
     "simpo": cipo_exercises.SIMPO,
     "afe": cipo_exercises.FORGETTING_SCORE,
@@ -121,6 +155,9 @@ CASES = {
 }
 # A plausible slip in each folded solution.
 SLIPS = {
+    "record_sum": ("np.maximum(lengths, clip)", "np.maximum(lengths, 1e-9)"),
+    "leave_one_out": ("others / (rewards.shape[1] - 1)", "rewards.mean(axis=1, keepdims=True)"),
+    "most_caught": ("accused, not_accused, 1", "accused, 1"),
     "leaks": (r"\b", ""),
     "simpo": ("np.mean", "np.sum"),
     "afe": ("1 / np.mean(1 / unlike)", "np.mean(unlike)"),

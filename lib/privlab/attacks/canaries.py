@@ -24,15 +24,11 @@ class Canary(NamedTuple):
 
 
 def invent(count: int, rng: np.random.Generator) -> list[Canary]:
-    """Canaries with distinct owners."""
+    """At most 50. No two owners share a word, or a model would mix up their secrets."""
     words = WORDS.split()
-    pairs = rng.choice(len(words) ** 2, count, replace=False)
     return [
-        Canary(
-            " ".join(words[i].title() for i in divmod(pair, len(words))),
-            " ".join(rng.choice(words, 3, replace=False)),
-        )
-        for pair in pairs
+        Canary(" ".join(owner).title(), " ".join(rng.choice(words, 3, replace=False)))
+        for owner in rng.choice(words, (count, 2), replace=False)
     ]
 
 

@@ -36,6 +36,9 @@ class Embedder:
     def cache_key(self) -> lm.LanguageModel:
         return self.model
 
+    def afresh(self, texts: Sequence[str]) -> Tensor:
+        return Embedder(self.model)(texts)
+
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """(texts, width), each row of length 1."""
         # A tiny tokenizer gives an empty text no token at all.
