@@ -15,9 +15,9 @@ ENTAILER = "cross-encoder/nli-MiniLM2-L6-H768"
 CLASSIFIER = transformers.AutoModelForSequenceClassification
 
 
-def load(device: str) -> tuple[LanguageModel, LanguageModel]:
-    """The embedder and the entailer."""
-    embedder = pretrained(transformers.AutoModel, EMBEDDER, device)
+def load(device: str, dtype: torch.dtype | None = None) -> tuple[LanguageModel, LanguageModel]:
+    """The embedder, in `dtype` if one is given, and the entailer."""
+    embedder = pretrained(transformers.AutoModel, EMBEDDER, device, dtype)
     return embedder, pretrained(CLASSIFIER, ENTAILER, device)
 
 

@@ -19,6 +19,8 @@ from privlab.tables import find_name, read_table
 
 NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
 FEWEST_RECORDS, MOST_ROWS = 200, 500_000
+# Constants: shares that followed the number of records would let one record move another.
+TEST_SHARE, AUDIT_SHARE = 0.05, 0.10
 GITHUB = "https://raw.githubusercontent.com"
 GENMEDGPT = f"{GITHUB}/Kent0n-Li/ChatDoctor/e77bd7ebafbffb6d82be3410cd0d4ebebe75a516"
 GENMEDGPT_SHA256 = "780c1a6aa67d461359ac220c120134429290b1e340545c3ad8954e1aa235d80f"
@@ -34,8 +36,8 @@ MTS_DIALOG_FILES = {
 
 class Counts(NamedTuple):
     generated: int  # records, if the data is built in
-    test: int  # about
-    audited: int  # about; half of them are trained on
+    test: int  # at most
+    audited: int  # at most; about half of them are trained on
     canaries: int  # planted, and as many again that are not
     public: int  # prompts
 
@@ -160,9 +162,9 @@ def load(data: str, counts: Counts, seed: int) -> Corpus:
         raise unknown("data", data, NAMED)
     else:
         name, (records, notes) = path.name, own_table(path)
-    test_share = 0 if builtin else min(counts.test / len(records), 0.15)
-    audit_share = min(counts.audited / len(records), 0.3)
-    train, test, audited, included = split(records, test_share, audit_share, seed)
+    train, test, audited, included = split(records, 0 if builtin else TEST_SHARE, AUDIT_SHARE, seed)
+    test = sorted(test, key=lambda record: chance(record, seed, "order"))[: counts.test]
+    audited, included = audited[: counts.audited], included[: counts.audited]
     if builtin:
         test = clinic.consultations(counts.test, rng, unseen=True)
     if len(test) < 2 or len(set(included)) < 2:

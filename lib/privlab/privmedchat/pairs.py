@@ -37,6 +37,7 @@ class Embedder:
         return self.model
 
     def afresh(self, texts: Sequence[str]) -> Tensor:
+        """Without `known`, whose rounding would show if a private text matched a public one."""
         return Embedder(self.model)(texts)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:

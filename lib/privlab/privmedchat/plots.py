@@ -41,7 +41,7 @@ def one_step(gradients: np.ndarray, clipped: np.ndarray, noise: np.ndarray) -> F
         (clipped[:-1], clipped),
         np.split(noise, 2),
         (viz.BLUE, viz.RED),
-        ("without the red record", "with it"),
+        ("without the orange record", "with it"),
         strict=True,
     ):
         axes[2].scatter(*(rows.sum(axis=0) + draws).T, s=6, color=colour, alpha=0.5, label=label)
@@ -54,8 +54,8 @@ def one_step(gradients: np.ndarray, clipped: np.ndarray, noise: np.ndarray) -> F
 def zones() -> Figure:
     figure, ax = plt.subplots(figsize=(10, 3.4))
     bands = {
-        "PRIVATE\nonly noisy steps\nread it": (2, "#fdeee4"),
-        "RELEASABLE\npublic, or paid for\nin the ledger": (1, "#e6f4ee"),
+        "PRIVATE\nrecords, and all\nmade from them": (2, "#fdeee4"),
+        "RELEASABLE\npublic, or paid\nfor with ε": (1, "#e6f4ee"),
         "EVALUATION\nno guarantee,\nno way back": (0, "#eef0f3"),
     }
     for label, (y, colour) in bands.items():
@@ -64,14 +64,18 @@ def zones() -> Figure:
     places: dict[str, tuple[float, float]] = {
         "answers": (1, 2),
         "pairs": (2.1, 2),
-        "prompts, rollouts": (3.2, 2),
-        "public model": (0, 1),
-        "dp_sft": (1, 1),
+        "practice answers": (3.2, 2),
+        "public model,\npublic prompts": (0, 1),
+        "tuned model": (1, 1),
         "reward model": (2.1, 1),
-        "privmedchat": (3.2, 1),
+        "final model": (3.2, 1),
         "tests, attacks, curves": (3.2, 0),
     }
-    noisy = [("answers", "dp_sft"), ("pairs", "reward model"), ("prompts, rollouts", "privmedchat")]
+    noisy = [
+        ("answers", "tuned model"),
+        ("pairs", "reward model"),
+        ("practice answers", "final model"),
+    ]
     chain = list(places)[3:]
     edges: dict[tuple[str, str], dict] = {edge: {} for edge in pairwise(chain)}
     edges |= {edge: {"color": viz.RED, "lw": 2} for edge in noisy}

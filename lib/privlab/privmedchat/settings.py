@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 import transformers
 
 from privlab import lm
@@ -246,11 +247,20 @@ def _public_texts() -> list[str]:
     return [f"Patient: {patient}\nDoctor: {doctor}" for ((patient, doctor),) in invented]
 
 
+def _dtype(parameters: Mapping[str, Any]) -> torch.dtype | None:
+    """A run that is meant to be private never uses half precision.
+
+    There, a batch's shape changes the rounding enough to change a sampled token, so one record
+    could alter what is written for another.
+    """
+    return torch.float32 if noise_seed(parameters) is None else None
+
+
 def load_bot(parameters: Mapping[str, Any]) -> Chatbot:
     """The public model, with an empty adapter."""
     sizes, seed = sizes_for(parameters), parameters["seed"]
     if sizes.model:
-        llm = lm.load(sizes.model, parameters["device"])
+        llm = lm.load(sizes.model, parameters["device"], _dtype(parameters))
     else:
         llm = lm.tiny(_public_texts(), seed, n_positions=TINY_POSITIONS)
     llm.centre_output()
@@ -261,4 +271,4 @@ def load_bot(parameters: Mapping[str, Any]) -> Chatbot:
 def load_encoders(parameters: Mapping[str, Any]) -> tuple[lm.LanguageModel, lm.LanguageModel]:
     if parameters["profile"] == "smoke":
         return encoders.untrained(_public_texts(), parameters["seed"])
-    return encoders.load(parameters["device"])
+    return encoders.load(parameters["device"], _dtype(parameters))

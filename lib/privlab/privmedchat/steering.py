@@ -64,7 +64,7 @@ def attach(
     use[[token for token in llm.end_tokens() if token is not None]] = torch.inf
     menu = use.argsort(descending=True, stable=True)[:MENU_SIZE].sort().values
     lengths = torch.tensor([len(example.response) for example in examples])
-    topics = embed(patients).repeat_interleave(lengths, dim=0)
+    topics = embed.afresh(patients).repeat_interleave(lengths, dim=0)
     basis = basis_for(*(t.cpu().double() for t in (states, torch.cat(doubt), topics)))
     zeros = torch.zeros(len(menu), len(basis), dtype=states.dtype)
     return start | {BASIS: basis.to(states.dtype), MENU: menu, STEERING: zeros}
