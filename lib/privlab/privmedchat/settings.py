@@ -100,7 +100,7 @@ PROFILES = {
         LAPTOP,
         model="",
         rank=4,
-        counts=Counts(generated=300, test=16, audited=40, canaries=3, public=48),
+        counts=Counts(generated=300, test=16, audited=40, canaries=3, public=96),
         sft=Schedule(24, 12, 2e-2, 0.55),
         ordinary_sft=Schedule(8, 12, 2e-2),
         light=Form(Schedule(32, 6, 0.1, 1.2), _SGD, _SGD, _SGD, _SGD, LAPTOP.light.recipe),
