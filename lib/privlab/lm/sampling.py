@@ -57,10 +57,11 @@ def _decode(
             input_ids=inputs,
             attention_mask=mask,
             position_ids=positions,
-            cache=cache,
+            past_key_values=cache,
             use_cache=True,
         )
-        cache, last = output.cache, output.last_hidden_state[:, -1] if states else output.logits[0]
+        cache = output.past_key_values
+        last = output.last_hidden_state[:, -1] if states else output.logits[0]
         tokens = pick(last[keep] if step == 0 else last, live, step)
         chosen = tokens.tolist()
         for i, token in zip(live, chosen, strict=True):
