@@ -1,5 +1,6 @@
 import nbformat
-from nbformat.v4 import new_markdown_cell, new_notebook
+from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from privlab.suite import pages
 from privlab.suite.results import write
@@ -27,3 +28,11 @@ def test_a_notebooks_page_shows_equations_without_a_network(tmp_path):
     assert page.count("<math") == 1
     assert "<code>$HOME</code>" in page
     assert "<script" not in page
+
+
+def test_a_figures_caption_describes_it_and_stays_text(tmp_path):
+    described = {"image/png": {"alt": 'a "<b>" < c'}}
+    figure = new_output("display_data", {"image/png": "AAAA"}, metadata=described)
+    pages.write_notebook(new_notebook(cells=[new_code_cell(outputs=[figure])]), tmp_path / "n", "T")
+    page = BeautifulSoup((tmp_path / "n").read_text(encoding="utf-8"), "html.parser")
+    assert [image["alt"] for image in page.select("img")] == ['a "<b>" < c']
