@@ -87,6 +87,18 @@ def test_samples_follow_the_seed_and_not_the_batching(model, monkeypatch):
     assert together == lm.sample(model, prompts, 8, temperature=1.0, seed=5)
 
 
+def test_samples_of_one_prompt_share_their_work_until_they_part(model):
+    prompts, seeds = [model.prompt(text) for text in TEXTS[:2]] * 6, list(range(12))
+    alone = [lm.sample(model, [p], 8, 0.2, [s])[0] for p, s in zip(prompts, seeds, strict=True)]
+    starts = {(p, a[:n]) for p, a in zip(prompts, alone, strict=True) for n in range(len(a))}
+    assert 2 * 8 < len(starts) < sum(map(len, alone)) - 10, "some must share tokens, and some part"
+
+    rows = []
+    model.network.register_forward_hook(lambda _, __, output: rows.append(output.logits.shape[1]))
+    assert lm.sample(model, prompts, 8, 0.2, seeds) == alone
+    assert sum(rows) == len(starts)
+
+
 def test_tokens_are_drawn_from_the_tempered_softmax():
     logits = torch.tensor([-torch.inf, 0.0, 1.0, 2.0])
     uniform = torch.rand(9000, generator=torch.Generator().manual_seed(0))

@@ -1,4 +1,4 @@
-"""Batched generation. A repeated prompt is read once, and a finished row costs nothing more."""
+"""Batched generation. Texts that start alike share that work, and a finished one costs nothing."""
 
 from collections.abc import Callable, Sequence
 
@@ -47,8 +47,8 @@ def _decode(
     rows = [torch.tensor(prompt, device=device) for prompt in unique]
     inputs = pad_sequence(rows, True, padding_side="left")
     mask = pad_sequence([torch.ones_like(row) for row in rows], True, padding_side="left")
-    keep = [unique[prompt] for prompt in prompts]  # which rows of the cache go on
-    live = list(range(len(prompts)))  # and the prompt that each of them answers
+    live = list(range(len(prompts)))  # the responses that have not ended
+    places = [unique[prompt] for prompt in prompts]  # and each one's row in the network's batch
     responses: list[list[int]] = [[] for _ in prompts]
     cache = None
     for step in range(steps):
@@ -62,17 +62,20 @@ def _decode(
         )
         cache = output.past_key_values
         last = output.last_hidden_state[:, -1] if states else output.logits[0]
-        tokens = pick(last[keep] if step == 0 else last, live, step)
-        chosen = tokens.tolist()
-        for i, token in zip(live, chosen, strict=True):
+        chosen = pick(last if len(last) == len(live) else last[places], live, step).tolist()
+        branches: dict[tuple[int, int], int] = {}  # (row, next token): the row that it becomes
+        going = {}
+        for i, place, token in zip(live, places, chosen, strict=True):
             responses[i].append(token)
-        going = [row for row, token in enumerate(chosen) if token not in ends]
+            if token not in ends:
+                going[i] = branches.setdefault((place, token), len(branches))
         if not going:
             break
-        keep = [keep[row] for row in going] if step == 0 else going
-        if keep != list(range(len(mask))):
-            cache.reorder_cache(torch.tensor(keep, device=device))
-        live, inputs = [live[row] for row in going], tokens[going, None]
+        live, places = list(going), list(going.values())
+        keep, inputs = torch.tensor(list(branches), device=device).T
+        if keep.tolist() != list(range(len(mask))):
+            cache.reorder_cache(keep)
+        inputs = inputs[:, None]
         mask = torch.cat([mask[keep], torch.ones_like(inputs)], dim=1)
     return list(map(tuple, responses))
 
