@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from privlab.lm import kv_cache
 from privlab.lm.model import LanguageModel, widened
 from privlab.progress import track
 
@@ -62,17 +63,19 @@ def _decode(
         )
         cache = output.past_key_values
         last = output.last_hidden_state[:, -1] if states else output.logits[0]
-        chosen = pick(last if len(last) == len(live) else last[places], live, step).tolist()
-        branches: dict[tuple[int, int], int] = {}  # (row, next token): the row that it becomes
-        going = {}
-        for i, place, token in zip(live, places, chosen, strict=True):
+        last = last if places == list(range(len(last))) else last[places]
+        going = {}  # by response: its row, and its next token
+        for i, place, token in zip(live, places, pick(last, live, step).tolist(), strict=True):
             responses[i].append(token)
             if token not in ends:
-                going[i] = branches.setdefault((place, token), len(branches))
+                going[i] = place, token
         if not going:
             break
-        live, places = list(going), list(going.values())
-        keep, inputs = torch.tensor(list(branches), device=device).T
+        branches = kv_cache.settled(list(dict.fromkeys(going.values())))
+        live, places = list(going), list(map(branches.index, going.values()))
+        keep, inputs = torch.tensor(branches, device=device).T
+        if step == 0:
+            kv_cache.make_room(cache, len(prompts), steps)
         if keep.tolist() != list(range(len(mask))):
             cache.reorder_cache(keep)
         inputs = inputs[:, None]
