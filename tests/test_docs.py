@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from privlab import lm
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
@@ -25,3 +27,13 @@ def test_the_accounting_example_prints_what_it_says(capsys):
     example = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
     exec(example, {})
     assert f"# {capsys.readouterr().out.strip()}," in example
+
+
+def test_the_circuits_example_runs(tmp_path, monkeypatch):
+    """On a tiny model, in place of the one that it would download."""
+    text = (ROOT / "docs" / "circuits.md").read_text(encoding="utf-8")
+    example = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+    lm.tiny(re.findall(r'"(.*?)"', example) * 2, seed=0).save(tmp_path / "tiny")
+    monkeypatch.chdir(tmp_path)
+    exec(example.replace("distilbert/distilgpt2", "tiny"), namespace := {})
+    assert len(namespace["Patch"].load("patch.json").edges) == 5

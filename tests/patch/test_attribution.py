@@ -1,0 +1,101 @@
+"""Edge scores, against exact patching and losses worked out from plain forward passes."""
+
+import numpy as np
+import pytest
+import torch
+
+from privlab.errors import InputError
+from privlab.patch import Pair, Task, _task
+
+
+def loss_by_hand(tiny, pair, prompt):
+    llm = tiny.llm
+    start, answer = llm.prompt(prompt), llm.encode(pair.answer)
+    logp = tiny.model(torch.tensor([start + answer])).logits[0, len(start) - 1 :].log_softmax(1)
+    if pair.wrong:
+        return (logp[0, llm.encode(pair.wrong)[0]] - logp[0, answer[0]]).item()
+    if answer:
+        return -sum(logp[i, token].item() for i, token in enumerate(answer))
+    clean = tiny.model(torch.tensor([llm.prompt(pair.clean)])).logits[0, -1].log_softmax(0)
+    return torch.nn.functional.kl_div(logp[0], clean, reduction="sum", log_target=True).item()
+
+
+def gap(tiny, pairs):
+    return np.mean(
+        [loss_by_hand(tiny, p, p.corrupt) - loss_by_hand(tiny, p, p.clean) for p in pairs]
+    )
+
+
+@pytest.mark.parametrize("which", [1, 2, 3], ids=["answer", "logit difference", "KL"])
+def test_the_embeddings_scores_add_up_to_the_whole_gap(tiny, which):
+    """Integrated gradients are complete: the error falls as one over the steps."""
+    pairs = [[*tiny.pairs, Pair(*tiny.pairs[1][:2])][which]]
+    task, whole = Task(tiny.model, tiny.tokenizer, pairs), gap(tiny, pairs)
+    coarse, fine = (task.eap_ig(m).query("writer == 'embed'")["score"].sum() for m in (30, 60))
+    assert 2 * fine - coarse == pytest.approx(whole, rel=0.05)
+    assert task.effect(task.eap_ig(1)) == pytest.approx(whole, abs=1e-4)
+
+
+def test_scores_converge_to_exact_patching_as_the_corruption_shrinks(tiny):
+    pair, errors = Pair("so Cy saw", "so Bob saw", " Ann"), {}
+    rows = tiny.model.get_input_embeddings().weight.data
+    (cy,), (bob,) = map(tiny.llm.encode, [" Cy", " Bob"])
+    away = rows[bob] - rows[cy]
+    for size in (0.1, 0.01):
+        rows[bob] = rows[cy] + size * away
+        task = Task(tiny.model, tiny.tokenizer, [pair])
+        edges = task.eap()[["writer", "reader"]].to_numpy()
+        exact = np.array([task.effect([edge]) for edge in edges])
+        for name, scores in [("eap", task.eap()), ("eap_ig", task.eap_ig())]:
+            errors[name, size] = np.linalg.norm(scores["score"] - exact) / np.linalg.norm(exact)
+    for name in ("eap", "eap_ig"):
+        assert errors[name, 0.01] < min(errors[name, 0.1] / 5, 0.05)
+
+
+def test_faithfulness_runs_from_no_edge_to_all(tiny):
+    scores = tiny.task.eap()
+    assert tiny.task.faithfulness([]) == pytest.approx(0, abs=1e-4)
+    assert tiny.task.faithfulness(scores) == pytest.approx(1)
+    lost = tiny.task.effect(scores[::2]) / gap(tiny, tiny.pairs)
+    assert tiny.task.faithfulness(scores[1::2]) == pytest.approx(1 - lost, abs=1e-4)
+
+
+def test_batching_changes_nothing_and_the_model_is_left_as_it_was(tiny, monkeypatch):
+    before, layout = tiny.model(tiny.tokens).logits, str(tiny.model)
+    together = tiny.task.eap_ig(2)["score"]
+    monkeypatch.setattr(_task, "NUMBERS_PER_PASS", 1)
+    with torch.no_grad():
+        np.testing.assert_allclose(tiny.task.eap_ig(2)["score"], together, atol=1e-4)
+    assert torch.equal(tiny.model(tiny.tokens).logits, before)
+    assert str(tiny.model) == layout
+    assert all(p.requires_grad and p.grad is None for p in tiny.model.parameters())
+
+
+def test_a_users_own_loss(tiny):
+    def doubled(logits, pair):
+        right, wrong = (tiny.llm.encode(text)[0] for text in pair[2:])
+        return 2 * (logits[0, wrong] - logits[0, right])
+
+    usual, own = (Task(tiny.model, tiny.tokenizer, tiny.pairs[2:], f) for f in (None, doubled))
+    np.testing.assert_allclose(own.eap()["score"], 2 * usual.eap()["score"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        ([], "at least one"),
+        (["so", "Cy"], r"pairs\[0\] must be texts"),
+        ([("so Cy", "so Bob"), ("so Cy", "so Cy saw")], r"pairs\[1\].*not 2 and 3 tokens"),
+        ([("", "")], "empty"),
+        ([("so Cy", "so Bob", " saw Ann", " Cy")], "one token"),
+        ([("so" + " Cy" * 40_000,) * 2], "longer than"),
+    ],
+)
+def test_bad_pairs_are_named(tiny, pairs, message):
+    with pytest.raises(InputError, match=message):
+        Task(tiny.model, tiny.tokenizer, pairs)
+
+
+def test_plain_eap_refuses_a_loss_that_would_score_every_edge_zero(tiny):
+    with pytest.raises(InputError, match="KL has no gradient"):
+        Task(tiny.model, tiny.tokenizer, [tiny.pairs[0][:2]]).eap()
