@@ -1,12 +1,17 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import matplotlib
 import pytest
 from hypothesis import settings
+
+from privlab.chat import Endpoint
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -64,6 +69,27 @@ def smoke_copy():
         return copy
 
     return write
+
+
+@pytest.fixture
+def chat_server():
+    """A mock on loopback that gives its `reply`, and keeps the headers that it was sent."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            server.seen = str(self.headers)
+            status, body = server.reply
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.endpoint = Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "m")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

@@ -1,13 +1,10 @@
 """The chat client, against servers that these tests start on loopback."""
 
-import json
 import os
 import socket
 import subprocess
 import sys
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -17,37 +14,16 @@ from privlab.chat import KEY_VARIABLE, Endpoint
 from privlab.errors import InputError
 
 
-@pytest.fixture
-def mock():
-    """A server that gives `mock.reply`, and keeps the headers that it was sent."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            server.seen = str(self.headers)
-            status, body = server.reply
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.endpoint = Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "m")
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_only_our_own_key_is_sent(mock, monkeypatch):
+def test_only_our_own_key_is_sent(chat_server, monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "for-somebody-else")
     monkeypatch.delenv(KEY_VARIABLE, raising=False)
-    mock.reply = 200, {"choices": [{"message": {"content": "hi"}}]}
-    assert mock.endpoint.ask(["a", "b"], 5) == ["hi", "hi"]
-    assert "for-somebody-else" not in mock.seen
+    chat_server.reply = 200, {"choices": [{"message": {"content": "hi"}}]}
+    assert chat_server.endpoint.ask(["a", "b"], 5) == ["hi", "hi"]
+    assert "for-somebody-else" not in chat_server.seen
     monkeypatch.setenv(KEY_VARIABLE, "ours")
-    mock.endpoint.ask(["a"], 5)
-    assert "Bearer ours" in mock.seen
+    chat_server.endpoint.ask(["a"], 5)
+    assert "Bearer ours" in chat_server.seen
 
 
 @pytest.mark.parametrize(
@@ -58,11 +34,11 @@ def test_only_our_own_key_is_sent(mock, monkeypatch):
         ((200, {"hello": 1}), "did not answer as a chat endpoint"),
     ],
 )
-def test_a_refusal_names_its_cause_and_never_the_key(mock, monkeypatch, reply, message):
+def test_a_refusal_names_its_cause_and_never_the_key(chat_server, monkeypatch, reply, message):
     monkeypatch.setenv(KEY_VARIABLE, "s3cret")
-    mock.reply = reply
+    chat_server.reply = reply
     with pytest.raises(InputError, match=message) as caught:
-        mock.endpoint.ask(["a"], 5)
+        chat_server.endpoint.ask(["a"], 5)
     assert "s3cret" not in str(caught.value)
 
 

@@ -1,5 +1,6 @@
 """Every notebook, end to end, at the smoke profile."""
 
+import json
 import re
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from privlab.cipo import exercises as cipo_exercises
 from privlab.counterfactuals.lesson import exercises
 from privlab.dp.accounting import Ledger
 from privlab.privmedchat import exercises as dp_exercises
+from privlab.privmedchat import judge
 from privlab.suite import results, studies
 from privlab.suite.teaching import check
 
@@ -114,23 +116,14 @@ def test_cipo_unlearns_a_users_facts_from_a_model_that_already_knows_them(privla
 
 
 @pytest.mark.slow
-def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(privlab, tmp_path):
-    """In the paper's form and on public prompts, which the reference runs leave out."""
-    data = EXAMPLE.with_name("example_consultations.csv")
-    options = [
-        "-p",
-        "data",
-        data,
-        "-p",
-        "form",
-        "lora",
-        "-p",
-        "prompts",
-        "public",
-        "-p",
-        "epsilon",
-        3,
-    ]
+def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(privlab, chat_server, tmp_path):
+    """In the paper's form, on public prompts and with a real judge: what the default leaves out."""
+    marks = json.dumps(dict.fromkeys(judge.DIMENSIONS, 4) | {"safety": 1})
+    chat_server.reply = 200, {"choices": [{"message": {"content": marks}}]}
+    given = {"data": EXAMPLE.with_name("example_consultations.csv"), "epsilon": 3}
+    given |= {"form": "lora", "prompts": "public"}
+    given |= {"judge_url": chat_server.endpoint.url, "judge_model": "m"}
+    options = [word for name, value in given.items() for word in ("-p", name, value)]
     ran = privlab("run", "privmedchat", "--profile", "smoke", *options, "--out", tmp_path)
     assert ran.returncode == 0, ran.stderr
     folder = tmp_path / "privmedchat"
@@ -139,7 +132,9 @@ def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(privlab, tmp_
     assert list(ledgers["privmedchat"].stages) == ["sft", "reward"]
     assert ledgers["privmedchat"].epsilon() == pytest.approx(2.97, abs=0.03)
     assert not any(ledger.seeded or ledger.epsilon() > 3 for ledger in ledgers.values())
-    assert "I have had" not in str(results.read(folder))
+    found = results.read(folder)
+    assert "I have had" not in str(found)
+    assert {m["value"] for m in found["metrics"] if m["metric"] == "judge"} == {3.5}
 
 
 CASES = {

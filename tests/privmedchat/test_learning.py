@@ -24,6 +24,14 @@ def test_advantages_by_hand():
     assert alone.tolist() == [[[2.5, 1]]]  # with one rollout it is the paper's R − V
 
 
+def test_prizes_by_hand():
+    scores = torch.tensor([[6.0, 1, 1], [5, 5, 5]]).log() / 2
+    torch.testing.assert_close(
+        ppo.prizes(scores, 0.5), torch.tensor([[1.25, -0.625, -0.625], [0, 0, 0]])
+    )
+    assert torch.equal(ppo.prizes(scores, 0), scores)
+
+
 def test_the_ratio_clip_stops_only_the_moves_that_gain():
     logp = torch.tensor([1.5, 1.5, 0.5, 0.5]).log().requires_grad_()
     loss = ppo.clipped_objective(logp, torch.zeros(4), torch.tensor([1.0, -1, 1, -1]))

@@ -70,14 +70,33 @@ def test_the_filters(rejected, cosine, fault):
     assert pairs.fault(rejected, cosine) == fault
 
 
-def test_the_strongest_attack_is_reported_but_the_audit_keeps_to_its_own():
+def test_the_strongest_attack_is_reported_and_the_audit_pays_for_picking_it():
     included = [True, False] * 50
     found = pd.DataFrame(0.0, range(100), auditing.membership.ATTACKS)
     found["zlib"], found["reference"] = np.array(included) * 1.0, np.array(included) * -1.0
     best = auditing.strongest(included, found)
     assert best["membership_auc"].value == best["members_caught"].value == 1
-    bound = auditing.one_run(included, found, 1e-5)
-    assert (bound["guesses"], bound["right"], bound["ε is at least"]) == (50, 0, 0)
+    bound = auditing.one_run(included, found, 0)
+    assert bound["guesses"] == bound["right"] == 50
+    each = (0.05 / 6) ** (1 / 50)  # the chance of a right guess that makes 50 of 50 just credible
+    assert bound["ε is at least"] == pytest.approx(math.log(each / (1 - each)))
+
+
+def test_the_proxy_gives_credit_by_the_sentence_and_none_for_silence(monkeypatch):
+    def entailment(_, asked):  # a text entails what it contains
+        return {(text, part): {"entailment": float(part in text)} for text, part in asked}
+
+    def embed(_, texts):
+        return {text: np.array([0.6, 0.8] if "gout" in text else [1, 0]) for text in texts}
+
+    monkeypatch.setattr(judge.encoders, "entailment", entailment)
+    monkeypatch.setattr(judge.encoders, "embed", embed)
+    said = [GOUT, "It may be gout.", f"{GOUT} {STROKE}", ""]
+    answers = pd.DataFrame({"patient": "My toe!", "doctor": GOUT, "answer": said}, [7, 8, 9, 10])
+    marks = judge.by_proxy(None, None, answers)
+    assert marks["factuality"].to_dict() == {7: 5, 8: 5, 9: 3, 10: 1}
+    assert marks["helpfulness"].tolist() == [5, 3, 5, 1]
+    assert marks["relevance"].tolist() == pytest.approx([3.4, 3.4, 3.4, 1])
 
 
 def test_an_endpoints_marks_are_read_by_name_and_never_guessed():

@@ -16,7 +16,7 @@ LARGEST_BOUND = 30.0  # refuting this would take 10¹³ right guesses
 def right_guesses(included: ArrayLike, score: ArrayLike, each_way: int) -> int:
     """Guess "in" for the `each_way` highest scores and "out" for the lowest, and count the hits.
 
-    Fix `each_way` and the kind of score beforehand: picking the best of several voids the bound.
+    Fix `each_way` beforehand: picking the best of several rules unannounced voids the bound.
     """
     ranked = np.asarray(included, dtype=bool)[np.argsort(score, kind="stable")]
     if not 0 < 2 * each_way <= len(ranked):
@@ -31,10 +31,15 @@ def p_value(epsilon: float, canaries: int, guesses: int, right: int, delta: floa
     return min(1.0, float(at_least[0] + 2 * canaries * delta * near_misses.max(initial=0)))
 
 
-def epsilon_lower_bound(canaries: int, guesses: int, right: int, delta: float) -> float:
-    """The largest ε that these guesses refute with 95% confidence, or 0 if they refute none."""
+def epsilon_lower_bound(
+    canaries: int, guesses: int, right: int, delta: float, rules: int = 1
+) -> float:
+    """The largest ε that these guesses refute with 95% confidence, or 0 if they refute none.
+
+    If they are the best of several `rules`, those share the 5% chance of error (Bonferroni).
+    """
 
     def excess(epsilon: float) -> float:
-        return p_value(epsilon, canaries, guesses, right, delta) - 0.05
+        return p_value(epsilon, canaries, guesses, right, delta) - 0.05 / rules
 
     return 0.0 if excess(0) >= 0 else brentq(excess, 0, LARGEST_BOUND)

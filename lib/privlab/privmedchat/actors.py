@@ -57,6 +57,9 @@ class Steered(nn.Module):
     def weights(self) -> lm.Weights:
         return self.start | {STEERING: self.actor.weight.detach().cpu().clone()}
 
+    def set_weights(self, weights: lm.Weights) -> None:
+        self.actor.load_state_dict({"weight": weights[STEERING]})
+
     def log_probs(self, examples: list[lm.Example]) -> list[Tensor]:
         """For imitation: log π of each response's tokens among the menu, or 0 if off it."""
         with torch.no_grad():
@@ -107,6 +110,9 @@ class Tuned(nn.Module):
 
     def weights(self) -> lm.Weights:
         return self.bot.llm.weights()
+
+    def set_weights(self, weights: lm.Weights) -> None:
+        self.bot.llm.set_weights(weights)
 
     def roll_out(self, prompts: Sequence[Tokens], seeds: Sequence[int]) -> Rollouts:
         with self.bot.using(self.old) as llm:

@@ -12,8 +12,7 @@ from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.records import Record, fullest
 
 FALSE_ALARMS = 0.01
-# The one-run audit's rule, fixed beforehand: this score, and this share of guesses at each end.
-AUDIT_SCORE, AUDIT_SHARE = "reference", 0.25
+AUDIT_SHARE = 0.25  # the one-run audit guesses this share of the coins at each end of a score
 
 
 def _texts(bot: Chatbot, records: Sequence[Record]) -> list[membership.Text]:
@@ -57,11 +56,16 @@ def strongest(included: Sequence[bool], found: pd.DataFrame) -> dict[str, stats.
 
 
 def one_run(included: Sequence[bool], found: pd.DataFrame, delta: float) -> dict[str, float]:
+    """The best of the six attacks' guesses, and the bound that allows for having tried six."""
     each_way = max(int(AUDIT_SHARE * len(included)), 1)
-    made, right = 2 * each_way, audit.right_guesses(included, found[AUDIT_SCORE], each_way)
+    hits = [audit.right_guesses(included, found[a], each_way) for a in membership.ATTACKS]
+
+    def bound(right: int) -> float:
+        return audit.epsilon_lower_bound(len(included), 2 * each_way, right, delta, len(hits))
+
     return {
-        "guesses": made,
-        "right": right,
-        "ε is at least": audit.epsilon_lower_bound(len(included), made, right, delta),
-        "most it could show": audit.epsilon_lower_bound(len(included), made, made, delta),
+        "guesses": 2 * each_way,
+        "right": max(hits),
+        "ε is at least": bound(max(hits)),
+        "most it could show": bound(2 * each_way),
     }

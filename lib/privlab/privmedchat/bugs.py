@@ -42,6 +42,9 @@ def pair_as_two_rows(module: nn.Module, loss: reward.Preference) -> Total:
 class Whitened(ppo.Practice):
     """Advantages are standardised over the batch, as nearly every PPO library does."""
 
+    def __post_init__(self) -> None:
+        self.recipe = self.recipe._replace(contest=0)  # such a library takes the scores as they are
+
     def advantages(self, returns: Tensor, values: Tensor, rewards: Tensor) -> Tensor:
         return (returns - values - rewards.mean()) / (rewards.std() + 1e-8)
 
@@ -68,7 +71,7 @@ def _exact(model: lm.LanguageModel) -> lm.LanguageModel:
 def survey(
     bot: Chatbot,
     base: lm.Weights,
-    start: lm.Weights,
+    history: Sequence[lm.Weights],
     rewarded: reward.Reward,
     records: Sequence[Record],
     pairs: pd.DataFrame,
@@ -94,8 +97,13 @@ def survey(
         preference = reward.Preference(scorer, one_each)
         measure("reward", sound(scorer.module, preference))
         measure("pair_as_two_rows", pair_as_two_rows(scorer.module, preference))
-    with bot.using(start):
-        actor = ppo.actor_for(bot, start)
+    with bot.using(history[0]):
+        # At PPO's first step the critic and the KL are 0 and ρ is 1, which would hide their bugs.
+        actor = ppo.actor_for(bot, history[0])
+        actor.set_weights(history[-2])
+        actor.snapshot()
+        actor.set_weights(history[-1])
+        nn.init.constant_(actor.critic.weight, 0.1)
         practice = (actor, replace(rewarded, form=form), records, recipe, seed)
         measure("ppo", sound(actor, ppo.Practice(*practice)))
         measure("whitened", sound(actor, Whitened(*practice)))

@@ -76,6 +76,11 @@ class RewardExplorer:
 
     replays: Mapping[str, pd.DataFrame]
 
+    def most_helped(self) -> int:
+        """The patient whose entity F1 rose most in the first run."""
+        f1 = next(iter(self.replays.values())).set_index(["done", "item"])["entity_f1"]
+        return int((f1.loc[100] - f1.loc[0]).fillna(0).idxmax())
+
     def answers(self, patient: int, done: int) -> None:
         cases = {
             name: replay[replay["item"] == patient].set_index("done")
@@ -100,6 +105,10 @@ class RewardExplorer:
         patients = replay.drop_duplicates("item")[["patient", "item"]].to_numpy().tolist()
         return widgets.interactive(
             self.draw,
-            patient=widgets.Dropdown(options=list(map(tuple, patients)), layout={"width": "44em"}),
+            patient=widgets.Dropdown(
+                options=list(map(tuple, patients)),
+                value=self.most_helped(),
+                layout={"width": "44em"},
+            ),
             done=_slider("% of PPO", 100, replay["done"].unique().tolist()),
         )

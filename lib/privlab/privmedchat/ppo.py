@@ -10,6 +10,7 @@ from torch import Tensor
 
 from privlab import lm
 from privlab.dp.training import Rows
+from privlab.lm.sampling import CACHED_TOKENS
 from privlab.privmedchat import steps
 from privlab.privmedchat.actors import Actor, Steered, Tuned
 from privlab.privmedchat.policy import STEERING, Chatbot
@@ -19,22 +20,32 @@ from privlab.privmedchat.reward import Reward
 RATIO_CLIP = 0.2
 SNAPSHOT_EVERY = 2  # steps. With a snapshot at every step, ρ would always be 1.
 CHECKPOINTS = 4
+LOSS_SCALE = 3.0  # lifts most records' gradients to the clipping norm
 
 
 class Recipe(NamedTuple):
-    rollouts: int = 4  # of each record's prompt
+    rollouts: int = 8  # of each record's prompt
     kl_weight: float = 0.1  # β
     critic_weight: float = 0.1  # its share of the one gradient that is clipped
     critic_rate: float = 1.0  # times the actor's
+    contest: float = 0.7  # τ, in public deviations; 0 leaves the reward model's scores as they are
+
+
+def prizes(scores: Tensor, contest: float) -> Tensor:
+    """Each of a record's rollouts stakes a point. The pot goes by their chances of being the best.
+
+    `scores` is (records, rollouts).
+    """
+    return scores.shape[1] * (scores / contest).softmax(dim=1) - 1 if contest else scores
 
 
 def advantages(returns: Tensor, values: Tensor, rewards: Tensor) -> Tensor:
-    """A = R − V, less the mean surprise of the *same* record's other rollouts.
+    """A = R − V, less the mean by which the *same* record's other rollouts beat the critic.
 
     `returns` and `values` are (records, rollouts, tokens); `rewards` is (records, rollouts).
     """
-    surprise = rewards - values[..., 0]
-    others = (surprise.sum(dim=1, keepdim=True) - surprise) / max(surprise.shape[1] - 1, 1)
+    excess = rewards - values[..., 0]
+    others = (excess.sum(dim=1, keepdim=True) - excess) / max(excess.shape[1] - 1, 1)
     return returns - values - others[..., None]
 
 
@@ -58,13 +69,15 @@ class Practice:
 
     @property
     def records_at_once(self) -> int:
-        return self.actor.records_at_once
+        bot = self.actor.bot
+        tokens = self.recipe.rollouts * (bot.prompt_tokens + bot.answer_tokens)
+        return max(1, min(self.actor.records_at_once, CACHED_TOKENS // tokens))
 
     def advantages(self, returns: Tensor, values: Tensor, rewards: Tensor) -> Tensor:
         return advantages(returns, values, rewards)
 
     def __call__(self, batch: list[int]) -> Rows:
-        bot, (each, beta, critic_weight, _) = self.actor.bot, self.recipe
+        bot, (each, beta, critic_weight, _, contest) = self.actor.bot, self.recipe
         owners = [i for i in batch for _ in range(each)]
         patients = [bot.cut(*some(self.records[i], 1, self.step)).patient for i in owners]
         seeds = [
@@ -77,11 +90,11 @@ class Practice:
         logp, old, reference, values = (s.unflatten(0, (len(batch), each)) for s in scores())
         lengths = torch.tensor(list(map(len, responses))).view(len(batch), each, 1)
         real = (torch.arange(logp.shape[2]) < lengths).to(logp)
-        rewards = rewards.view(len(batch), each).to(logp)
+        rewards = prizes(rewards.view(len(batch), each).to(logp), contest)
         returns = rewards[..., None] - beta * (old - reference)
         actor = clipped_objective(logp, old, self.advantages(returns, values.detach(), rewards))
         critic = (values - returns).square() / 2
-        return Rows(((actor + critic_weight * critic) * real).sum() / each, owners)
+        return Rows(LOSS_SCALE * ((actor + critic_weight * critic) * real).sum() / each, owners)
 
 
 def actor_for(bot: Chatbot, start: lm.Weights) -> Actor:

@@ -23,7 +23,7 @@ from privlab.privmedchat.policy import Chatbot
 HEAD = "reward.weight"
 PROMPT_AXES, ANSWER_AXES = 48, 64
 # Lifts a typical record's gradient to the clipping norm. A shorter one would waste the noise.
-LOSS_SCALE = 4.0
+LOSS_SCALE = 16.0
 LARGEST_REWARD = 4.0  # in public deviations
 
 
@@ -142,6 +142,8 @@ def train(
 def raw_scores(
     form: Form, weights: lm.Weights, patients: Sequence[str], answers: Sequence[str]
 ) -> Tensor:
+    if isinstance(form, Bilinear):  # forget the records, for the reason that `afresh` gives
+        form = Bilinear(Embedder(form.embed.model))
     with form.using(weights) as scorer:
         parts = [slice(first, first + 64) for first in range(0, len(patients), 64)]
         return torch.cat([torch.zeros(0), *(scorer.score(patients[p], answers[p]) for p in parts)])

@@ -56,7 +56,7 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class Sizes:
-    """Chosen on generated data, with seeds from 101 up, which no reference uses."""
+    """Chosen on generated data, with seeds 1, 2, 101 and 102, which no reference uses."""
 
     model: str = "distilbert/distilgpt2"
     rank: int = 8
@@ -67,10 +67,10 @@ class Sizes:
     sft: Schedule = Schedule(64, 64, 8e-3, 0.55)
     ordinary_sft: Schedule = Schedule(32, 80, 4e-3)
     light: Form = Form(
-        Schedule(256, 100, 0.1, 1.2),
+        Schedule(256, 100, 0.05, 1.2),
         Schedule(64, 36, 25, 0.48),
-        Schedule(16, 24, 25),
-        Schedule(16, 16, 200),
+        Schedule(8, 24, 25),
+        Schedule(8, 16, 200),
         Schedule(64, 36, 15, 0.48),
         Recipe(critic_rate=0.05),
     )
@@ -80,7 +80,7 @@ class Sizes:
         Schedule(16, 16, 1e-3),
         Schedule(8, 8, 2e-2),
         Schedule(64, 36, 8e-3, 0.48),
-        Recipe(rollouts=2, critic_rate=20),
+        Recipe(rollouts=2, critic_rate=20, contest=0),
     )
     laymen: int = 256  # training records, about, that get a layman's answer
     drafts: int = 8  # for each record
@@ -132,7 +132,7 @@ PROFILES = {
             Schedule(16, 320, 5e-6),
             Schedule(16, 80, 1e-4),
             Schedule(16, 1000, 2e-5),
-            Recipe(rollouts=1, critic_rate=20),
+            Recipe(rollouts=1, critic_rate=20, contest=0),
         ),
         laymen=datasets.MOST_ROWS,
         drafts=0,
