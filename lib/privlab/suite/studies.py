@@ -86,7 +86,7 @@ STUDIES = (
         "RLHF with differential privacy",
         "04_privmedchat_dp_rlhf",
         "privlab.privmedchat.settings",
-        minutes={"smoke": 1, "laptop": 20, "paper": 600},
+        minutes={"smoke": 1, "laptop": 65, "paper": 600},
         tolerances={
             **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
             **dict.fromkeys(["sft", "reward", "ppo"], Tolerance(0.001)),  # a record's influence
