@@ -109,6 +109,8 @@ def own_table(path: Path) -> tuple[list[Record], list[str]]:
             texts[name] = table[find_name(name, table.columns, "column")].fillna("").str.strip()
         except InputError:
             raise InputError(f"{path}: no column {name!r} among {list(table)}") from None
+        if (texts[name] == "").all():
+            raise InputError(f"{path}: the column {name!r} is empty")
     whole = (texts != "").all(axis=1)
     notes = [] if whole.all() else [f"{(~whole).sum()} rows lack a text, and are left out."]
     if column := _unit_column(path, list(table)):
