@@ -20,10 +20,10 @@ def publish(folder: Path) -> Path:
     switches = {name for name in values if isinstance(values[name], bool)}
     if unusual - {"profile", "data"} - switches or Path(values["data"]).suffix:
         raise InputError("a reference uses built-in or benchmark data, and default parameters")
-    # A reference shows true timings. So a run from the cache may renew only the prose and plots,
-    # unless it is the run of the slow sections, which is meant to build on the default one.
-    timed = not any(stage["cached"] for stage in run["stages"]) or unusual & switches
-    if not timed and (moved := regression.check_study(folder, None)[0]):
+    # A profile's reference shows its true time, so a run from the cache may renew only its prose
+    # and plots. Benchmarks and the slow sections take hours, and may have been resumed.
+    replaces = not any(stage["cached"] for stage in run["stages"]) or unusual - {"profile"}
+    if not replaces and (moved := regression.check_study(folder, None)[0]):
         raise InputError(f"{moved[0]}: run it again with --fresh")
 
     # Only built-in data may be quoted, so benchmarks contribute their aggregate figures alone.
@@ -37,7 +37,7 @@ def publish(folder: Path) -> Path:
         shutil.rmtree(figures, ignore_errors=True)
         shutil.copytree(folder / "figures", figures)
     reference = results.reference_run(values) / study.name
-    if timed:
+    if replaces:
         results.write(reference, run)
     return reference
 

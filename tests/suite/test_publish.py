@@ -1,0 +1,41 @@
+import pytest
+
+from privlab.errors import InputError
+from privlab.suite import parameters, studies
+from privlab.suite import results as stored
+from privlab.suite.publish import publish
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch, results):
+    """Publishes a run with this cost and these parameters, and returns the reference's cost."""
+    monkeypatch.setattr(stored, "reference_run", lambda _: tmp_path / "reference")
+    notebook = studies.find(results["study"]).notebook
+
+    def call(cost, cached, **given):
+        results["parameters"] = parameters.resolve(notebook, {"profile": "smoke"} | given)
+        results["stages"] = [{"name": "fit", "seconds": 1.0, "cached": cached}]
+        results["metrics"][2]["value"] = cost
+        stored.write(tmp_path / "run", results)
+        return stored.read(publish(tmp_path / "run"))["metrics"][2]["value"]
+
+    return call
+
+
+def test_only_a_fresh_run_replaces_a_profiles_reference(published):
+    assert published(2.0, cached=False) == 2.0
+    assert published(2.01, cached=True) == 2.0
+    with pytest.raises(InputError, match=r"cost moved .* --fresh"):
+        published(3.0, cached=True)
+    assert published(3.0, cached=False) == 3.0
+
+
+def test_a_resumed_benchmark_is_published(published):
+    assert published(2.0, cached=True, data="lending_club") == 2.0
+    assert published(3.0, cached=True, data="lending_club") == 3.0
+
+
+@pytest.mark.parametrize("given", [{"seed": 1}, {"data": "mine.csv"}])
+def test_another_seed_or_a_users_file_is_no_reference(published, given):
+    with pytest.raises(InputError, match="default parameters"):
+        published(2.0, cached=False, **given)
