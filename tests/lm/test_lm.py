@@ -130,6 +130,15 @@ def test_an_adapter_learns_and_plain_peft_loads_it(model, tmp_path):
     )
 
 
+def test_a_loaded_model_computes_what_the_stock_one_does(model, examples, tmp_path):
+    model.save(tmp_path)
+    loaded = lm.load(str(tmp_path), "cpu", torch.float64)
+    expected = stock(model.network, examples[0]).logits
+    found = stock(loaded.network, examples[0]).logits
+    # The plain attention takes its softmax in single precision.
+    torch.testing.assert_close(found, expected, atol=2e-5, rtol=0)
+
+
 def test_bf16_keeps_fp32_adapters_and_nearly_the_same_loss(model, examples, tmp_path):
     model.save(tmp_path)
     half = lm.load(str(tmp_path), "cpu", torch.bfloat16)

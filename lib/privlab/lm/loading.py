@@ -10,6 +10,7 @@ import huggingface_hub
 import tokenizers
 import torch
 import transformers
+from transformers.activations import NewGELUActivation
 
 from privlab.errors import InputError, unknown
 from privlab.lm.model import LanguageModel
@@ -78,6 +79,10 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
         # On a CPU, with short texts, the plain attention is a third faster than the fused one.
         attn_implementation="eager" if place.type == "cpu" else None,
     )
+    for layer in list(network.modules()):
+        for part, child in layer.named_children():
+            if isinstance(child, NewGELUActivation):  # the same function, in one pass over memory
+                setattr(layer, part, torch.nn.GELU("tanh"))
     network.name_or_path = name  # a saved adapter records this as its base
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return LanguageModel(network.to(place).eval(), tokenizer, revision)
