@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,9 +66,9 @@ def test_values_come_back_as_they_went_in():
 
 def test_a_stage_is_reused_unless_changed_damaged_or_fresh(tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
-    run = Run("counterfactuals", {})
 
     def reused(value=7):
+        run = Run("counterfactuals", {})
         assert run.stage("s", np.full, 1000, value).sum() == 1000 * value
         return run.stages["s"]["cached"]
 
@@ -79,6 +81,15 @@ def test_a_stage_is_reused_unless_changed_damaged_or_fresh(tmp_path, monkeypatch
     assert not reused(8)
     monkeypatch.setenv("PRIVLAB_FRESH", "1")
     assert not reused()
+
+
+def test_a_fresh_run_computes_a_repeated_stage_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    monkeypatch.setenv("PRIVLAB_FRESH", "1")
+    run, later = Run("counterfactuals", {}), Run("counterfactuals", {})
+    first, again, other = (each.stage("s", time.perf_counter_ns) for each in (run, run, later))
+    assert first == again != other
+    assert not run.stages["s"]["cached"]
 
 
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):

@@ -51,6 +51,7 @@ class Run:
         self.stages: dict[str, dict[str, Any]] = {}
         self.metrics: dict[tuple[str, str], stats.Estimate] = {}
         self.claims: dict[int, dict[str, str]] = {}
+        self._computed: set[str] = set()  # the keys of stages that this run did itself
         self._started = time.perf_counter()
         viz.use_style()
 
@@ -58,7 +59,7 @@ class Run:
         """`function(*args, **kwargs)`, from the cache unless its code or inputs have changed."""
         key = fingerprint(function, args, kwargs)
         try:
-            if os.environ.get("PRIVLAB_FRESH"):
+            if os.environ.get("PRIVLAB_FRESH") and key not in self._computed:
                 raise KeyError(key)
             (value, seconds), cached = cache.load(key), True
         except KeyError:
@@ -68,7 +69,9 @@ class Run:
             started = time.perf_counter()
             cache.store(key, (function(*args, **kwargs), time.perf_counter() - started))
             value, seconds = cache.load(key)  # so that a first run and a cached one see the same
-        self.stages[name] = {"name": name, "seconds": round(seconds, 2), "cached": cached}
+            self._computed.add(key)
+        inherited = key not in self._computed
+        self.stages[name] = {"name": name, "seconds": round(seconds, 2), "cached": inherited}
         print(f"{name}: {seconds:.1f} s{' (cached)' if cached else ''}", flush=True)
         return value
 
