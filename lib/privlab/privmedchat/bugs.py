@@ -1,6 +1,6 @@
 """Three ways to break the guarantee while training looks normal, and the measure that shows it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -43,7 +43,8 @@ class Whitened(ppo.Practice):
     """Advantages are standardised over the batch, as nearly every PPO library does."""
 
     def __post_init__(self) -> None:
-        self.recipe = self.recipe._replace(contest=0)  # such a library takes the scores as they are
+        # Such a library takes the scores as they are, and trains its critic apart.
+        self.recipe = self.recipe._replace(contest=0, critic_weight=0)
 
     def advantages(self, returns: Tensor, values: Tensor, rewards: Tensor) -> Tensor:
         return (returns - values - rewards.mean()) / (rewards.std() + 1e-8)
@@ -59,6 +60,18 @@ def movements(total: Total, batch: list[int], newcomers: Sequence[int]) -> list[
     """How far each newcomer moves the total, in units of C. The accountant assumes at most 1."""
     without = total(batch)
     return [float((total(sorted([*batch, i])) - without).norm()) / CLIP for i in newcomers]
+
+
+@dataclass
+class _Harsh(reward.Reward):
+    """Makes an outlier of every patient but the `usual`: all their answers get the least reward."""
+
+    usual: Collection[str]
+
+    def __call__(self, patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+        scores = super().__call__(patients, answers)
+        spared = torch.tensor([patient in self.usual for patient in patients], device=scores.device)
+        return scores.where(spared, -reward.LARGEST_REWARD)
 
 
 def _exact(model: lm.LanguageModel) -> lm.LanguageModel:
@@ -106,6 +119,12 @@ def survey(
         nn.init.constant_(actor.critic.weight, 0.1)
         practice = (actor, replace(rewarded, form=form), records, recipe, seed)
         measure("ppo", sound(actor, ppo.Practice(*practice)))
-        measure("whitened", sound(actor, Whitened(*practice)))
         measure("several_epochs", several_epochs(actor, ppo.Practice(*practice)))
+        measure("whitened", sound(actor, Whitened(*practice)))
+        usual = {bot.cut(exchange).patient for record in records[:2] for exchange in record}
+        harsh = _Harsh(form, rewarded.weights, rewarded.centre, rewarded.deviation, usual)
+        broken = Whitened(actor, harsh, records, recipe, seed)
+        measure("whitened_outlier", sound(actor, broken))
+        control = ppo.Practice(actor, harsh, records, broken.recipe, seed)
+        measure("ppo_outlier", sound(actor, control))
     return found

@@ -104,7 +104,7 @@ def spending(separately: Mapping[str, float], composed: float) -> Figure:
 
 
 def influences(moved: Mapping[str, Sequence[float]], sound: Sequence[str]) -> Figure:
-    figure, ax = plt.subplots(figsize=(8, 2.6))
+    figure, ax = plt.subplots(figsize=(8, 3))
     for row, (name, values) in enumerate(moved.items()):
         colour = viz.BLUE if name in sound else viz.RED
         ax.plot(values, [row] * len(values), "o", color=colour, alpha=0.6)

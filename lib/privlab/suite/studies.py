@@ -89,8 +89,12 @@ STUDIES = (
         minutes={"smoke": 1, "laptop": 65, "paper": 600},
         tolerances={
             **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
-            **dict.fromkeys(["sft", "reward", "ppo"], Tolerance(0.001)),  # a record's influence
-            **dict.fromkeys(["pair_as_two_rows", "whitened", "several_epochs"], Tolerance(0, 0.2)),
+            # A record's influence, on sound steps and on broken ones.
+            **dict.fromkeys(["sft", "reward", "ppo", "ppo_outlier"], Tolerance(0.001)),
+            **dict.fromkeys(
+                ["pair_as_two_rows", "several_epochs", "whitened", "whitened_outlier"],
+                Tolerance(0, 0.2),
+            ),
             **dict.fromkeys(["accuracy", "canaries_guessed"], SHARE),
             **dict.fromkeys(["rouge_l", "hard_accuracy", "membership_auc"], Tolerance(0.06)),
             **dict.fromkeys(
