@@ -12,9 +12,9 @@ def published(tmp_path, monkeypatch, results):
     monkeypatch.setattr(stored, "reference_run", lambda _: tmp_path / "reference")
     notebook = studies.find(results["study"]).notebook
 
-    def call(cost, cached, **given):
+    def call(cost, cached, seconds=1.0, **given):
         results["parameters"] = parameters.resolve(notebook, {"profile": "smoke"} | given)
-        results["stages"] = [{"name": "fit", "seconds": 1.0, "cached": cached}]
+        results["stages"] = [{"name": "fit", "seconds": seconds, "cached": cached}]
         results["metrics"][2]["value"] = cost
         stored.write(tmp_path / "run", results)
         return stored.read(publish(tmp_path / "run"))["metrics"][2]["value"]
@@ -22,12 +22,21 @@ def published(tmp_path, monkeypatch, results):
     return call
 
 
-def test_only_a_fresh_run_replaces_a_profiles_reference(published):
+def test_stages_that_another_run_timed_cannot_replace_a_profiles_reference(published):
     assert published(2.0, cached=False) == 2.0
     assert published(2.01, cached=True) == 2.0
     with pytest.raises(InputError, match=r"cost moved .* --fresh"):
-        published(3.0, cached=True)
+        published(3.0, cached=True, seconds=1.5)
     assert published(3.0, cached=False) == 3.0
+
+
+def test_an_amended_reference_counts_the_cost_of_the_stages_it_reused(published, results, tmp_path):
+    results |= {"seconds": 61.0, "peak_memory_mb": 900}
+    published(2.0, cached=False, seconds=60.0)
+    results |= {"seconds": 2.0, "peak_memory_mb": 100}
+    assert published(3.0, cached=True, seconds=60.0) == 3.0
+    amended = stored.read(tmp_path / "reference" / results["study"])
+    assert (amended["seconds"], amended["peak_memory_mb"]) == (62.0, 900)
 
 
 def test_a_resumed_benchmark_is_published(published):

@@ -20,11 +20,15 @@ def publish(folder: Path) -> Path:
     switches = {name for name in values if isinstance(values[name], bool)}
     if unusual - {"profile", "data"} - switches or Path(values["data"]).suffix:
         raise InputError("a reference uses built-in or benchmark data, and default parameters")
-    # A profile's reference shows its true time, so a run from the cache may renew only its prose
-    # and plots. Benchmarks and the slow sections take hours, and may have been resumed.
-    replaces = not any(stage["cached"] for stage in run["stages"]) or unusual - {"profile"}
+    # A profile's reference shows its true time, which a run from the cache does not measure.
+    # Benchmarks and the slow sections take hours, and may have been resumed.
+    reference = results.reference_run(values) / study.name
+    fresh = not any(stage["cached"] for stage in run["stages"])
+    replaces = fresh or bool(unusual - {"profile"})
     if not replaces and (moved := regression.check_study(folder, None)[0]):
-        raise InputError(f"{moved[0]}: run it again with --fresh")
+        if not (amended := _amended(run, results.read(reference))):
+            raise InputError(f"{moved[0]}: run it again with --fresh")
+        run, replaces = amended, True
 
     # Only built-in data may be quoted, so benchmarks contribute their aggregate figures alone.
     if not unusual:
@@ -36,10 +40,20 @@ def publish(folder: Path) -> Path:
         figures = folders.project() / "figures" / study.notebook_name
         shutil.rmtree(figures, ignore_errors=True)
         shutil.copytree(folder / "figures", figures)
-    reference = results.reference_run(values) / study.name
     if replaces:
         results.write(reference, run)
     return reference
+
+
+def _amended(run: results.Results, reference: results.Results) -> results.Results | None:
+    """`run` with the cost of all its stages, if those that it reused are the reference's own."""
+    reused = {(stage["name"], stage["seconds"]) for stage in run["stages"] if stage["cached"]}
+    if not reused <= {(stage["name"], stage["seconds"]) for stage in reference["stages"]}:
+        return None
+    return run | {
+        "seconds": round(run["seconds"] + sum(seconds for _, seconds in reused), 1),
+        "peak_memory_mb": max(run["peak_memory_mb"], reference["peak_memory_mb"]),
+    }
 
 
 def _without_run_details(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
