@@ -3,7 +3,7 @@ from copy import deepcopy
 import pytest
 
 from privlab.cli import main
-from privlab.suite.results import write
+from privlab.suite.results import reference_run, write
 
 
 @pytest.fixture
@@ -55,6 +55,25 @@ def test_unlike_runs_are_refused(check, results, part, name):
     status, said = check()
     assert status == 2
     assert "not comparable" in said
+
+
+@pytest.mark.parametrize(("k", "status"), [(4, 0), (5, 2)])
+def test_a_run_older_than_a_parameter_had_its_default(check, results, k, status):
+    assert "k" not in results["parameters"]
+    results["parameters"]["k"] = k
+    assert check()[0] == status
+
+
+@pytest.mark.parametrize(
+    ("switches", "folder"),
+    [
+        ({"extras": False}, "reference"),
+        ({"extras": True, "general": True}, "reference-extras"),
+        ({"extras": False, "sweep": True}, "reference-sweep"),
+    ],
+)
+def test_a_reference_is_named_after_its_slow_sections(switches, folder):
+    assert reference_run({"profile": "laptop", "data": "builtin", **switches}).name == folder
 
 
 @pytest.mark.parametrize("edit", [{"format": 99}, {"metrics": [{}]}, {"claims": None}])

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from privlab.errors import InputError
-from privlab.suite import results, studies
+from privlab.suite import parameters, results, studies
 from privlab.suite.results import Results
 
 
@@ -27,7 +27,10 @@ def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
 
 
 def require_comparable(run: Results, reference: Results) -> None:
-    ours, theirs = run["parameters"], reference["parameters"]
+    # A run that is older than a parameter did what that parameter's default does.
+    declared = parameters.declared(studies.find(run["study"]).notebook)
+    defaults = {name: parameter.default for name, parameter in declared.items()}
+    ours, theirs = defaults | run["parameters"], defaults | reference["parameters"]
     unlike = [
         f"{name} is {ours.get(name)!r}, not {theirs.get(name)!r}"
         for name in ours | theirs

@@ -82,5 +82,6 @@ def reference_run(parameters: Mapping[str, Any]) -> Path:
     profile, data = parameters["profile"], parameters["data"]
     parts = ["reference", *([] if data == "builtin" else [Path(data).name])]
     parts += [] if profile == "laptop" else [profile]
-    parts += ["extras"] if any(value is True for value in parameters.values()) else []
+    switches = sorted(name for name, value in parameters.items() if value is True)
+    parts += ["extras"] if "extras" in switches else switches
     return folders.project() / "papermill_runs" / "-".join(parts)
