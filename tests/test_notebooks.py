@@ -137,6 +137,20 @@ def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(privlab, chat
     assert {m["value"] for m in found["metrics"] if m["metric"] == "judge"} == {3.5}
 
 
+@pytest.mark.slow
+def test_every_budget_and_variant_keeps_within_its_own_epsilon(privlab, tmp_path):
+    options = ["-p", "extras", "true", "--out", tmp_path]
+    ran = privlab("run", "privmedchat", "--profile", "smoke", *options)
+    assert ran.returncode == 0, ran.stderr
+    found = results.read(tmp_path / "privmedchat")
+    spent = {m["method"]: m["value"] for m in found["metrics"] if m["metric"] == "epsilon"}
+    for variant, budget in {"eps1": 1, "eps7": 7, "lora": 7}.items():
+        for method in ("privmedchat", "dp_sft_full_budget"):
+            assert budget - 0.05 < spent[f"{method}@{variant}"] <= budget
+    assert spent["dp_sft"] < spent["privmedchat@public"] < spent["privmedchat"]
+    assert "sweep" in found["series"]["figures"]
+
+
 CASES = {
     "record_sum": dp_exercises.RECORD_SUM,
     "leave_one_out": dp_exercises.BASELINES,

@@ -142,3 +142,15 @@ def test_a_cut_answer_is_not_taught_to_end(parameters):
     assert (len(long.response), end in long.response) == (bot.answer_tokens, False)
     assert bot.text(long.prompt).endswith("Doctor:")
     assert len(long.prompt) < bot.prompt_tokens + 10
+
+
+def test_a_style_only_reward_reads_the_answer_and_not_the_patient(setup):
+    (first,), (second,) = setup.records[:2]
+    patients = [first.patient, second.patient, first.patient]
+    answers = [first.doctor, first.doctor, second.doctor]
+    form, weights = setup.reward.form, setup.reward.weights
+    heard = reward.raw_scores(form, weights, patients, answers).tolist()
+    style = reward.raw_scores(reward.StyleOnly(form), weights, patients, answers).tolist()
+    assert heard[0] != pytest.approx(heard[1])
+    assert style[0] == pytest.approx(style[1])
+    assert style[0] != pytest.approx(style[2])

@@ -95,7 +95,7 @@ def survey(
     bot, form, found = replace(bot, llm=_exact(bot.llm)), rewarded.form, {}
     if isinstance(form, reward.Adapted):
         form = replace(form, bot=bot)
-    else:
+    elif isinstance(form, reward.Bilinear):
         form = reward.Bilinear(Embedder(_exact(form.embed.model)))
 
     def measure(name: str, total: Total) -> None:

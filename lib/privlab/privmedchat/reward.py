@@ -105,7 +105,26 @@ class Adapted:
             yield Scorer(nn.ModuleList([llm.network, head]), score, trained)
 
 
-Form = Bilinear | Adapted
+@dataclass
+class StyleOnly:
+    """Either form, but never shown the patient's message: a reward model that can be hacked."""
+
+    form: Bilinear | Adapted
+
+    def fresh(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
+        return self.form.fresh(patients, answers)
+
+    @contextmanager
+    def using(self, weights: lm.Weights) -> Iterator[Scorer]:
+        with self.form.using(weights) as scorer:
+
+            def score(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+                return scorer.score(["Hello."] * len(patients), answers)
+
+            yield scorer._replace(score=score)
+
+
+Form = Bilinear | Adapted | StyleOnly
 
 
 class Preference:

@@ -56,7 +56,10 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class Sizes:
-    """Chosen on generated data, with seeds 1, 2, 101 and 102, which no reference uses."""
+    """Chosen on generated data, with seeds 1, 2, 101 and 102, which no reference uses.
+
+    The exception is the rate of the hacking run, an illustration that enters no claim.
+    """
 
     model: str = "distilbert/distilgpt2"
     rank: int = 8
@@ -70,7 +73,7 @@ class Sizes:
         Schedule(256, 100, 0.05, 1.2),
         Schedule(64, 36, 25, 0.48),
         Schedule(8, 24, 25),
-        Schedule(8, 16, 200),
+        Schedule(8, 16, 60),
         Schedule(64, 36, 15, 0.48),
         Recipe(critic_rate=0.05),
     )
