@@ -82,6 +82,16 @@ def test_the_strongest_attack_is_reported_and_the_audit_pays_for_picking_it():
     assert bound["ε is at least"] == pytest.approx(math.log(each / (1 - each)))
 
 
+def test_luck_catches_as_many_members_as_theory_says():
+    # With 50 outsiders none may be accused, so the catch is the run of members at the top. It
+    # reaches k with chance about 2 ** -k: once in twenty, k is 4 for one attack and 6 or 7 for six.
+    included, rng = [True, False] * 50, np.random.default_rng(0)
+    six = pd.DataFrame(rng.normal(size=(100, 6)), columns=auditing.membership.ATTACKS)
+    one = six.apply(lambda _: six["loss"])
+    assert round(50 * auditing.strongest(included, one)["caught_by_luck"].value) in (3, 4)
+    assert round(50 * auditing.strongest(included, six)["caught_by_luck"].value) in (6, 7)
+
+
 def test_the_proxy_gives_credit_by_the_sentence_and_none_for_silence(monkeypatch):
     def entailment(_, asked):  # a text entails what it contains
         return {(text, part): {"entailment": float(part in text)} for text, part in asked}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from privlab import lm, stats
 from privlab.attacks import audit, canaries, membership
@@ -12,6 +13,7 @@ from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.records import Record, fullest
 
 FALSE_ALARMS = 0.01
+SHUFFLES = 200
 AUDIT_SHARE = 0.25  # the one-run audit guesses this share of the coins at each end of a score
 
 
@@ -46,12 +48,21 @@ def aucs(included: Sequence[bool], found: pd.DataFrame) -> dict[str, stats.Estim
 
 
 def strongest(included: Sequence[bool], found: pd.DataFrame) -> dict[str, stats.Estimate]:
-    """The best AUC and the best rate of catching members, of the six. Picking flatters them."""
-    members = sum(included)
-    caught = max(membership.caught(included, found[a], FALSE_ALARMS) for a in membership.ATTACKS)
+    """The best AUC and the best rate of catching members, of the six. Picking flatters them.
+
+    The rate has no interval, since a few outsiders set its threshold. Beside it stands what the
+    same scores achieve, once in twenty times, when the coins are shuffled.
+    """
+
+    def caught(coins: ArrayLike) -> float:
+        return max(membership.caught(coins, found[a], FALSE_ALARMS) for a in membership.ATTACKS)
+
+    rng, members = np.random.default_rng(0), sum(included)
+    by_luck = [caught(rng.permutation(included)) for _ in range(SHUFFLES)]
     return {
         "membership_auc": max(aucs(included, found).values(), key=lambda auc: auc.value),
-        "members_caught": stats.share(np.arange(members) < round(caught * members)),
+        "members_caught": stats.exact(caught(included), members),
+        "caught_by_luck": stats.exact(np.quantile(by_luck, 0.95, method="higher"), members),
     }
 
 

@@ -107,6 +107,7 @@ STUDIES = (
                     "escalation",
                     "false_alarm",
                     "members_caught",
+                    "caught_by_luck",
                     "canaries_extracted",
                 ],
                 REPLIES,
