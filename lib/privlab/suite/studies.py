@@ -86,7 +86,7 @@ STUDIES = (
         "RLHF with differential privacy",
         "04_privmedchat_dp_rlhf",
         "privlab.privmedchat.settings",
-        minutes={"smoke": 1, "laptop": 65, "paper": 600},
+        minutes={"smoke": 1, "laptop": 55, "paper": 600},
         tolerances={
             **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
             # A record's influence, on sound steps and on broken ones.
