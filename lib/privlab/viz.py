@@ -1,5 +1,6 @@
 """One look for every figure: the style, each method's colour, and intervals as bars."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
@@ -91,6 +92,9 @@ def interval_panels(
                     [estimate.low, estimate.high], [row, row], color=shade or colour(method), lw=2
                 )
                 ax.plot(estimate.value, row, "o", color=shade or colour(method))
+        if all(math.isnan(each[metric].value) for each in estimates.values() if metric in each):
+            ax.text(0.5, 0.5, "no case to measure", ha="center", transform=ax.transAxes)
+            ax.set_xticks([])
         ax.set_title(title)
         ax.grid(axis="y", color="#eceef1")
     axes[0].set_yticks(range(len(estimates)), list(estimates))
