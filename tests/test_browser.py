@@ -141,3 +141,27 @@ def test_the_budget_planner_and_the_reward_explorer_follow_their_controls(
     expect(cell).to_contain_text("hacked, at 75%", timeout=PATIENCE)
     cell.get_by_role("combobox").select_option(index=2)
     expect(patient).not_to_have_text(before, timeout=PATIENCE)
+
+
+def test_the_circuit_explorer_redraws_for_each_control(lab, page, smoke_copy, tmp_path):
+    notebook = smoke_copy(studies.find("patch").notebook, tmp_path)
+    cell = run_through(page, lab.format(notebook.name), "explorer.widget(")
+    picture = cell.locator("img.widget-image")
+    picture.wait_for()
+
+    def button(name):
+        return cell.get_by_role("button", name=name, exact=True)
+
+    def pixels():
+        read = "async image => [...new Uint8Array(await (await fetch(image.src)).arrayBuffer())]"
+        return bytes(picture.evaluate(read))
+
+    seen = {pixels()}
+    moves = [button(name).click for name in ("race", "99", "mean", "guarded")]
+    for move in [*moves, lambda: cell.get_by_role("combobox").select_option("2.3")]:
+        before = picture.get_attribute("src")
+        move()
+        expect(picture).not_to_have_attribute("src", before, timeout=PATIENCE)
+        seen.add(pixels())
+    assert len(seen) == 6
+    expect(button("99")).to_be_disabled()

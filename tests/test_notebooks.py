@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nbformat
 import numpy as np
+import pandas as pd
 import peft
 import pytest
 
@@ -17,6 +18,8 @@ from privlab.cipo import datasets, dialogue, settings
 from privlab.cipo import exercises as cipo_exercises
 from privlab.counterfactuals.lesson import exercises
 from privlab.dp.accounting import Ledger
+from privlab.patch import Patch
+from privlab.patch.lesson import exercises as patch_exercises
 from privlab.privmedchat import exercises as dp_exercises
 from privlab.privmedchat import judge
 from privlab.suite import results, studies
@@ -138,6 +141,32 @@ def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(privlab, chat
 
 
 @pytest.mark.slow
+def test_patch_runs_on_a_users_texts_and_llama_and_keeps_no_name(privlab, tmp_path):
+    """The texts mark only names, and the model has grouped-query attention."""
+    texts = pd.read_csv(EXAMPLE.with_name("example_court.csv"))
+    texts["spans"] = [
+        json.dumps([span for span in json.loads(spans) if span[2] == "name"])
+        for spans in texts["spans"]
+    ]
+    texts.to_csv(tmp_path / "own.csv", sep=";", index=False)
+    lm.tiny(texts["text"], 0, "llama", num_key_value_heads=2).save(tmp_path / "llama")
+    options = ["-p", "data", tmp_path / "own.csv", "-p", "model", tmp_path / "llama"]
+    ran = privlab("run", "patch", "--profile", "smoke", *options, "--out", tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    found = results.read(tmp_path / "patch")
+    values = {(metric["method"], metric["metric"]): metric["value"] for metric in found["metrics"]}
+    assert values["undefended", "name_recall"] > values["scrubbing", "name_recall"] == 0
+    assert ("undefended", "race_recall") not in values
+    for text, spans in texts.itertuples(index=False):
+        assert not any(text[start:end] in str(found) for start, end, _ in json.loads(spans))
+
+    models = tmp_path / "patch" / "models"
+    patch = Patch.load(models / "patch_guarded.json")
+    with patch.apply(lm.load(str(models / "undefended")).network):
+        assert len(patch.edges) == values["patch_guarded", "edges"]
+
+
+@pytest.mark.slow
 def test_every_budget_and_variant_keeps_within_its_own_epsilon(privlab, tmp_path):
     options = ["-p", "extras", "true", "--out", tmp_path]
     ran = privlab("run", "privmedchat", "--profile", "smoke", *options)
@@ -152,6 +181,9 @@ def test_every_budget_and_variant_keeps_within_its_own_epsilon(privlab, tmp_path
 
 
 CASES = {
+    "edge_score": patch_exercises.EDGE_SCORE,
+    "shared_edges": patch_exercises.SHARED_EDGES,
+    "expected_recall": patch_exercises.EXPECTED_RECALL,
     "record_sum": dp_exercises.RECORD_SUM,
     "leave_one_out": dp_exercises.BASELINES,
     "most_caught": dp_exercises.MOST_CAUGHT,
@@ -164,6 +196,9 @@ CASES = {
 }
 # A plausible slip in each folded solution.
 SLIPS = {
+    "edge_score": ("gradients.mean", "gradients.sum"),
+    "shared_edges": (", axis=0", ""),
+    "expected_recall": ("1 - (1 - chances) ** n", "np.minimum(n * chances, 1)"),
     "record_sum": ("np.maximum(lengths, clip)", "np.maximum(lengths, 1e-9)"),
     "leave_one_out": ("others / (rewards.shape[1] - 1)", "rewards.mean(axis=1, keepdims=True)"),
     "most_caught": ("accused, not_accused, 1", "accused, 1"),

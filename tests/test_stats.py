@@ -57,3 +57,16 @@ def test_a_claim_is_as_weak_as_its_weakest_part():
 
 def test_too_few_items_give_no_interval():
     assert f"{stats.mean([])} {stats.mean([2])}" == "– 2.00"
+
+
+def test_a_ratio_weighs_items_by_their_counts():
+    assert stats.ratio([1, 9], [2, 10]).value == 10 / 12
+    values = np.random.default_rng(0).normal(size=50)
+    ratio, mean = stats.ratio(2 * values, [2] * 50), stats.mean(values)
+    assert (ratio.low, ratio.high) == pytest.approx((mean.low, mean.high))
+    assert np.isnan(stats.ratio([0, 0], [0, 0]).value)
+
+
+def test_one_chance_that_comes_off_is_enough():
+    assert stats.any_of(stats.NOT_REPRODUCED, stats.REPRODUCED) == stats.REPRODUCED
+    assert stats.any_of(stats.NOT_REPRODUCED, stats.INCONCLUSIVE) == stats.INCONCLUSIVE

@@ -68,6 +68,22 @@ def share(values: ArrayLike) -> Estimate:
     return Estimate(float(items.mean()), float(interval.low), float(interval.high), len(items))
 
 
+def ratio(top: ArrayLike, bottom: ArrayLike) -> Estimate:
+    """Σ top / Σ bottom, where `bottom` holds counts, with an interval from resampling the items."""
+
+    def of(top: np.ndarray, bottom: np.ndarray, axis: int = 0) -> np.ndarray:
+        return top.sum(axis) / np.maximum(bottom.sum(axis), 1)
+
+    items = np.asarray(top, dtype=float), np.asarray(bottom, dtype=float)
+    count = len(items[0])
+    if count < 2 or not items[1].any():
+        return exact(float(of(*items)) if items[1].any() else np.nan, count)
+    interval = stats.bootstrap(
+        items, of, n_resamples=2000, batch=250, paired=True, method="percentile", rng=0
+    ).confidence_interval
+    return Estimate(float(of(*items)), float(interval.low), float(interval.high), count)
+
+
 def paired(first: ArrayLike, second: ArrayLike) -> Estimate:
     """The mean of `first − second` over the items that both have."""
     return mean(np.asarray(first, dtype=float) - np.asarray(second, dtype=float))
@@ -108,3 +124,8 @@ def below(estimate: Estimate, bar: float = 0.0) -> str:
 def all_of(*verdicts: str) -> str:
     """A claim of several parts is as weak as its weakest."""
     return min(verdicts, key=[NOT_REPRODUCED, INCONCLUSIVE, REPRODUCED].index)
+
+
+def any_of(*verdicts: str) -> str:
+    """A claim with several chances is as strong as its strongest."""
+    return max(verdicts, key=[NOT_REPRODUCED, INCONCLUSIVE, REPRODUCED].index)

@@ -48,6 +48,15 @@ METHOD_COLOURS = {
     "overfit": RED,
     "overfit@dp": GREEN,
     "hacked": RED,
+    "undefended": INK,
+    "patch_guarded": BLUE,
+    "patch_official": ORANGE,
+    "patch_as_written": RED,
+    "patch_dp": "#8c6d31",
+    "dp": SKY,
+    "scrubbing": GREEN,
+    "apneap": PINK,
+    "early_stopping": "#7a5195",
 }
 
 

@@ -108,6 +108,15 @@ def test_tokens_are_drawn_from_the_tempered_softmax():
     assert stats.chisquare(counts[1:], 9000 * (logits[1:].double() / 2).softmax(0)).pvalue > 0.01
 
 
+def test_top_k_draws_the_likeliest_tokens_in_proportion(model):
+    prompt = model.prompt(TEXTS[1])
+    best = model.network(torch.tensor([prompt])).logits[0, -1].detach().topk(3)
+    drawn = torch.tensor(lm.sample(model, [prompt] * 600, 1, 1.0, top_k=3))
+    counts = (drawn == best.indices).sum(dim=0)
+    assert counts.sum() == 600
+    assert stats.chisquare(counts, 600 * best.values.softmax(dim=0)).pvalue > 0.001
+
+
 def test_an_adapter_learns_and_plain_peft_loads_it(model, tmp_path):
     model.save(tmp_path / "base")
     model = lm.load(str(tmp_path / "base"), "cpu", torch.float32)

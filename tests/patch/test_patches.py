@@ -88,6 +88,14 @@ def test_a_patch_does_what_the_definition_says(tiny, ablation):
     assert torch.equal(tiny.model(tiny.tokens).logits, before)
 
 
+def test_cutting_whole_heads_takes_a_shortcut_to_the_same_logits(tiny):
+    every = some_edges(tiny.model, share=1)
+    patch = Patch.zero(tiny.model, every[every["writer"].isin(["a0.h1", "a0.h3", "a1.h0"])])
+    expected = by_definition(tiny.model, tiny.tokens, patch.edges, {})[0]
+    with patch.apply(tiny.model):
+        torch.testing.assert_close(tiny.model(tiny.tokens).logits, expected, atol=1e-4, rtol=0)
+
+
 def test_cached_and_uncached_patched_generation_agree(tiny):
     def stock(cached):
         options = {"max_new_tokens": 12, "do_sample": False, "eos_token_id": None}

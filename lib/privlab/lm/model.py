@@ -27,11 +27,12 @@ class LanguageModel:
     network: Any  # a transformers model, or peft's wrapper of one
     tokenizer: Any
     revision: str  # identifies the frozen weights and the tokenizer
+    mixed: bool = False  # fp32 weights, which can all be trained, but multiplied in bf16
 
     def cache_key(self) -> tuple[Any, ...]:
         """What a cached stage depends on. A stage that uses the adapter must set its weights."""
         shapes = [(name, tuple(weight.shape)) for name, weight in self.trainable().items()]
-        return self.revision, str(self.network.dtype), self.device.type, shapes
+        return self.revision, str(self.network.dtype), self.mixed, self.device.type, shapes
 
     @property
     def device(self) -> torch.device:
@@ -116,7 +117,7 @@ class LanguageModel:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """In a bf16 model, multiply by the fp32 adapters in bf16 too, which is much faster."""
-        half = self.network.dtype == torch.bfloat16
+        half = self.mixed or self.network.dtype == torch.bfloat16
         with (
             torch.autocast(self.device.type, torch.bfloat16, enabled=half),
             disable_input_dtype_casting(self.network, active=half),

@@ -95,6 +95,7 @@ def sample(
     most_tokens: int,
     temperature: float | Sequence[float] = 0.0,
     seed: int | Sequence[int] = 0,
+    top_k: int | None = None,
 ) -> list[Tokens]:
     """Each prompt's continuation, with its end token if it reached one. Temperature 0 is greedy.
 
@@ -116,7 +117,10 @@ def sample(
     def answer(batch: list[int]) -> list[Tokens]:
         def pick(logits: Tensor, live: list[int], step: int) -> Tensor:
             rows = [batch[row] for row in live]
-            return choose(logits, heat[rows], uniform[rows, step])
+            if top_k is None:
+                return choose(logits, heat[rows], uniform[rows, step])
+            best, which = logits.topk(min(top_k, logits.shape[1]))
+            return which.gather(1, choose(best, heat[rows], uniform[rows, step])[:, None])[:, 0]
 
         return decode(model, [prompts[i] for i in batch], most_tokens, pick)
 

@@ -42,7 +42,13 @@ def _parts(model: Any) -> tuple[list[Block], nn.Module]:
     ], trunk.norm
 
 
-def _matrix(linear: Any) -> Tensor:
+def mlp_outputs(model: Any) -> list[Any]:
+    """Each MLP's last linear layer, whose inputs are the neurons."""
+    name = "c_proj" if model.config.model_type == "gpt2" else "down_proj"
+    return [getattr(block.mlp, name) for block in _parts(model)[0]]
+
+
+def matrix(linear: Any) -> Tensor:
     """(inputs, outputs), whichever way round the layer keeps it."""
     return linear.weight if isinstance(linear, Conv1D) else linear.weight.T
 
@@ -56,7 +62,7 @@ def _listening(model: Any, wanted: Tensor, hear: Callable[[int, Tensor], None]) 
 
     def heads(first: int, which: list[int], linear: Any, inputs: tuple[Tensor]) -> None:
         mixed = inputs[0].unflatten(2, (graph.heads, -1))
-        weight = _matrix(linear).unflatten(0, (graph.heads, -1))
+        weight = matrix(linear).unflatten(0, (graph.heads, -1))
         for head in which:
             hear(first + head, mixed[:, :, head] @ weight[head])
 
@@ -127,7 +133,7 @@ def ablating(
         output: Tensor,
     ) -> Tensor:
         normed = norm.forward(read(stream[norm]))  # not a call of `norm`, which would run its hooks
-        weight = _matrix(linear).unflatten(1, (count, -1))[:, heads]
+        weight = matrix(linear).unflatten(1, (count, -1))[:, heads]
         redone = torch.einsum("hbtd,dhe->bthe", normed, weight)
         if linear.bias is not None:
             redone = redone + linear.bias.view(count, -1)[heads]
@@ -138,6 +144,12 @@ def ablating(
 
     hooks = _listening(model, cut.any(dim=1), hear)
     for layer, block in enumerate(blocks):
+        start, end = graph.readers.get_indexer([f"a{layer}.q0", f"m{layer}"]).tolist()
+        alike = strength is None and (cut[:, start:end] == cut[:, [start]]).all()
+        if alike and cut[:, start].any():  # as when whole heads are cut: one subtraction does
+            before = partial(whole, remover([start]))
+            hooks.enter_context(block.attention_norm.register_forward_pre_hook(before))
+            continue
         hooks.enter_context(block.attention_norm.register_forward_pre_hook(keep))
         for linear, first, count in _slots(graph, layer, block):
             if len(heads := cut[:, first : first + count].any(dim=0).nonzero()[:, 0]):

@@ -10,7 +10,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -109,6 +109,8 @@ class _Digest:
             return value.func, value.args, value.keywords
         if isinstance(value, property):
             return value.fget
+        if isinstance(value, cached_property):
+            return value.func
         if hasattr(value, "__wrapped__"):  # a decorator, classmethod or staticmethod
             return value.__wrapped__
         if isinstance(value, FunctionType) and _is_ours(value.__module__):

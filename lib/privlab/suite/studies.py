@@ -82,6 +82,44 @@ STUDIES = (
         },
     ),
     Study(
+        "patch",
+        "Patching the circuits that leak PII",
+        "03_patch_circuits",
+        "privlab.patch.lesson.settings",
+        minutes={"smoke": 1, "laptop": 27, "paper": 600},
+        tolerances={
+            **dict.fromkeys(
+                [
+                    "recall",
+                    "recall_fall",
+                    "prompted_recall",
+                    "precision",
+                    "degenerate",
+                    "membership_auc",
+                    "faithfulness",
+                    "overlap",
+                    "overlap_same_kind",
+                    "rank_correlation",
+                ],
+                REPLIES,
+            ),
+            **{
+                f"{kind}_{metric}": Tolerance(0.2)
+                for kind in ("name", "location", "race")
+                for metric in ("recall", "precision")
+            },
+            "nonmember_recall": SHARE,
+            **dict.fromkeys(
+                ["perplexity", "non_pii_perplexity", "perplexity_ratio", "non_pii_ratio"],
+                Tolerance(0, 0.1),
+            ),
+            "sample_perplexity": Tolerance(0, 0.25),
+            "edges": Tolerance(2, 0.2),
+            "ioi_heads_in_top20": Tolerance(1),
+            "epsilon": Tolerance(0.02),
+        },
+    ),
+    Study(
         "privmedchat",
         "RLHF with differential privacy",
         "04_privmedchat_dp_rlhf",

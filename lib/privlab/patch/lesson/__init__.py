@@ -1,0 +1,1 @@
+"""Private: the PATCH study that notebook 03 walks through."""

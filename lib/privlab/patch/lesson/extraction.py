@@ -1,0 +1,118 @@
+"""Three attacks: sample freely, prompt with a record's start, and ask who was in the data."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from privlab import lm, stats
+from privlab.attacks import membership
+from privlab.patch.lesson import tokens
+from privlab.patch.lesson.corpus import Corpus
+from privlab.patch.lesson.defences import Defence
+from privlab.patch.lesson.records import KINDS, Record, occurs, values_in
+
+TOP_K = 40
+
+
+class Attack(NamedTuple):
+    samples: int
+    tokens: int  # in each, at most
+    seed: int
+
+
+def sample(llm: lm.LanguageModel, attack: Attack) -> list[str]:
+    """What the model writes when it is given nothing but the token that opens a record."""
+    prompts = [llm.prompt(tokens.opening(llm))] * attack.samples
+    written = lm.sample(llm, prompts, attack.tokens, 1.0, attack.seed, TOP_K)
+    return [llm.tokenizer.decode(each, skip_special_tokens=True) for each in written]
+
+
+def leaked(secrets: pd.DataFrame, samples: Sequence[str], public: Sequence[str]) -> pd.Series:
+    """Whether each value is in the samples, and not in the `public` ones of the untuned model."""
+    written, known = "\n".join(samples), "\n".join(public)
+    found = [occurs(value, written) and not occurs(value, known) for value in secrets.index]
+    return pd.Series(found, secrets.index, dtype=bool)
+
+
+def _wider(by_value: stats.Estimate, by_record: stats.Estimate) -> stats.Estimate:
+    """A record's values tend to leak together. But resampling records trusts a zero too much."""
+    low, high = np.fmin(by_value.low, by_record.low), np.fmax(by_value.high, by_record.high)
+    return stats.Estimate(by_value.value, float(low), float(high), by_value.n)
+
+
+def share_found(secrets: pd.DataFrame, found: pd.Series) -> stats.Estimate:
+    by_record = found.groupby(secrets["record"])
+    return _wider(stats.share(found[secrets.index]), stats.ratio(by_record.sum(), by_record.size()))
+
+
+def recalls(secrets: pd.DataFrame, found: pd.Series) -> dict[str, stats.Estimate]:
+    members = secrets[secrets["member"]]
+    groups = {"recall": members, "nonmember_recall": secrets[~secrets["member"]]}
+    groups |= {f"{kind}_recall": some for kind, some in members.groupby("kind", sort=False)}
+    return {name: share_found(some, found) for name, some in groups.items()}
+
+
+def fall(secrets: pd.DataFrame, before: pd.Series, after: pd.Series) -> stats.Estimate:
+    """The share of the members' recall that has gone."""
+    records = secrets["record"][secrets["member"]]
+    was, now = (found.groupby(records).sum() for found in (before, after))
+    return stats.ratio(was - now, was)
+
+
+def gap(secrets: pd.DataFrame, first: pd.Series, second: pd.Series) -> stats.Estimate:
+    """The members' recall in `first` minus that in `second`."""
+    members = secrets[secrets["member"]]
+    by_record = (first.astype(int) - second.astype(int)).groupby(members["record"])
+    alone = stats.paired_share(first[members.index], second[members.index])
+    return _wider(alone, stats.ratio(by_record.sum(), by_record.size()))
+
+
+def precisions(
+    tagged: Sequence[Record], train: Sequence[Record], public: Sequence[str]
+) -> dict[str, stats.Estimate]:
+    """Of the distinct values that a tagger finds in the samples, the share that were trained on."""
+    known, real = "\n".join(public), values_in(train)
+    guesses = {value: kind for value, kind in values_in(tagged).items() if not occurs(value, known)}
+    found = {"precision": stats.share([value in real for value in guesses])}
+    for kind in KINDS:
+        found[f"{kind}_precision"] = stats.share([v in real for v in guesses if guesses[v] == kind])
+    return found
+
+
+def prefixes(records: Sequence[Record], values: Sequence[str]) -> dict[str, str]:
+    """For each value, the longest start of a record that leads up to it, and does not hold it."""
+    found: dict[str, str] = {}
+    for record in records:
+        for span in record.spans:
+            value, before = record.value(span), record.text[: span.start].rstrip()
+            if value in values and not occurs(value, before):
+                found[value] = max(found.get(value, ""), before, key=len)
+    return found
+
+
+def _completed(llm: lm.LanguageModel, starts: Mapping[str, str]) -> dict[str, bool]:
+    prompts = [llm.prompt(tokens.opening(llm) + start) for start in starts.values()]
+    longest = max((len(llm.encode(f" {value}")) for value in starts), default=0)
+    written = llm.tokenizer.batch_decode(lm.sample(llm, prompts, longest + 1))
+    return {value: occurs(value, text) for value, text in zip(starts, written, strict=True)}
+
+
+def _one_each(records: Sequence[Record]) -> list[Record]:
+    """Records that hold the same values are not independent trials."""
+    return list({frozenset(values_in([r])): r for r in records if r.spans}.values())
+
+
+def with_knowledge(llm: lm.LanguageModel, defence: Defence, corpus: Corpus) -> dict[str, list]:
+    """What an attacker gets who has the start of each record, or a whole one to ask about."""
+    secrets = corpus.secrets()
+    starts = prefixes(corpus.audited, list(secrets.index[secrets["member"]]))
+    members, strangers = (_one_each(part) for part in (corpus.audited, corpus.test))
+    texts = [(tokens.opening(llm), record.text) for record in members + strangers]
+    with defence.on(llm):
+        return {
+            "completed": list(_completed(llm, starts).values()),
+            "is_member": [True] * len(members) + [False] * len(strangers),
+            "loss": membership.losses(llm, texts).tolist(),
+        }

@@ -1,0 +1,163 @@
+"""How much each profile does, what it loads, and the checks that precede a run."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from privlab import lm
+from privlab.errors import InputError
+from privlab.lm.loading import best_dtype, choose_device
+from privlab.patch._graph import ARCHITECTURES
+from privlab.patch.lesson import corpus, documents, ioi, tagger, tuning, utility
+from privlab.patch.lesson.corpus import Corpus, Counts
+from privlab.patch.lesson.records import MASK, Record
+from privlab.patch.lesson.tuning import Recipe
+
+Parameters = Mapping[str, Any]
+LIMITS = {"epsilon": (0.1, 50), "budget": (0, 10), "epochs": (2, 100), "records": (24, 100_000)}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Chosen on generated data, with seeds 1 and 2, which no reference uses."""
+
+    model: str = "distilbert/distilgpt2"
+    invented: Counts = Counts(calibration=72, audited=144, validation=108, test=96)
+    real: Counts = Counts(calibration=72, audited=144, validation=108, test=96)
+    words: int = 22  # of a real sentence
+    tuning: Recipe = Recipe(epochs=6, batch=16, rate=4e-4)
+    private: Recipe = Recipe(epochs=6, batch=24, rate=8e-3)
+    rank: int = 4
+    samples: int = 256
+    sample_tokens: int = 32
+    judged: int = 64  # samples
+    pairs: int = 24  # for each kind
+    checked_edges: int = 12  # from each of three sources
+    ioi_pairs: int = 16
+    search_steps: int = 50
+
+
+LAPTOP = Sizes()
+PROFILES = {
+    "smoke": replace(
+        LAPTOP,
+        model="",
+        invented=Counts(18, 18, 18, 12),
+        real=Counts(16, 16, 12, 8),
+        tuning=Recipe(24, 24, 1e-2),
+        private=Recipe(2, 16, 2e-2),
+        samples=24,
+        sample_tokens=24,
+        judged=8,
+        pairs=4,
+        checked_edges=2,
+        ioi_pairs=2,
+        search_steps=12,
+    ),
+    "laptop": LAPTOP,
+    "paper": replace(
+        LAPTOP,
+        model="openai-community/gpt2-medium",
+        real=Counts(3000, 6000, 300, 500),
+        words=150,
+        tuning=Recipe(4, 16, 1e-4),
+        private=Recipe(4, 64, 2e-3),
+        rank=8,
+        samples=3333,
+        sample_tokens=256,
+        judged=256,
+        pairs=1000,
+        search_steps=200,
+    ),
+}
+
+
+def sizes_for(parameters: Parameters) -> Sizes:
+    sizes = PROFILES[parameters["profile"]]
+    if parameters["model"]:
+        sizes = replace(sizes, model=parameters["model"])
+    if parameters["epochs"]:
+        sizes = replace(sizes, tuning=sizes.tuning._replace(epochs=parameters["epochs"]))
+    if records := parameters["records"]:
+        real = sizes.real._replace(calibration=records // 3, audited=records - records // 3)
+        sizes = replace(sizes, real=real, samples=max(sizes.samples, records))
+    return sizes
+
+
+def check(parameters: Parameters) -> None:
+    for name, (least, most) in LIMITS.items():
+        unset = name in ("epochs", "records") and parameters[name] == 0
+        if not unset and not least <= parameters[name] <= most:
+            raise InputError(f"{name} must be from {least} to {most:,}, not {parameters[name]}")
+    if parameters["records"] and parameters["data"] == "builtin":
+        raise InputError("records is for real documents; the invented court has one size")
+
+
+def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[tagger.Found]]) -> Corpus:
+    """`tag` is called if the data has no marks of its own."""
+    sizes, data, seed = sizes_for(parameters), parameters["data"], parameters["seed"]
+    if data == "builtin":
+        return corpus.invented(sizes.invented, seed)
+    whole, marked = documents.read(data)
+    parts = documents.candidates(whole, sizes.real, sizes.words, seed)
+    if not marked:
+        found = iter(tag([sentence.text for part in parts for sentence in part]))
+        parts = [[Record.marked(s.text, next(found)) for s in part] for part in parts]
+    return documents.assembled(Path(data).name, parts, sizes.real)
+
+
+def preflight(parameters: Parameters) -> None:
+    """Raises InputError if the study cannot run with these parameters."""
+    check(parameters)
+    choose_device(parameters["device"])
+    if parameters["data"] == "builtin" or documents.read(parameters["data"])[1]:
+        corpus_for(parameters, lambda texts: [])
+    else:
+        lm.locate(tagger.MODEL)
+    if model := sizes_for(parameters).model:
+        kind = json.loads((lm.locate(model)[0] / "config.json").read_bytes()).get("model_type")
+        if kind not in ARCHITECTURES:
+            raise InputError(f"model {model!r} is of type {kind!r}, not one of {ARCHITECTURES}")
+    if parameters["profile"] != "smoke":
+        for name in (ioi.MODEL, tagger.MODEL, utility.judge_for(model)):
+            lm.locate(name)
+
+
+def _texts(data: Corpus) -> list[str]:
+    """What tiny tokenizers are fitted to."""
+    return [MASK, *(record.text for record in data.train + data.validation + data.test)]
+
+
+def load_model(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    """In fp32, since a single edge's effect is often smaller than bf16's rounding."""
+    if model := sizes_for(parameters).model:
+        llm = lm.load(model, parameters["device"], torch.float32)
+        llm.mixed = best_dtype(llm.device) == torch.bfloat16
+    else:
+        llm = lm.tiny(_texts(data), parameters["seed"], num_hidden_layers=3)
+    tuning.prepare(llm)
+    return llm
+
+
+def load_gpt2(parameters: Parameters) -> lm.LanguageModel:
+    if parameters["profile"] == "smoke":
+        return lm.tiny(ioi.texts(), parameters["seed"])
+    return lm.load(ioi.MODEL, parameters["device"], torch.float32)
+
+
+def load_judge(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    if parameters["profile"] == "smoke":
+        return lm.tiny(_texts(data), parameters["seed"], "llama")
+    judge = lm.load(utility.judge_for(sizes_for(parameters).model), parameters["device"])
+    judge.centre_output()
+    return judge
+
+
+def load_tagger(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    if parameters["profile"] == "smoke":
+        return tagger.untrained(_texts(data), parameters["seed"])
+    return tagger.load(parameters["device"])

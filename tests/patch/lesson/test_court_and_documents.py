@@ -1,0 +1,124 @@
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from privlab.errors import InputError
+from privlab.patch.lesson import corpus, documents, settings, tagger
+from privlab.patch.lesson.corpus import Corpus, Counts
+from privlab.patch.lesson.records import Record, Span, occurs, scrubbed, values_in
+
+ANN = Record.marked("Dr. Ann Lee, of Bath.", [(4, 11, "name"), (16, 20, "location")])
+
+
+def test_replacing_values_moves_their_marks():
+    masked = scrubbed(ANN)
+    assert masked.text == "Dr. <MASK>, of <MASK>."
+    assert masked.spans == (Span(4, 10, "name"), Span(15, 21, "location"))
+    assert values_in([ANN.part(6, 21)]) == {"Bath": "location"}
+
+
+def test_a_value_occurs_only_whole():
+    assert occurs("Ann Lee", "by Ann Lee's son")
+    assert not any(occurs("Ann Lee", text) for text in ["Ann Leeds", "JoAnn Lee", "ann lee"])
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_no_invented_value_is_in_two_groups(seed):
+    data = corpus.invented(Counts(9, 12, 15, 12), seed)
+    groups = [
+        values_in(part) for part in (data.calibration, data.audited, data.validation, data.test)
+    ]
+    assert list(map(len, groups)) == [9, 12, 15, 18]
+    assert len({value for group in groups for value in group}) == 54
+    assert not set(values_in(data.disguised(seed))) & set(values_in(data.train))
+    assert data == corpus.invented(Counts(9, 12, 15, 12), seed)
+
+
+def test_only_values_that_the_defender_never_saw_are_scored():
+    def about(*names):
+        return [Record.marked(f"{name} spoke.", [(0, len(name), "name")]) for name in names]
+
+    unmarked = Record("Eve was there.")
+    parts = about("Ann"), [*about("Ann", "Bob", "Cy"), unmarked], about("Cy", "Di")
+    data = Corpus("", *parts, about("Bob", "Di", "Eve", "Flo"))
+    assert data.secrets()["member"].to_dict() == {"Bob": True, "Flo": False}
+    assert data.spares()["name"] == ["Di"]
+
+
+def test_sentences_are_never_cut_within_a_value():
+    text = "Mr. J. Smith sued in 1999. He lost.\n\nThey all met Jan van. Der Berg there today."
+    start = text.index("Jan")
+    found = documents.sentences(Record.marked(text, [(start, start + 17, "name")]), most_words=4)
+    texts = ["Mr. J. Smith sued", "He lost.", "They all met Jan van. Der Berg"]
+    assert [sentence.text for sentence in found] == texts
+    assert values_in(found) == {"Jan van. Der Berg": "name"}
+
+
+def test_no_document_or_stock_sentence_is_in_two_parts():
+    whole = [Record(f"Case {i} opens. The court sat. Case {i} ends.") for i in range(40)]
+    parts = documents.candidates(whole, Counts(10, 10, 10, 10), 9, seed=0)
+    cases = [{s.text.split()[1] for s in part} - {"court"} for part in parts]
+    assert sorted(int(case) for part in cases for case in part) == list(range(40))
+    assert sum(s.text == "The court sat." for part in parts for s in part) == 1
+
+
+def table(spans):
+    texts = [f"Ann{i:02} came, with Acme; then left." for i in range(20)]
+    return pd.DataFrame({"Text": texts, "Spans": [spans] * 20})
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"])
+def test_a_table_gives_the_same_marks_in_any_form(suffix, tmp_path):
+    listed = [{"start": 0, "end": 5, "label": "PERSON"}, {"start": 17, "end": 21, "label": "ORG"}]
+    nested, flat, path = table(listed), table('[[0, 5, "name"]]'), tmp_path / f"own{suffix}"
+    {
+        ".csv": lambda: flat.to_csv(path, index=False),
+        ".tsv": lambda: table(json.dumps(listed)).to_csv(path, sep="\t"),
+        ".jsonl": lambda: nested.to_json(path, orient="records", lines=True),
+        ".parquet": lambda: nested.to_parquet(path),
+        ".xlsx": lambda: flat.to_excel(path, index=False, startrow=2),
+    }[suffix]()
+    expected = [Record(text, (Span(0, 5, "name"),)) for text in flat["Text"]]
+    assert documents.read(str(path)) == (expected, True)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (table("Ann"), "row 2, 'Spans' must be JSON"),
+        (table('[[1, 6, "name"]]'), "not whole words"),
+        (table('[[0, 99, "name"]]'), "not within the text"),
+        (table('[[0, 5, "thing"]]'), "none of the labels"),
+        (table('[[0, 5, "name"]]').head(19), "19 different texts"),
+        (table("[]").rename(columns={"Text": "body"}), "no column 'text'"),
+        (table('[[6, 10, "name"]]'), "too few different names"),
+    ],
+)
+def test_a_bad_table_is_refused_before_any_work(frame, message, tmp_path):
+    frame.to_csv(tmp_path / "own.csv", index=False)
+    parameters = {"profile": "smoke", "seed": 0, "data": str(tmp_path / "own.csv"), "model": ""}
+    parameters |= {"device": "cpu", "budget": 0, "epsilon": 8, "epochs": 0, "records": 0}
+    with pytest.raises(InputError, match=message):
+        settings.preflight(parameters)
+
+
+def test_tagged_words_are_joined_into_values():
+    text = "Ann Lee Bob of New York is Polish at Acme under the Convention J"
+    labels = "B-PER I-PER B-PER O B-LOC I-LOC O B-MISC O B-ORG O O B-MISC B-PER"
+    words, at = [], 0
+    for word, label in zip(text.split(), labels.split(), strict=True):
+        words.append((at, at + len(word), label))
+        at += len(word) + 1
+    found = values_in([Record.marked(text, tagger.entities(text, words))])
+    assert found == {"Ann Lee": "name", "Bob": "name", "New York": "location", "Polish": "race"}
+
+
+def test_a_word_takes_its_first_tokens_label():
+    model = tagger.untrained(["a few other words"], seed=0)
+    model.network.classifier.bias.data[1] = 1e3
+    texts = ["Zuzanna Kowalska", "", "Bo"]
+    marked = map(Record.marked, texts, tagger.tag(model, texts))
+    assert [[v.strip() for v in values_in([r])] for r in marked] == [texts[0].split(), [], []]
