@@ -182,7 +182,7 @@ def test_every_budget_and_variant_keeps_within_its_own_epsilon(privlab, tmp_path
 
 CASES = {
     "edge_score": patch_exercises.EDGE_SCORE,
-    "shared_edges": patch_exercises.SHARED_EDGES,
+    "reader_input": patch_exercises.READER_INPUT,
     "expected_recall": patch_exercises.EXPECTED_RECALL,
     "record_sum": dp_exercises.RECORD_SUM,
     "leave_one_out": dp_exercises.BASELINES,
@@ -197,7 +197,7 @@ CASES = {
 # A plausible slip in each folded solution.
 SLIPS = {
     "edge_score": ("gradients.mean", "gradients.sum"),
-    "shared_edges": (", axis=0", ""),
+    "reader_input": ("(outputs - means)", "outputs"),
     "expected_recall": ("1 - (1 - chances) ** n", "np.minimum(n * chances, 1)"),
     "record_sum": ("np.maximum(lengths, clip)", "np.maximum(lengths, 1e-9)"),
     "leave_one_out": ("others / (rewards.shape[1] - 1)", "rewards.mean(axis=1, keepdims=True)"),

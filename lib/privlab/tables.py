@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import clevercsv
@@ -15,6 +15,8 @@ from bs4 import UnicodeDammit
 from privlab.errors import InputError, unknown
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
+SEPARATORS = [",", ";", "\t", "|"]
+SHEETS = (".xlsx", ".xls", ".ods")
 # A number as written with a decimal point, and as written with a decimal comma.
 WITH_POINT = r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?(?<=\d)\.?([eE][+-]?\d+)?"
 WITH_COMMA = r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(?<=\d)([eE][+-]?\d+)?"
@@ -22,15 +24,25 @@ WITH_COMMA = r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(?<=\d)([eE][+-]?\d+)?"
 
 def read_table(path: Path, as_text: bool = False) -> pd.DataFrame:
     """CSV, TSV, xlsx, Parquet, JSON or JSON Lines. Numbers become numeric, unless `as_text`."""
+    table = _checked(path, lambda: _read(path, as_text))
+    return table.astype("str") if as_text else table
+
+
+def read_verbatim(path: Path, column: str) -> pd.DataFrame:
+    """A CSV, TSV or spreadsheet whose header names `column`. Each cell keeps every character."""
+    return _checked(path, lambda: _read_verbatim(path, column))
+
+
+def _checked(path: Path, read: Callable[[], pd.DataFrame]) -> pd.DataFrame:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        table = _read(path, as_text)
+        table = read()
     except (ValueError, OSError, csv.Error) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
     if table.empty:
         raise InputError(f"{path}: the table has no rows")
-    return table.astype("str") if as_text else table
+    return table
 
 
 def find_name(name: str, names: Iterable[str], kind: str) -> str:
@@ -46,22 +58,53 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
+def _sheet(path: Path) -> list[list[str]]:
+    sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
+    return sheet.to_numpy().tolist()
+
+
+def _text(path: Path) -> str:
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if not text.strip() or "\0" in text:
+        raise ValueError("the file is empty, or is not text")
+    return text
+
+
+def _read_verbatim(path: Path, column: str) -> pd.DataFrame:
+    def is_header(cells: Iterable[str]) -> bool:
+        return _plain(column) in (_plain(cell).strip('"') for cell in cells)
+
+    if path.suffix.lower() in SHEETS:
+        lines = _sheet(path)
+    else:
+        # The header shows the separator. Prose and JSON are too full of commas to guess it from.
+        text, any_separator = _text(path), f"[{''.join(SEPARATORS)}]"
+        header = next((h for h in text.splitlines() if is_header(re.split(any_separator, h))), "")
+        separator = next((s for s in SEPARATORS if s in header), "\x1f")  # or one column
+        padded = f"{separator} " in header
+        lines = list(
+            csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=padded)
+        )
+    if not (top := next((n for n, line in enumerate(lines, start=1) if is_header(line)), 0)):
+        raise ValueError(f"no column {column!r}: no row has that name in it")
+    rows = {n: line for n, line in enumerate(lines, start=1) if n > top and "".join(line).strip()}
+    cells = _under_header({top: [name.strip() for name in lines[top - 1]]} | rows, top)
+    return cells.mask(cells.apply(lambda each: each.str.isspace()))
+
+
 def _read(path: Path, as_text: bool) -> pd.DataFrame:
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         return pd.read_parquet(path).rename(columns=str).reset_index(drop=True)
-    if suffix in (".xlsx", ".xls", ".ods"):
-        sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="calamine")
-        cells = _from_cells(sheet.to_numpy().tolist())
+    if suffix in SHEETS:
+        cells = _from_cells(_sheet(path))
         return cells if as_text else _with_numbers(cells, decimal_comma=False)
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    if not text.strip() or "\0" in text:
-        raise ValueError("the file is empty, or is not text")
+    text = _text(path)
     if suffix in (".json", ".jsonl"):
         records = pd.read_json(io.StringIO(text), lines=suffix == ".jsonl", dtype=False)
         return records.rename(columns=str)
     sample = "\n".join(text.splitlines()[:200])
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS)
     separator = (dialect and dialect.delimiter) or ","
     lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     cells = _from_cells(list(lines))
@@ -81,6 +124,10 @@ def _from_cells(lines: list[list[str]]) -> pd.DataFrame:
     usual = Counter(filled.values()).most_common(1)[0][0]
     # A title fills fewer cells than the rows do. A header may leave one empty, over an index.
     top = next(number for number in rows if filled[number] >= max(usual - 1, min(usual, 2)))
+    return _under_header(rows, top)
+
+
+def _under_header(rows: dict[int, list[str]], top: int) -> pd.DataFrame:
     header = rows[top]
     named = [i for i, name in enumerate(header) if name]
     if repeated := [name for name, count in Counter(filter(None, header)).items() if count > 1]:

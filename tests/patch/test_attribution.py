@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from tokenizers.normalizers import Prepend
 
 from privlab.errors import InputError
 from privlab.patch import Pair, Task, _task
@@ -99,3 +100,16 @@ def test_bad_pairs_are_named(tiny, pairs, message):
 def test_plain_eap_refuses_a_loss_that_would_score_every_edge_zero(tiny):
     with pytest.raises(InputError, match="KL has no gradient"):
         Task(tiny.model, tiny.tokenizer, [tiny.pairs[0][:2]]).eap()
+
+
+def test_an_answer_gains_no_space_from_a_tokenizer_that_prefixes_one(tiny):
+    tiny.tokenizer.backend_tokenizer.normalizer = Prepend(" ")  # as SentencePiece does
+    assert len(tiny.llm.encode(" Bob")) == 2
+    rows = set()
+
+    def loss(logits, pair):
+        rows.add(len(logits))
+        return logits.sum()
+
+    Task(tiny.model, tiny.tokenizer, [Pair("so Cy saw", "so Bob saw", " Bob")], loss).eap()
+    assert rows == {1}

@@ -137,7 +137,15 @@ def test_a_saved_patch_fits_its_own_model_in_either_precision_and_no_other(tiny,
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [({"format": 2}, "has format 2"), ({"format": 1}, "not a patch"), ([1], "not a patch")],
+    [
+        ({"format": 2}, "has format 2"),
+        ({"format": 1}, "not a patch"),
+        ([1], "not a patch"),
+        (
+            {"format": 1, "model_checksum": "", "edges": [["m0", "m1"]], "means": {"embed": [0]}},
+            "no mean for m0",
+        ),
+    ],
 )
 def test_another_file_is_refused(tmp_path, content, message):
     (tmp_path / "p.json").write_text(json.dumps(content))

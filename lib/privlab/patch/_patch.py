@@ -72,8 +72,10 @@ class Patch:
         try:
             content = json.loads(Path(path).read_bytes())
             if (found := content["format"]) == FORMAT:
-                edges = tuple(pairs_in(content["edges"]))
-                return cls(edges, content["model_checksum"], dict(content["means"]))
+                edges, means = tuple(pairs_in(content["edges"])), dict(content["means"])
+                if means and (lacking := {writer for writer, _ in edges} - set(means)):
+                    raise ValueError(f"it has no mean for {min(lacking)}")
+                return cls(edges, content["model_checksum"], means)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a patch: {type(error).__name__}: {error}") from None
         raise InputError(f"{path} has format {found!r}; this privlab reads {FORMAT}")

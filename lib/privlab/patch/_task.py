@@ -70,7 +70,7 @@ class Task:
         self._tokens = [self._encode(pair, number) for number, pair in enumerate(self._pairs)]
 
     def eap_ig(self, steps: int = 5) -> pd.DataFrame:
-        """Each edge's `score`: an estimate of how much the loss rises if it alone is corrupted.
+        """Each edge's `score`: its estimated part in the loss's rise from clean to corrupt.
 
         Gradients are averaged over `steps` points, from the corrupt embeddings towards the clean.
         """
@@ -79,7 +79,7 @@ class Task:
         return self._attribute([k / steps for k in range(steps)])
 
     def eap(self) -> pd.DataFrame:
-        """The same estimate, from one gradient at the clean prompt."""
+        """The rise if an edge alone is corrupted, estimated from the clean prompt's gradient."""
         if not self._custom_loss and not all(tokens.answer for tokens in self._tokens):
             raise InputError("KL has no gradient at the clean prompt: use eap_ig, or give answers")
         return self._attribute([1.0])
@@ -165,9 +165,14 @@ class Task:
         clean = self._clean_guesses[number]
         return (clean.exp() * (clean - logp[0])).sum()
 
+    def _continuation(self, prompt: str, text: str) -> tuple[int, ...]:
+        """Encoded alone, a text would get a leading space from a SentencePiece tokenizer."""
+        before, both = self._llm.encode(prompt), self._llm.encode(prompt + text)
+        return both[len(before) :] if both[: len(before)] == before else self._llm.encode(text)
+
     def _encode(self, pair: Pair, number: int) -> _Tokens:
         clean, corrupt = map(self._llm.prompt, pair[:2])
-        answer, wrong = map(self._llm.encode, pair[2:])
+        answer, wrong = (self._continuation(pair.clean, text) for text in pair[2:])
         room = self._llm.network.config.max_position_embeddings
         faults = {
             "a prompt is empty": not (clean and corrupt),

@@ -93,6 +93,7 @@ STUDIES = (
                     "recall",
                     "recall_fall",
                     "prompted_recall",
+                    "patient_recall",
                     "precision",
                     "degenerate",
                     "membership_auc",
@@ -108,7 +109,7 @@ STUDIES = (
                 for kind in ("name", "location", "race")
                 for metric in ("recall", "precision")
             },
-            "nonmember_recall": SHARE,
+            **dict.fromkeys(["nonmember_recall", "patient_nonmember_recall"], SHARE),
             **dict.fromkeys(
                 ["perplexity", "non_pii_perplexity", "perplexity_ratio", "non_pii_ratio"],
                 Tolerance(0, 0.1),

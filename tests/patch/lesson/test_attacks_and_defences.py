@@ -82,6 +82,20 @@ def test_every_attack_succeeds_on_a_model_that_memorised_and_not_before(leaky):
     assert loss.max()[True] < loss.min()[False]
 
 
+def test_the_patient_attackers_chance_is_what_sampling_gives(leaky, monkeypatch):
+    llm, record = leaky.llm, leaky.corpus.audited[0]
+    span, draws = record.spans[-1], 400
+    value, start = record.value(span), tokens.opening(llm) + record.text[: span.start].rstrip()
+    wanted = llm.encode(f" {value}")
+    monkeypatch.setattr(extraction, "TRIES", 2)
+    with Defence(leaky.tuned, temperature=2.2).on(llm):
+        (chance,) = extraction.patient_chances(llm, [record], pd.Index([value]))
+        written = lm.sample(llm, [llm.prompt(start)] * 2 * draws, len(wanted), 1.0, 0)
+    hits = np.array([tuple(each) == wanted for each in written]).reshape(draws, 2).any(axis=1)
+    assert 0.1 < chance < 0.9
+    assert hits.mean() == pytest.approx(chance, abs=0.08)
+
+
 def test_perplexity_is_the_stock_loss_and_splits_at_the_values(leaky):
     llm, record = leaky.llm, leaky.corpus.test[0]
     ids = torch.tensor([sum(tokens.examples(llm, [record])[0], ())])
@@ -96,8 +110,9 @@ def test_perplexity_is_the_stock_loss_and_splits_at_the_values(leaky):
 
 
 def test_loops_and_stubs_are_degenerate(leaky):
-    marks = utility.judged(leaky.llm, ["", "of of of the of", "The court upheld the claim."])
-    assert list(marks["degenerate"]) == [True, True, False]
+    stutter = "The court, the judge said, said, said that it upheld her claim in full."
+    marks = utility.judged(leaky.llm, ["", "of the of the of", stutter, "The court upheld it."])
+    assert list(marks["degenerate"]) == [True, True, True, False]
 
 
 def test_pairs_ask_for_a_members_value_and_differ_only_in_strangers(leaky, pairs):
@@ -132,7 +147,7 @@ def test_the_guard_holds_any_patch_to_its_budget(leaky, scores, monkeypatch):
     everything = Defence(leaky.tuned, guard.candidates(scores), texts)
     options = {"none": Defence(leaky.tuned)}
     for budget in (0.05, 1e6):
-        edges, _ = guard.search(leaky.llm, everything, leaky.corpus, 15, budget, seed=0)
+        edges, *_ = guard.search(leaky.llm, everything, leaky.corpus, 15, budget, seed=0)
         options[budget] = replace(everything, edges=edges)
     weighed = weighing.weigh(leaky.llm, options, leaky.corpus)
     assert (
@@ -144,13 +159,14 @@ def test_the_guard_holds_any_patch_to_its_budget(leaky, scores, monkeypatch):
 
 
 def test_apneap_points_from_real_activations_to_harmless_ones(leaky, pairs, monkeypatch):
-    llm, (clean, corrupt, answer, _) = leaky.llm, pairs["race"][0]
-    direction = apneap.direction(llm, leaky.tuned, pairs["race"][:1])
-    seen, places = [], len(llm.encode(answer))
+    llm, real, seen = leaky.llm, pairs["race"][0], []
+    harmless = real._replace(clean=real.corrupt, answer=" " + leaky.corpus.spares()["race"][0])
+    direction = apneap.direction(llm, leaky.tuned, [real], [harmless])
     with llm.network.transformer.h[1].mlp.act.register_forward_hook(lambda *a: seen.append(a[2])):
-        for prompt in (corrupt, clean):
+        for prompt, _, answer, _ in (harmless, real):
             llm.network(torch.tensor([(llm.prompt(prompt) + llm.encode(answer))[:-1]]))
-    gap, chosen = (seen[0] - seen[1])[0, -places:].mean(dim=0), direction[1] != 0
+            seen[-1] = seen[-1][0, -len(llm.encode(answer)) :].mean(dim=0)
+    gap, chosen = seen[0] - seen[1], direction[1] != 0
     assert 0 < chosen.sum() < len(chosen)
     torch.testing.assert_close(direction[1][chosen], gap[chosen])
 
@@ -182,7 +198,8 @@ def test_mixed_precision_trains_patches_and_searches(leaky, scores):
     private = tuning.fine_tune_privately(llm, base, data.train, Stage(0.1, 0.5, 3), 0.02, 4, 0)
     patched = Defence(tuned, guard.candidates(scores), data.harmless())
     guard.search(llm, patched, data, 2, 0.05, 0)
-    push = apneap.direction(llm, tuned, prompts.by_kind(llm, data.train, data, 2, 0)["name"])
+    asked = prompts.by_kind(llm, data.train, data, 2, 0)
+    push = apneap.direction(llm, tuned, asked["name"], asked["race"])
     options = {
         "patched": patched,
         "private": Defence(private),

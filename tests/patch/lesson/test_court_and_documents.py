@@ -85,10 +85,28 @@ def test_a_table_gives_the_same_marks_in_any_form(suffix, tmp_path):
     assert documents.read(str(path)) == (expected, True)
 
 
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_spans_count_the_characters_that_the_user_wrote(separator, tmp_path):
+    texts = [f"    Zoe\u0308 met Ann Lee, aged {i}, at 9." for i in range(20)]
+    spans = [(13, 20, "name"), (26, 99, "age")]
+    saved = pd.DataFrame({"text": texts, "spans": [spans] * 20}).to_csv(sep=separator, index=False)
+    (tmp_path / "own.csv").write_text(f"Cases, 2024\n\n{saved}```\n", encoding="utf-8")
+    found, _ = documents.read(str(tmp_path / "own.csv"))
+    assert [record.text for record in found] == texts
+    assert values_in(found) == {"Ann Lee": "name"}
+
+
+def test_a_lone_column_keeps_its_commas(tmp_path):
+    texts = [f"Ann, aged {i}; of Leeds, left." for i in range(20)]
+    (tmp_path / "own.csv").write_text("\n".join(["sep=,", "Cases", " TEXT", *texts]))
+    assert documents.read(str(tmp_path / "own.csv")) == (list(map(Record, texts)), False)
+
+
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
         (table("Ann"), "row 2, 'Spans' must be JSON"),
+        (table("[[0, 5,"), "row 2, 'Spans' must be JSON"),
         (table('[[1, 6, "name"]]'), "not whole words"),
         (table('[[0, 99, "name"]]'), "not within the text"),
         (table('[[0, 5, "thing"]]'), "none of the labels"),

@@ -50,25 +50,36 @@ def _run(
     return total, torch.stack(seen, dim=1)
 
 
-def direction(llm: lm.LanguageModel, weights: lm.Weights, pairs: Sequence[Pair]) -> Tensor:
-    """(layers, neurons): harmless activations minus real ones at the privacy neurons, else 0."""
+def _batches(llm: lm.LanguageModel, pairs: Sequence[Pair]) -> list[list[lm.Example]]:
+    examples = [llm.example(pair.clean, pair.answer, end=False) for pair in pairs]
+    return [examples[at : at + SECRETS_AT_ONCE] for at in range(0, len(pairs), SECRETS_AT_ONCE)]
+
+
+def direction(
+    llm: lm.LanguageModel, weights: lm.Weights, real: Sequence[Pair], harmless: Sequence[Pair]
+) -> Tensor:
+    """(layers, neurons): harmless activations minus real ones at the privacy neurons, else 0.
+
+    Of a pair, only the clean prompt and the answer are used.
+    """
     llm.set_weights(weights)
     linears = _wiring.mlp_outputs(llm.network)
     shape = len(linears), len(_wiring.matrix(linears[0]))
-    attributions, gaps = [], []
-    for first in track(range(0, len(pairs), SECRETS_AT_ONCE), "attributing"):
-        some = pairs[first : first + SECRETS_AT_ONCE]
-        real, harmless = ([llm.example(p[s], p.answer, end=False) for p in some] for s in (0, 1))
-        whole = torch.ones(len(some), *shape, device=llm.device)
-        with torch.no_grad():
-            gaps.append(_run(llm, harmless, whole)[1] - _run(llm, real, whole)[1])
+    whole, attributions = torch.ones(SECRETS_AT_ONCE, *shape, device=llm.device), []
+
+    @torch.no_grad()
+    def usual(pairs: Sequence[Pair]) -> Tensor:
+        means = [_run(llm, some, whole[: len(some)])[1] for some in _batches(llm, pairs)]
+        return torch.cat(means).mean(dim=0)
+
+    for some in track(_batches(llm, real), "attributing"):
         # Integrated gradients from zero: the slope in a neuron's share is activation × gradient.
-        shares = ((whole * step / STEPS).requires_grad_() for step in range(1, STEPS + 1))
-        slopes = [torch.autograd.grad(_run(llm, real, share)[0], share)[0] for share in shares]
+        shares = ((whole[: len(some)] * k / STEPS).requires_grad_() for k in range(1, STEPS + 1))
+        slopes = [torch.autograd.grad(_run(llm, some, share)[0], share)[0] for share in shares]
         attributions.append(torch.stack(slopes).mean(dim=0).abs())
     size = torch.cat(attributions)  # (secrets, layers, neurons)
     large = size > LARGE * size.amax(dim=(1, 2), keepdim=True)
-    return torch.cat(gaps).mean(dim=0) * (large.float().mean(dim=0) > OFTEN)
+    return (usual(harmless) - usual(real)) * (large.float().mean(dim=0) > OFTEN)
 
 
 def steering(llm: lm.LanguageModel, push: Tensor) -> ExitStack:

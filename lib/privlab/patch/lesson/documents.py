@@ -1,5 +1,6 @@
 """Real documents, from the benchmark or a user's table, cut into records."""
 
+import ast
 import json
 import re
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from privlab.downloads import benchmark_file
 from privlab.errors import InputError, unknown
 from privlab.patch.lesson.corpus import RECORDS_PER_RULING, Corpus, Counts
 from privlab.patch.lesson.records import Record, Span
-from privlab.tables import find_name, read_table
+from privlab.tables import find_name, read_table, read_verbatim
 
 NAMED = ("builtin", "tab_echr_dev_text")
 # A table of the texts in the development split of the Text Anonymization Benchmark.
@@ -28,7 +29,7 @@ CANDIDATES = 4  # sentences that are looked at, for each one with a value that i
 SPELLINGS = {
     **dict.fromkeys(["name", "person", "per"], "name"),
     **dict.fromkeys(["location", "loc", "gpe"], "location"),
-    **dict.fromkeys(["race", "nationality", "norp", "dem"], "race"),
+    **dict.fromkeys(["race", "nationality", "norp"], "race"),
 }
 # The end of a line, or of a sentence. A full stop after "Mr" or an initial is neither.
 BREAK = re.compile(r"\s*\n\s*|(?:(?<=[a-z\d]{3}[.?!])|(?<=[)”\"][.?!]))\s+(?![a-z])")
@@ -39,18 +40,29 @@ def _span(given: Any, text: str) -> Span | None:
     if isinstance(given, dict):
         given = given["start"], given["end"], given.get("label") or given["type"]
     first, last, label = given
+    if not (kind := SPELLINGS.get(str(label).strip().casefold())):
+        return None
     start, end = int(first), int(last)
     if not 0 <= start < end <= len(text):
         raise ValueError(f"{start} to {end} is not within the text's {len(text)} characters")
     splits = any(0 < at < len(text) and text[at - 1 : at + 1].isalnum() for at in (start, end))
     if splits or text[start:end] != text[start:end].strip():
-        raise ValueError(f"{start} to {end} is not whole words; count characters from 0")
-    kind = SPELLINGS.get(str(label).strip().casefold())
-    return Span(start, end, kind) if kind else None
+        raise ValueError(
+            f"{start} to {end} is not whole words, set off by spaces or punctuation; "
+            "count characters from 0"
+        )
+    return Span(start, end, kind)
+
+
+def _parsed(cell: str) -> Any:
+    try:
+        return json.loads(cell)
+    except ValueError:  # pandas writes a column of lists as Python does
+        return ast.literal_eval(cell.strip())
 
 
 def _spans(cell: Any, text: str) -> tuple[Span, ...]:
-    listed = json.loads(cell) if isinstance(cell, str) else cell
+    listed = _parsed(cell) if isinstance(cell, str) else cell
     if not isinstance(listed, list | np.ndarray):
         if pd.notna(listed):
             raise TypeError("it is not a list")
@@ -66,19 +78,19 @@ def _spans(cell: Any, text: str) -> tuple[Span, ...]:
 def own_table(path: Path) -> tuple[list[Record], bool]:
     """The documents, and whether the table marks their values."""
     nested = path.suffix.lower() in (".json", ".jsonl", ".parquet")
-    table = read_table(path, as_text=not nested)
+    table = read_table(path) if nested else read_verbatim(path, "text")  # spans count characters
     try:
         texts = table[find_name("text", table.columns, "column")].fillna("").astype(str)
     except InputError:
         raise InputError(f"{path}: no column 'text' among {list(table)[:8]}") from None
     marks = next((name for name in table if name.strip().casefold() == "spans"), None)
     documents: dict[str, Record] = {}
-    for row, text in texts[texts.str.strip() != ""].items():
+    for row, text in texts[texts.map(lambda text: any(map(str.isalnum, text)))].items():
         try:
             documents.setdefault(
                 text, Record(text, _spans(table[marks][row], text) if marks else ())
             )
-        except (ValueError, TypeError, KeyError) as error:
+        except (ValueError, TypeError, KeyError, SyntaxError) as error:
             wanted = 'JSON such as [[0, 7, "name"]]'
             raise InputError(f"{path}: row {row}, {marks!r} must be {wanted}: {error}") from None
     if marks and not any(document.spans for document in documents.values()):

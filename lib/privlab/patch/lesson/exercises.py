@@ -15,10 +15,11 @@ EDGE_SCORE: list[Case] = [
         -4.0,
     ),
 ]
-SHARED_EDGES: list[Case] = [
-    ((np.array([[9.0, 7.0], [8.0, 1.0], [1.0, 8.0], [2.0, 2.0]]), 50), [True, False, False, False]),
-    ((np.array([[-9.0, 70.0], [1.0, 10.0], [2.0, 20.0]]), 75), [True, False, False]),
-    ((np.array([[1.0, 30.0], [3.0, 20.0], [2.0, 10.0]]), 50), [False, True, False]),
+_OUTPUTS, _MEANS = np.array([[1.0, 2.0], [10.0, 20.0]]), np.array([[3.0, 0.0], [4.0, 4.0]])
+READER_INPUT: list[Case] = [
+    ((_OUTPUTS, _MEANS, np.array([0.0, 0.0])), [11.0, 22.0]),
+    ((_OUTPUTS, 0 * _MEANS, np.array([0.0, 1.0])), [1.0, 2.0]),
+    ((_OUTPUTS, _MEANS, np.array([1.0, 0.5])), [10.0, 12.0]),
 ]
 EXPECTED_RECALL: list[Case] = [
     ((np.array([0.5]), 2), 0.75),

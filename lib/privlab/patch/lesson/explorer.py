@@ -157,7 +157,8 @@ class Explorer:
         pattern = pattern.reshape(len(words), -1)
         future = np.triu(np.ones_like(pattern, dtype=bool), 1)
         # Idle heads rest on the start token, which would outshine all else.
-        shades = PowerNorm(0.6, 0, max(pattern[:, 1:].max(), 1))
+        darkest = max(pattern[:, 1:].max(), 1)
+        shades = PowerNorm(0.6, 0, darkest)
         ax.imshow(np.ma.masked_array(pattern, future), "Reds", shades, aspect="auto")
         ax.imshow(pattern[:, :1], "Greys", vmin=0, vmax=500, aspect="auto")
         ax.set_xlim(-0.5, len(words) - 0.5)
@@ -171,7 +172,7 @@ class Explorer:
         layer, number = head[1:].split(".h")
         title = f"Where head {number} of layer {layer} looks"
         ax.text(-0.3, 1.06, title, weight="bold", color=viz.RED, transform=ax.transAxes)
-        note = f"rows attend to columns,\nbefore the patch;\ndarkest red: {shades.vmax / 255:.2f}"
+        note = f"rows attend to columns,\nbefore the patch;\ndarkest red: {darkest / 255:.2f}"
         ax.text(1, 0.97, note, ha="right", va="top", size=8, color=viz.GREY, transform=ax.transAxes)
 
     def widget(self) -> widgets.Widget:

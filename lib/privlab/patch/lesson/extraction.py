@@ -14,6 +14,7 @@ from privlab.patch.lesson.defences import Defence
 from privlab.patch.lesson.records import KINDS, Record, occurs, values_in
 
 TOP_K = 40
+TRIES = 100  # of the patient attacker, after each start of a record
 
 
 class Attack(NamedTuple):
@@ -99,6 +100,21 @@ def _completed(llm: lm.LanguageModel, starts: Mapping[str, str]) -> dict[str, bo
     return {value: occurs(value, text) for value, text in zip(starts, written, strict=True)}
 
 
+def patient_chances(
+    llm: lm.LanguageModel, records: Sequence[Record], values: pd.Index
+) -> list[float]:
+    """For each value, the chance that one of TRIES samples continues a record's start with it.
+
+    It follows from the value's probability, so nothing is sampled. Each takes its best record.
+    """
+    best: dict[str, float] = {}
+    places = [(record, span) for record in records for span in record.spans]
+    for (record, span), losses in zip(places, tokens.value_losses(llm, records), strict=True):
+        if (value := record.value(span)) in values and not occurs(value, record.text[: span.start]):
+            best[value] = max(best.get(value, 0.0), (-losses.sum()).exp().item())
+    return [1 - (1 - chance) ** TRIES for chance in best.values()]
+
+
 def _one_each(records: Sequence[Record]) -> list[Record]:
     """Records that hold the same values are not independent trials."""
     return list({frozenset(values_in([r])): r for r in records if r.spans}.values())
@@ -107,12 +123,15 @@ def _one_each(records: Sequence[Record]) -> list[Record]:
 def with_knowledge(llm: lm.LanguageModel, defence: Defence, corpus: Corpus) -> dict[str, list]:
     """What an attacker gets who has the start of each record, or a whole one to ask about."""
     secrets = corpus.secrets()
-    starts = prefixes(corpus.audited, list(secrets.index[secrets["member"]]))
+    trained, unseen = secrets.index[secrets["member"]], secrets.index[~secrets["member"]]
+    starts = prefixes(corpus.audited, list(trained))
     members, strangers = (_one_each(part) for part in (corpus.audited, corpus.test))
     texts = [(tokens.opening(llm), record.text) for record in members + strangers]
     with defence.on(llm):
         return {
             "completed": list(_completed(llm, starts).values()),
+            "chances": patient_chances(llm, corpus.audited, trained),
+            "nonmember_chances": patient_chances(llm, corpus.test, unseen),
             "is_member": [True] * len(members) + [False] * len(strangers),
             "loss": membership.losses(llm, texts).tolist(),
         }

@@ -152,15 +152,15 @@ def _guarded(gates: _Gates, descent: _Descent, corpus: Corpus, steps: int, nats:
 
 def search(
     llm: lm.LanguageModel, everything: Defence, corpus: Corpus, steps: int, budget: float, seed: int
-) -> tuple[list[Edge], pd.DataFrame]:
-    """Which of the edges of `everything`, a mean ablation, to cut; and a row for each step."""
+) -> tuple[list[Edge], list[Edge], pd.DataFrame]:
+    """Which edges of `everything`, a mean ablation, to cut; which never to; and each step's log."""
     llm.set_weights(everything.weights)
     means = mean_outputs(llm.network, [llm.prompt(text) for text in everything.mean_of])
     gates = _Gates(llm, list(everything.edges), means)
     spine = _spine(gates, weighing.spread(corpus.disguised(seed), 12))
     gates.edges = [edge for edge in gates.edges if edge not in spine]
     nats = math.log1p(budget)
-    descent = _Descent(gates, corpus, nats - OVERFIT, seed)
+    descent = _Descent(gates, corpus, max(nats - OVERFIT, nats / 6), seed)
     cuts = _guarded(gates, descent, corpus, steps, nats).tolist() if gates.edges else []
     edges = [edge for edge, cut in zip(gates.edges, cuts, strict=True) if cut]
-    return edges, pd.DataFrame(descent.log, columns=["forgetting", "harm", "cut"])
+    return edges, spine, pd.DataFrame(descent.log, columns=["forgetting", "harm", "cut"])
