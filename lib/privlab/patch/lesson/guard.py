@@ -29,7 +29,7 @@ RATE = 0.08
 LEAST_PRICE = 2.5  # of a nat of harm, in nats of forgetting
 OVERFIT = 0.04  # nats by which harm on new records tends to exceed that on the searched ones
 RETRIES = 2
-NAMING = 0.2  # the weight of the strangers' own values, which keeps a name in a name's place
+NAMING = 0.75  # the price of the loss on strangers' values, which keeps a name in a name's place
 HARDENING, DRIFT = 1.5, 0.03  # pushes towards the nearer end, and towards 0, in units of RATE
 
 
@@ -97,7 +97,7 @@ class _Descent:
         with self.gates.at(degrees):
             lost = forgetting(llm, self._some(self.members, MEMBERS), blind)
             naming, loss = errors(llm, strangers)
-        (degrees.grad,) = torch.autograd.grad(self.price * (loss + NAMING * naming) - lost, degrees)
+        (degrees.grad,) = torch.autograd.grad(self.price * loss + NAMING * naming - lost, degrees)
         self.optimiser.step()
         with torch.no_grad():
             degrees += RATE * (hardening * (2 * degrees - 1) - DRIFT)

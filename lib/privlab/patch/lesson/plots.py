@@ -21,7 +21,7 @@ SCORERS = {
 }
 MARKERS = {"undefended": "*", "scrubbing": "s", "dp": "s", "apneap": "s", "patch_dp": "s"}
 MARKERS |= {"early_stopping": "^", "temperature": "v", "random_edges": "X"}
-MARKERS |= {"matched_random_edges": "P", "patch_official@few": "D"}
+MARKERS |= {"matched_random_edges": "P", "patch_official@few": "D", "apneap@10": "D"}
 
 
 def stream() -> Figure:
