@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from privlab.errors import InputError
+from privlab.lm import entities
 from privlab.patch.lesson import corpus, documents, settings, tagger
 from privlab.patch.lesson.corpus import Corpus, Counts
 from privlab.patch.lesson.records import Record, Span, occurs, scrubbed, values_in
@@ -130,12 +131,12 @@ def test_tagged_words_are_joined_into_values():
     for word, label in zip(text.split(), labels.split(), strict=True):
         words.append((at, at + len(word), label))
         at += len(word) + 1
-    found = values_in([Record.marked(text, tagger.entities(text, words))])
+    found = values_in([Record.marked(text, tagger.values(text, entities.joined(words)))])
     assert found == {"Ann Lee": "name", "Bob": "name", "New York": "location", "Polish": "race"}
 
 
 def test_a_word_takes_its_first_tokens_label():
-    model = tagger.untrained(["a few other words"], seed=0)
+    model = entities.untrained(["a few other words"], seed=0)
     model.network.classifier.bias.data[1] = 1e3
     texts = ["Zuzanna Kowalska", "", "Bo"]
     marked = map(Record.marked, texts, tagger.tag(model, texts))

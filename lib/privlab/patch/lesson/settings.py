@@ -10,9 +10,10 @@ import torch
 
 from privlab import lm
 from privlab.errors import InputError
+from privlab.lm import entities
 from privlab.lm.loading import best_dtype, choose_device
 from privlab.patch._graph import ARCHITECTURES
-from privlab.patch.lesson import corpus, documents, ioi, tagger, tuning, utility
+from privlab.patch.lesson import corpus, documents, ioi, tuning, utility
 from privlab.patch.lesson.corpus import Corpus, Counts
 from privlab.patch.lesson.records import MASK, Record
 from privlab.patch.lesson.tuning import Recipe
@@ -97,7 +98,7 @@ def check(parameters: Parameters) -> None:
         raise InputError("records is for real documents; the invented court has one size")
 
 
-def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[tagger.Found]]) -> Corpus:
+def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.Found]]) -> Corpus:
     """`tag` is called if the data has no marks of its own."""
     sizes, data, seed = sizes_for(parameters), parameters["data"], parameters["seed"]
     if data == "builtin":
@@ -117,13 +118,13 @@ def preflight(parameters: Parameters) -> None:
     if parameters["data"] == "builtin" or documents.read(parameters["data"])[1]:
         corpus_for(parameters, lambda texts: [])
     else:
-        lm.locate(tagger.MODEL)
+        lm.locate(entities.MODEL)
     if model := sizes_for(parameters).model:
         kind = json.loads((lm.locate(model)[0] / "config.json").read_bytes()).get("model_type")
         if kind not in ARCHITECTURES:
             raise InputError(f"model {model!r} is of type {kind!r}, not one of {ARCHITECTURES}")
     if parameters["profile"] != "smoke":
-        for name in (ioi.MODEL, tagger.MODEL, utility.judge_for(model)):
+        for name in (ioi.MODEL, entities.MODEL, utility.judge_for(model)):
             lm.locate(name)
 
 
@@ -159,5 +160,5 @@ def load_judge(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
 
 def load_tagger(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
     if parameters["profile"] == "smoke":
-        return tagger.untrained(_texts(data), parameters["seed"])
-    return tagger.load(parameters["device"])
+        return entities.untrained(_texts(data), parameters["seed"])
+    return entities.load(parameters["device"])
