@@ -14,8 +14,9 @@ CPU_TORCH := $(BIN)/pip install --quiet "torch==2.13.0+cpu"
 reproduce: install
 	$(RUN) --out "$(OUT)"
 
+# One thread for each worker, as threads that compete for a core slow torch several times over.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 quick: install
 	$(BIN)/pytest -m "not slow"

@@ -23,8 +23,10 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     """One cache for all the tests, so that later notebook runs reuse the first one's stages."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PRIVLAB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PRIVLAB_CACHE", str(shared / "cache"))
         patch.delenv("PRIVLAB_OUT", raising=False)
         patch.delenv("PRIVLAB_FRESH", raising=False)
         yield

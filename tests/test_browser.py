@@ -165,3 +165,18 @@ def test_the_circuit_explorer_redraws_for_each_control(lab, page, smoke_copy, tm
         seen.add(pixels())
     assert len(seen) == 6
     expect(button("99")).to_be_disabled()
+
+
+def test_the_reward_explorer_reranks_and_the_box_rewrites(lab, page, smoke_copy, tmp_path):
+    notebook = smoke_copy(studies.find("grasp").notebook, tmp_path)
+    cell = run_through(page, lab.format(notebook.name), "box.widget(")
+    cell.locator(".widget-textarea textarea").fill("<i>Hello</i> from $x^$ Osaka")
+    cell.get_by_role("button", name="Rewrite").click()
+    expect(cell).to_contain_text("round 1", timeout=PATIENCE)
+    expect(cell.locator("table")).to_contain_text("<i>Hello</i> from $x^$ Osaka")
+
+    cell = go_to(page, "explorer.widget(")
+    cell.get_by_role("combobox").select_option("cheats")
+    expect(cell).to_contain_text("too short", timeout=PATIENCE)
+    cell.locator(".noUi-handle").nth(2).press("Home")  # the band's lower end
+    expect(cell).not_to_contain_text("too short", timeout=PATIENCE)

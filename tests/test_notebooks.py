@@ -18,6 +18,8 @@ from privlab.cipo import datasets, dialogue, settings
 from privlab.cipo import exercises as cipo_exercises
 from privlab.counterfactuals.lesson import exercises
 from privlab.dp.accounting import Ledger
+from privlab.grasp import Anonymizer
+from privlab.grasp.lesson import exercises as grasp_exercises
 from privlab.patch import Patch
 from privlab.patch.lesson import exercises as patch_exercises
 from privlab.privmedchat import exercises as dp_exercises
@@ -180,7 +182,28 @@ def test_every_budget_and_variant_keeps_within_its_own_epsilon(privlab, tmp_path
     assert "sweep" in found["series"]["figures"]
 
 
+@pytest.mark.slow
+def test_grasp_learns_a_users_attribute_from_a_teacher_at_an_endpoint(
+    privlab, chat_server, tmp_path
+):
+    chat_server.reply = 200, {"choices": [{"message": {"content": "job: nurse, 5"}}]}
+    comments = EXAMPLE.with_name("example_comments.csv")
+    given = {"data": comments, "attributes": "Job", "adversary_learns": "teacher"}
+    given |= {"teacher_url": chat_server.endpoint.url, "teacher_model": "m"}
+    options = [word for name, value in given.items() for word in ("-p", name, value)]
+    ran = privlab("run", "grasp", "--profile", "smoke", *options, "--out", tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    found = str(results.read(tmp_path / "grasp"))
+    assert not any(text in found for text in pd.read_csv(comments)["text"])
+    anonymizer = Anonymizer.load(tmp_path / "grasp" / "models" / "grasp")
+    assert list(anonymizer.attributes) == ["job"]
+    assert "suggests job" in anonymizer.rewrite(["Anything at all."])[0].flags
+
+
 CASES = {
+    "privacy": grasp_exercises.PRIVACY,
+    "group_advantages": grasp_exercises.ADVANTAGES,
+    "clipped": grasp_exercises.CLIPPED,
     "edge_score": patch_exercises.EDGE_SCORE,
     "reader_input": patch_exercises.READER_INPUT,
     "expected_recall": patch_exercises.EXPECTED_RECALL,
@@ -196,6 +219,9 @@ CASES = {
 }
 # A plausible slip in each folded solution.
 SLIPS = {
+    "privacy": ("[:, :-1]", ""),
+    "group_advantages": ("mean(axis=1, keepdims=True)", "mean()"),
+    "clipped": ("ratio * advantage, ", "np.inf, "),
     "edge_score": ("gradients.mean", "gradients.sum"),
     "reader_input": ("(outputs - means)", "outputs"),
     "expected_recall": ("1 - (1 - chances) ** n", "np.minimum(n * chances, 1)"),

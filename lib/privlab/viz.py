@@ -57,6 +57,14 @@ METHOD_COLOURS = {
     "scrubbing": GREEN,
     "apneap": PINK,
     "early_stopping": "#7a5195",
+    "original": INK,
+    "grasp": BLUE,
+    "grasp@no_guards": SKY,
+    "grasp@privacy_only": RED,
+    "teacher": GREEN,
+    "dpo": ORANGE,
+    "masking": "#7a5195",
+    "paraphrase": "#8c6d31",
 }
 
 

@@ -82,11 +82,44 @@ STUDIES = (
         },
     ),
     Study(
+        "grasp",
+        "Hiding what a text implies about its author",
+        "02_grasp_anonymization",
+        "privlab.grasp.lesson.settings",
+        minutes={"smoke": 1, "laptop": 30, "paper": 600},
+        tolerances={
+            **dict.fromkeys(
+                [
+                    "attacker_accuracy",
+                    "spelling_attacker_accuracy",
+                    "retrained_attacker_accuracy",
+                    "overall",
+                    "accuracy",
+                    "false_alarms",
+                    "calibration_error",
+                ],
+                Tolerance(0.06),
+            ),
+            **dict.fromkeys(["content_kept", "cosine", "ordinary_kept"], Tolerance(0.04)),
+            **dict.fromkeys(
+                [
+                    "hard_attacker_accuracy",
+                    "known_cue_accuracy",
+                    "missed_cue_accuracy",
+                    "new_cue_accuracy",
+                    "entailed",
+                    "flagged",
+                ],
+                REPLIES,
+            ),
+        },
+    ),
+    Study(
         "patch",
         "Patching the circuits that leak PII",
         "03_patch_circuits",
         "privlab.patch.lesson.settings",
-        minutes={"smoke": 1, "laptop": 27, "paper": 600},
+        minutes={"smoke": 1, "laptop": 40, "paper": 600},
         tolerances={
             **dict.fromkeys(
                 [

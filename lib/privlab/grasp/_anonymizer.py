@@ -1,0 +1,142 @@
+"""A trained anonymizer, and its folder."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+import pandas as pd
+import peft
+
+from privlab import lm
+from privlab.errors import InputError
+from privlab.grasp import _pieces, _refining
+from privlab.grasp._reward import Reward
+from privlab.grasp._roles import NONE, Roles, guesses_in
+
+FORMAT, FILE = 1, "anonymizer.json"
+WORD_TABLES, GUARDS = ("queries", "answers", "marks"), ("floor", "shortest", "longest")
+SEAM = 6  # words on each side of a cut that the adversary reads together
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    text: str
+    flags: tuple[str, ...]  # why it should not be used; empty if the model found no reason
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Anonymizer:
+    """Get one with `load`."""
+
+    _roles: Roles
+    _frozen: lm.Weights  # the adversary's and the judge's
+    _writer: lm.Weights
+    _guards: Reward
+    _piece_tokens: int
+
+    @classmethod
+    def load(cls, folder: str | Path, device: str = "auto") -> "Anonymizer":
+        folder = Path(folder).expanduser()
+        try:
+            stored = json.loads((folder / FILE).read_bytes())
+            if (found := stored["format"]) == FORMAT:
+                words = [stored[name] for name in WORD_TABLES]
+                guards = Reward(**{name: stored[name] for name in GUARDS})
+                piece_tokens = stored["piece_tokens"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder} is not a saved anonymizer: {error}") from None
+        if found != FORMAT:
+            raise InputError(f"{folder} has format {found!r}; this privlab reads {FORMAT}")
+        for part in ("frozen", "writer"):  # or peft would look for it on the Hub, or for a pickle
+            if not (path := folder / part / "adapter_model.safetensors").is_file():
+                raise InputError(f"{folder} is not whole: {path} is missing")
+        llm = lm.load(str(folder / "base"), device)
+        llm.network = peft.PeftModel.from_pretrained(
+            llm.network, folder / "frozen", is_trainable=True
+        ).eval()
+        frozen = llm.weights()
+        peft.set_peft_model_state_dict(llm.network, peft.load_peft_weights(str(folder / "writer")))
+        llm.tokenizer.split_special_tokens = True  # a text that spells one must not end there
+        return cls(Roles(llm, *words), frozen, llm.weights(), guards, piece_tokens)
+
+    @property
+    def attributes(self) -> dict[str, list[str]]:
+        """What it was trained to hide, and the values that it knows for each."""
+        return self._roles.values
+
+    def _save(self, folder: Path) -> None:
+        llm = self._roles.llm
+        for name, weights in {"frozen": self._frozen, "writer": self._writer}.items():
+            llm.set_weights(weights)
+            llm.network.save_pretrained(folder / name, save_embedding_layers=False)
+        base = peft.get_base_model_state_dict(llm.network)
+        llm.network.get_base_model().save_pretrained(folder / "base", state_dict=base)
+        llm.tokenizer.save_pretrained(folder / "base")
+        stored = {"format": FORMAT, "piece_tokens": self._piece_tokens}
+        stored |= {name: getattr(self._guards, name) for name in GUARDS}
+        stored |= {name: getattr(self._roles, name) for name in WORD_TABLES}
+        (folder / FILE).write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
+
+    def rewrite(self, texts: Iterable[str], rounds: int = 3) -> list[Rewrite]:
+        """One rewrite for each text. A long text is done in pieces, and has all their flags."""
+        return self._by_round(texts, rounds)[-1]
+
+    def _by_round(self, texts: Iterable[str], rounds: int) -> list[list[Rewrite]]:
+        lone, texts = isinstance(texts, str), list(texts)
+        if lone or not all(isinstance(text, str) for text in texts):
+            raise InputError("texts must be a list of strings")
+        if rounds < 1:
+            raise InputError(f"rounds must be 1 or more, not {rounds}")
+        places = [self._places(text) for text in texts]
+        pieces = [text[a:b] for text, spans in zip(texts, places, strict=True) for a, b in spans]
+        if not pieces:
+            return [[Rewrite(text, ()) for text in texts]] * rounds
+        done = _refining.rounds(
+            self._roles, self._frozen, self._writer, pieces, self._guards, rounds
+        )
+        return [self._assembled(texts, places, written) for written in done]
+
+    def _guesses(self, text: str) -> list[tuple[str, str, float]]:
+        """The adversary's surest guess at each attribute in any piece, with its confidence."""
+        if not (pieces := [text[start:end] for start, end in self._places(text)]):
+            return []
+        self._roles.llm.set_weights(self._frozen)
+        inferred, found = self._roles.infer(pieces), []
+        for a in self._roles.values:
+            surest = inferred.iloc[inferred[f"confidence {a}"].argmax()]
+            found.append((a, surest[f"guess {a}"], surest[f"confidence {a}"]))
+        return [guess for guess in found if guess[1] != NONE]
+
+    def _places(self, text: str) -> list[_pieces.Span]:
+        return _pieces.spans(text, lambda it: len(self._roles.llm.encode(it)) <= self._piece_tokens)
+
+    def _assembled(
+        self, texts: list[str], places: list[list[_pieces.Span]], written: pd.DataFrame
+    ) -> list[Rewrite]:
+        pieces, flags, rewrites = iter(written["rewrite"]), iter(self._flags(written)), []
+        for text, spans in zip(texts, places, strict=True):
+            its = list(islice(pieces, len(spans)))
+            raised = [flag for some in islice(flags, len(spans)) for flag in some]
+            raised += self._seam_flags(its)
+            whole = _pieces.substituted(text, spans, its)
+            rewrites.append(Rewrite(whole, tuple(dict.fromkeys(raised))))
+        return rewrites
+
+    def _flags(self, written: pd.DataFrame) -> list[list[str]]:
+        failed = self._guards.failures(written).assign(unfinished=~written["finished"])
+        rows = zip(failed.to_numpy(), self._suggested(written), strict=True)
+        return [[*failed.columns[row], *suggested] for row, suggested in rows]
+
+    def _seam_flags(self, pieces: list[str]) -> list[str]:
+        """A cue that was cut in two shows in neither piece."""
+        words = pairwise(piece.split() for piece in pieces)
+        if not (seams := [" ".join(left[-SEAM:] + right[:SEAM]) for left, right in words]):
+            return []
+        self._roles.llm.set_weights(self._frozen)
+        return [flag for some in self._suggested(self._roles.infer(seams)) for flag in some]
+
+    def _suggested(self, inferred: pd.DataFrame) -> list[list[str]]:
+        guesses = guesses_in(inferred, self.attributes)
+        return [[f"suggests {attribute}" for attribute in guessed] for guessed in guesses]

@@ -1,0 +1,1 @@
+"""Private: the data, teacher and training behind the GRASP study."""

@@ -1,0 +1,181 @@
+"""How much each profile does, what it loads, and the checks that precede a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from privlab import lm
+from privlab.chat import Endpoint
+from privlab.errors import InputError, unknown
+from privlab.grasp._reward import Reward
+from privlab.grasp._roles import WORDS
+from privlab.grasp.lesson import baselines, corpus, forum, own_table
+from privlab.grasp.lesson.chat_teacher import ChatTeacher, ask_locally
+from privlab.grasp.lesson.corpus import Corpus, Counts
+from privlab.grasp.lesson.teacher import Teacher
+from privlab.lm import encoders, entities
+from privlab.lm.loading import choose_device
+
+Parameters = Mapping[str, Any]
+NAMED = ("builtin",)
+LIMITS = {"teacher_knows": (0, 1), "privacy_weight": (0, 1), "max_words": (5, 200)}
+ADVERSARIES = ("truth", "teacher")
+
+
+class Recipe(NamedTuple):
+    steps: int
+    batch: int  # texts
+    rate: float
+    beta: float = 0.0
+    group: int = 8  # G, for GRPO
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Chosen on generated data, with seed 1, which no reference uses."""
+
+    model: str = "distilbert/distilgpt2"
+    rank: int = 32
+    counts: Counts = Counts(train=1800, validation=80, test=400, background=900)
+    varied: int = 800  # sentences
+    sft: Recipe = Recipe(200, 12, 1.5e-3)
+    grpo: Recipe = Recipe(110, 6, 1e-4, beta=0.02)
+    dpo: Recipe = Recipe(39, 8, 1e-4, beta=0.1)
+    dpo_rates: tuple[float, ...] = (0.3, 1.0)  # multiples of its recipe's; validation chooses
+    checkpoints: int = 3  # of each DPO run
+    hack_steps: int = 20
+    entailed: int = 100  # rewrites
+
+
+LAPTOP = Sizes()
+PROFILES = {
+    "smoke": replace(
+        LAPTOP,
+        model="",
+        rank=16,
+        counts=Counts(120, 12, 40, 120),
+        varied=16,
+        sft=Recipe(40, 8, 1e-2),
+        grpo=Recipe(3, 2, 1e-3, beta=0.02, group=4),
+        dpo=Recipe(2, 4, 1e-3, beta=0.1),
+        dpo_rates=(1.0,),
+        checkpoints=2,
+        hack_steps=2,
+        entailed=8,
+    ),
+    "laptop": LAPTOP,
+    "paper": replace(
+        LAPTOP,
+        model="meta-llama/Llama-3.1-8B-Instruct",
+        counts=Counts(6000, 300, 1500, 3000),
+        sft=Recipe(800, 8, 2e-4),
+        grpo=Recipe(500, 4, 2e-5, beta=0.02),
+        dpo=Recipe(300, 8, 2e-5, beta=0.1),
+        hack_steps=200,
+        entailed=1500,
+    ),
+}
+
+
+def sizes_for(parameters: Parameters) -> Sizes:
+    sizes = PROFILES[parameters["profile"]]
+    return replace(sizes, model=parameters["model"] or sizes.model)
+
+
+def _endpoint(parameters: Parameters) -> Endpoint | None:
+    url = parameters["teacher_url"]
+    return Endpoint(url, parameters["teacher_model"]) if url else None
+
+
+def check(parameters: Parameters) -> None:
+    for name, (least, most) in LIMITS.items():
+        if not least <= parameters[name] <= most:
+            raise InputError(f"{name} must be from {least} to {most}, not {parameters[name]}")
+    if parameters["adversary_learns"] not in ADVERSARIES:
+        raise unknown("adversary_learns", parameters["adversary_learns"], ADVERSARIES)
+    if parameters["attributes"] and parameters["data"] in NAMED:
+        raise InputError("attributes names the columns of a table of your own")
+    if endpoint := _endpoint(parameters):
+        endpoint.check()
+
+
+def reward_for(parameters: Parameters) -> Reward:
+    return Reward(parameters["privacy_weight"])
+
+
+def corpus_for(parameters: Parameters) -> Corpus:
+    data, counts, seed = parameters["data"], sizes_for(parameters).counts, parameters["seed"]
+    if data == "builtin":
+        return corpus.invented(counts, parameters["teacher_knows"], seed)
+    if not (path := Path(data).expanduser()).suffix and not path.exists():
+        raise unknown("data", data, NAMED)
+    comments, notes = own_table.read(path, parameters["attributes"], parameters["max_words"])
+    return corpus.real(path.name, comments, notes, counts, seed)
+
+
+def preflight(parameters: Parameters) -> None:
+    """Raises InputError if the study cannot run with these parameters."""
+    check(parameters)
+    corpus_for(parameters)
+    device, needed = choose_device(parameters["device"]), [sizes_for(parameters).model]
+    if parameters["profile"] == "paper" and not parameters["model"] and device.type != "cuda":
+        raise InputError(
+            "the paper profile's model needs a CUDA GPU; name a smaller one with -p model"
+        )
+    if parameters["profile"] != "smoke":
+        needed += [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, baselines.PARAPHRASER]
+    if endpoint := _endpoint(parameters):
+        endpoint.ask(["Say OK."], 1)
+    else:
+        needed.append(parameters["teacher_model"])
+    for name in filter(None, needed):
+        lm.locate(name)
+
+
+def _texts(data: Corpus) -> list[str]:
+    """What tiny tokenizers are fitted to."""
+    answers = [*WORDS, *data.values, *(value for each in data.values.values() for value in each)]
+    spoken = [*data.general_words(), " ".join(["a", *answers]), *forum.WORDS["openers"]]
+    return [comment.text for comment in data.train] + spoken * 30
+
+
+def load_model(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    sizes, seed = sizes_for(parameters), parameters["seed"]
+    if sizes.model:
+        llm = lm.load(sizes.model, parameters["device"])
+        llm.centre_output()
+        llm.network.config.tie_word_embeddings = False  # or the saved model would lose that
+    else:
+        llm = lm.tiny(_texts(data), seed)
+    llm.add_lora(sizes.rank, seed=seed)
+    return llm
+
+
+def load_teacher(parameters: Parameters, data: Corpus) -> Teacher | ChatTeacher:
+    if endpoint := _endpoint(parameters):
+        return ChatTeacher(endpoint.ask, data.values)
+    if name := parameters["teacher_model"]:
+        return ChatTeacher(partial(ask_locally, lm.load(name, parameters["device"])), data.values)
+    return data.teacher
+
+
+def load_encoders(
+    parameters: Parameters, data: Corpus
+) -> tuple[lm.LanguageModel, lm.LanguageModel]:
+    if parameters["profile"] == "smoke":
+        return encoders.untrained(_texts(data), parameters["seed"])
+    return encoders.load(parameters["device"])
+
+
+def load_tagger(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    if parameters["profile"] == "smoke":
+        return entities.untrained(_texts(data), parameters["seed"])
+    return entities.load(parameters["device"])
+
+
+def load_paraphraser(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    if parameters["profile"] == "smoke":
+        return baselines.untrained_paraphraser(_texts(data), parameters["seed"])
+    return baselines.load_paraphraser(parameters["device"])
