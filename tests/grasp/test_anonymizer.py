@@ -1,5 +1,7 @@
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import peft
 import pytest
@@ -94,6 +96,14 @@ def test_a_saved_anonymizer_loads_whole_and_with_plain_peft(anonymizer, tmp_path
         Anonymizer.load(tmp_path)
     with pytest.raises(InputError, match="not a saved anonymizer"):
         Anonymizer.load(tmp_path / "base")
+
+
+def test_the_manuals_example_runs(anonymizer, tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "grasp.md").read_text(encoding="utf-8")
+    anonymizer._save(tmp_path / "papermill_runs" / "latest" / "grasp" / "models" / "grasp")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
+    assert "low utility" in capsys.readouterr().out, "this tiny model cannot copy English"
 
 
 def test_the_widgets_show_typed_markup_as_text(anonymizer, taught):
