@@ -105,23 +105,20 @@ def chance(roles, weights, text, rewrite):
     return lm.log_probs(roles.llm, [example])[0].sum().exp().item()
 
 
-def test_grpo_removes_the_cues_that_the_teacher_misses(taught, comments):
+def test_grpo_learns_to_remove_a_cue_that_the_teacher_mostly_misses(taught):
     roles, weights = taught
-    # A little of the untaught model, so that sampling sometimes tries something new.
-    start = {name: 0.9 * weight for name, weight in weights.items()}
-    texts = [comment.text for comment in comments]
-    recipe = Recipe(30, 6, 1e-3, beta=0.01)
-    trained, log = trainers.grpo(roles, start, texts * 8, ["things things"], Reward(), recipe, 0)
-    assert len(log) == 30
+    text, hidden = "I like sheep a lot", "I like things a lot"
+    lessons = [
+        examples.Lesson(text, {"job": "farmer"}, rewrite, hidden, "vague")
+        for rewrite in (text, text, text, hidden)
+    ]
+    lessons.append(examples.Lesson(hidden, {}, hidden, hidden, "copy"))
+    start, _ = trainers.sft(roles, weights, lessons, Recipe(30, 5, 2e-3), 0)
+    recipe = Recipe(12, 2, 1e-3, beta=0.01)
+    trained, log = trainers.grpo(roles, start, [text] * 24, [hidden], Reward(), recipe, 0)
+    assert len(log) == 12
     assert log["kl"][0] == pytest.approx(0, abs=1e-6)
-
-    def left(weights):
-        roles.llm.set_weights(start)
-        briefs = roles.briefs(texts)
-        roles.llm.set_weights(weights)
-        return roles.rewrite(briefs)["rewrite"].str.contains("sheep|exams").sum()
-
-    assert left(trained) < left(start) / 2
+    assert chance(roles, start, text, hidden) < 0.4 < 0.6 < chance(roles, trained, text, hidden)
 
 
 def test_dpo_moves_towards_the_preferred_rewrite(taught):

@@ -81,7 +81,7 @@ class RewardExplorer:
         display({"text/html": self.page(group, reward), "text/plain": group}, raw=True)
 
     def widget(self, start: _reward.Reward) -> widgets.Widget:
-        share = {"min": 0, "max": 1, "step": 0.05, "style": {"description_width": "7em"}}
+        share = {"min": 0, "max": 1, "step": 0.05, "style": {"description_width": "initial"}}
         group = widgets.Dropdown(options=list(self.groups), description="group")
         weight = widgets.FloatSlider(start.privacy_weight, description="privacy weight", **share)
         floor = widgets.FloatSlider(start.floor, description="utility floor", **share)

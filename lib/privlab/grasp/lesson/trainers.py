@@ -131,6 +131,8 @@ def dpo(
     checkpoints: int,
 ) -> dict[int, lm.Weights]:
     """The weights at evenly spaced steps. Each preference is a text, and two rewrites."""
+    if not preferences:  # the teacher improved no text
+        return {0: start}
     frozen.llm.set_weights(start)
     order = np.random.default_rng(seed).permutation(len(preferences))[: recipe.steps * recipe.batch]
     texts, chosen, rejected = zip(*(preferences[i] for i in order), strict=True)
