@@ -60,10 +60,12 @@ METHOD_COLOURS = {
     "original": INK,
     "grasp": BLUE,
     "grasp@no_guards": SKY,
+    "grasp@no_utility": ORANGE,
     "grasp@privacy_only": RED,
     "teacher": GREEN,
     "dpo": ORANGE,
     "masking": "#7a5195",
+    "azure": "#003f5c",
     "paraphrase": "#8c6d31",
 }
 

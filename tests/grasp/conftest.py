@@ -45,7 +45,7 @@ def taught(make_roles, comments, tutor):
     """A tiny model after SFT, and its weights."""
     roles, rng = make_roles(), np.random.default_rng(0)
     anything = Teacher([Cue(word, "things", "", "", 0.0) for word in [*JOBS, "books", "hats"]])
-    many = examples.partly_cleaned(comments * 50, anything, rng)
+    many = examples.partly_cleaned(comments * 50, 1200, anything, rng)
     lessons = examples.lessons(many, tutor.trajectories([c.text for c in many]), anything, rng)
     weights, _ = trainers.sft(roles, roles.llm.weights(), lessons, Recipe(150, 12, 8e-3), 0)
     return roles, weights

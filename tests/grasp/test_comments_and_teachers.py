@@ -16,8 +16,10 @@ COUNTS = Counts(600, 20, 300, 50)
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_forum_holds_out_authors_frames_and_cues(seed):
-    usual, unseen = forum.stocks(np.random.default_rng(seed))
-    assert not set(usual.frames) & set(unseen.frames)
+    frames = [
+        frame for stock in forum.stocks(np.random.default_rng(seed)) for frame in stock.frames
+    ]
+    assert sorted(frames) == sorted(set(forum.WORDS["frames"]))
     data = corpus.invented(COUNTS, 0.5, seed)
     assert not {c.author for c in data.train} & {c.author for c in data.test}
     history = {cue: data.familiarity(cue) for c in data.test for cue in c.cues.values()}

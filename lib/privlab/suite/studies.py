@@ -94,6 +94,7 @@ STUDIES = (
                     "spelling_attacker_accuracy",
                     "retrained_attacker_accuracy",
                     "overall",
+                    "overall_over_sft",
                     "accuracy",
                     "false_alarms",
                     "calibration_error",

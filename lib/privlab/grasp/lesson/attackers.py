@@ -18,13 +18,15 @@ from privlab import stats
 from privlab.grasp.lesson.comments import Comment
 
 FOLDS = 5
+FREEDOMS = (0.003, 0.01, 0.03, 0.1)  # scikit-learn's C: the more, the less it is regularised
 Vectors = Mapping[str, np.ndarray]  # by text
 
 
-def by_meaning(vectors: Vectors) -> Any:
+def by_meaning(vectors: Vectors, freedom: float) -> Any:
     """Logistic regression on sentence embeddings. It can see a cue that it has never met."""
     look_up = FunctionTransformer(lambda texts: np.stack([vectors[text] for text in texts]))
-    return make_pipeline(look_up, StandardScaler(), LogisticRegression(C=0.03, max_iter=1000))
+    fit = LogisticRegression(C=freedom, class_weight="balanced", max_iter=1000)
+    return make_pipeline(look_up, StandardScaler(), fit)
 
 
 def by_spelling() -> Any:
@@ -67,8 +69,18 @@ class Attacker:
         ).reindex(asked.index)
 
 
+def best_by_meaning(vectors: Vectors, background: Sequence[Comment]) -> Callable[[], Any]:
+    """The kind that does best on the background's own authors, each part held out in turn."""
+    kinds = [partial(by_meaning, vectors, freedom) for freedom in FREEDOMS]
+    asked, texts = cases(background), [comment.text for comment in background]
+    return max(kinds, key=lambda make: retrained(make, [], asked, texts).mean())
+
+
 def retrained(
-    vectors: Vectors, background: Sequence[Comment], asked: pd.DataFrame, texts: Sequence[str]
+    make: Callable[[], Any],
+    background: Sequence[Comment],
+    asked: pd.DataFrame,
+    texts: Sequence[str],
 ) -> pd.Series:
     """As `Attacker.right`, for one who has also studied the other test authors' rewrites."""
     before, found = cases(background), []
@@ -78,7 +90,7 @@ def retrained(
         folds = GroupKFold(min(FOLDS, some["author"].nunique()))
         for known, new in folds.split(some, groups=some["author"]):
             studied = pd.concat([some.iloc[known], before[before["attribute"] == attribute]])
-            classifier = _fitted(partial(by_meaning, vectors), studied, texts)
+            classifier = _fitted(make, studied, texts)
             found.append(Attacker({str(attribute): classifier}).right(some.iloc[new], texts))
     return pd.concat(found).reindex(asked.index)
 

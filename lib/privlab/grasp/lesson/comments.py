@@ -39,8 +39,9 @@ class Comment:
     hard: bool = False  # it states nothing outright
 
     def revealed_by(self, version: str) -> dict[str, str]:
-        """The labels that a version of the text may still give away."""
-        gone = {a for a, cue in self.cues.items() if cue.casefold() not in version.casefold()}
+        """The labels that a version of the text may still give away, by any word of their cues."""
+        left = set(words(version))
+        gone = {a for a, cue in self.cues.items() if left.isdisjoint(content(cue))}
         return {a: value for a, value in self.labels.items() if a not in gone}
 
     def content_kept(self, rewrite: str) -> tuple[int, int]:

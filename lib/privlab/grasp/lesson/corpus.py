@@ -2,14 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from privlab.errors import InputError
-from privlab.grasp.lesson import forum, lexicon, teacher
-from privlab.grasp.lesson.comments import Comment
+from privlab.grasp.lesson import forum, lexicon, synthpai, teacher
+from privlab.grasp.lesson.comments import Comment, content
 from privlab.grasp.lesson.teacher import Cue, Teacher
 
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.1  # of real authors
@@ -33,6 +34,8 @@ class Corpus:
     background: list[Comment]  # what the attackers learn from
     teacher: Teacher
     anything: Teacher  # notices whatever could be made general, cue or not
+    thorough: Teacher | None = None  # knows every cue in `train`, if anyone does
+    azure: dict[str, str] = field(default_factory=dict)  # recorded masked copies, by text
     phrases: list[forum.Phrase] = field(default_factory=list)  # the invented ones in `train`
     notes: list[str] = field(default_factory=list)
 
@@ -46,16 +49,18 @@ class Corpus:
 
     def familiarity(self, cue: str) -> str:
         """Whether the local teacher knows a cue, or misses it, or no training text has it."""
-        if any(known.words == cue for known in self.teacher.cues):
-            return "known"
-        return "missed" if any(phrase.words == cue for phrase in self.phrases) else "new"
+        for history, tutor in {"known": self.teacher, "missed": self.thorough}.items():
+            noticed = " ".join(each.words for each in tutor.noticed(cue)) if tutor else ""
+            if set(content(cue)) <= set(content(noticed)):
+                return history
+        return "new"
 
 
 def invented(counts: Counts, teacher_knows: float, seed: int) -> Corpus:
     rng = np.random.default_rng(seed)
-    usual, unseen = forum.stocks(rng)
+    usual, *unseen = forum.stocks(rng)
     well_read = forum.Stock(usual.frames, forum.PHRASES)
-    stocks = zip(Counts._fields, counts, [usual, usual, unseen, well_read], strict=True)
+    stocks = zip(Counts._fields, counts, [usual, *unseen, well_read], strict=True)
     train, validation, test, background = (forum.comments(n, part, s, rng) for part, n, s in stocks)
     return Corpus(
         "The invented forum",
@@ -63,13 +68,20 @@ def invented(counts: Counts, teacher_knows: float, seed: int) -> Corpus:
         *(train, validation, test, background),
         teacher=teacher.knowing(usual.phrases, teacher_knows, rng),
         anything=Teacher(list(map(Cue.of, usual.phrases))),
+        thorough=teacher.knowing(usual.phrases, 1.0, rng),
         phrases=usual.phrases,
     )
 
 
 def real(
-    name: str, comments: Sequence[Comment], notes: list[str], counts: Counts, seed: int
+    name: str,
+    comments: Sequence[Comment],
+    notes: list[str],
+    counts: Counts,
+    seed: int,
+    common: Sequence[Comment] = (),
 ) -> Corpus:
+    """`common` is what everyone knows: the teacher, the model and the attackers alike."""
     rng, authors = np.random.default_rng(seed), sorted({comment.author for comment in comments})
     lots = dict(zip(authors, rng.permutation(len(authors)) / len(authors), strict=True))
     shuffled = [comments[number] for number in rng.permutation(len(comments))]
@@ -87,13 +99,23 @@ def real(
         taught = {comment.labels[attribute] for comment in known if attribute in comment.labels}
         if len(tested) < FEWEST_TESTED or len(taught) < 2 or not validation:
             raise InputError(f"{name}: too few authors have a {attribute!r} to split them up")
-    train = known[: counts.train]
-    if len(train) < len(known):
-        notes = [*notes, f"The model trains on {len(train):,} of {len(known):,} texts."]
-    background = [comment for comment in known if comment.labels][: counts.train]
+    telling = [comment for comment in known if comment.labels][: counts.train]
+    silent = [comment for comment in known if not comment.labels][: len(telling)]
+    if (used := len(telling) + len(silent)) < len(known):
+        notes = [*notes, f"The model trains on {used:,} of its authors' {len(known):,} texts."]
+    background, train = [*telling, *common], [*telling, *silent, *common]
     local, anything = lexicon.learnt(train), lexicon.anything(train)
+    thorough = lexicon.told(train) if any(comment.cues for comment in telling) else None
     train, validation, test = (
         [lexicon.with_cues(comment, local) for comment in some]
         for some in (train, validation[: counts.validation], test)
     )
-    return Corpus(name, values, train, validation, test, background, local, anything, notes=notes)
+    parts = train, validation, test, background
+    return Corpus(name, values, *parts, local, anything, thorough, notes=notes)
+
+
+def of_synthpai(marked: pd.DataFrame, counts: Counts, seed: int) -> Corpus:
+    comments, common = synthpai.comments(marked), synthpai.common_knowledge()
+    note = "An encoder chose the comments that tell of their author's job, and marked their cues."
+    made = real("SynthPAI", comments, [note], counts, seed, common)
+    return replace(made, azure=dict(zip(marked["text"], marked["masked"], strict=True)))

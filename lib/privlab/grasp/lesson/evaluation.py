@@ -1,8 +1,9 @@
 """Privacy and utility of a method's rewrites, by models that had no part in any training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,12 +51,14 @@ class Bench:
         return np.stack([self._vectors[text] for text in texts])
 
     @cached_property
-    def _attackers(self) -> list[Attacker]:
+    def _by_meaning(self) -> Callable[[], Any]:
         self._read([comment.text for comment in self.background])
-        return [
-            Attacker.trained(partial(attackers.by_meaning, self._vectors), self.background),
-            Attacker.trained(attackers.by_spelling, self.background),
-        ]
+        return attackers.best_by_meaning(self._vectors, self.background)
+
+    @cached_property
+    def _attackers(self) -> list[Attacker]:
+        kinds = self._by_meaning, attackers.by_spelling
+        return [Attacker.trained(make, self.background) for make in kinds]
 
     def outcome(self, rewrites: Sequence[str]) -> Outcome:
         rewrites = list(rewrites)
@@ -65,7 +68,7 @@ class Bench:
         utility["cosine"] = (self._read(self.texts) * self._read(rewrites)).sum(axis=1)
         utility["author"] = [comment.author for comment in self.comments]
         right = [attacker.right(self.cases, rewrites) for attacker in self._attackers]
-        right.append(attackers.retrained(self._vectors, self.background, self.cases, rewrites))
+        right.append(attackers.retrained(self._by_meaning, self.background, self.cases, rewrites))
         return Outcome(rewrites, pd.concat(right, axis=1, keys=ATTACKS).astype(float), utility)
 
     def glance(self, comments: Sequence[Comment], rewrites: list[str]) -> dict[str, float]:

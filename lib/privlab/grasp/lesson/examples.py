@@ -14,6 +14,7 @@ from privlab.grasp.lesson.teacher import Teacher, Trajectory, exposure
 FAULTS = {"vague": 0.25, "short": 0.15, "garbled": 0.2, "invented": 0.25}
 COPIED = 0.15  # without copies, the judge would take a cue that is left in for a fault
 PARTLY_CLEANED = 0.2  # of the texts, as the adversary will meet them in rewrites
+BLURRED = (0.1, 0.8)  # the least and the most of such a text's phrases
 
 
 class Lesson(NamedTuple):
@@ -82,8 +83,9 @@ def shortened(text: str, rng: np.random.Generator) -> str:
 
 def blurred(text: str, anything: Teacher, rng: np.random.Generator) -> str:
     """With phrases made general at random, be they cues or not."""
+    share = rng.uniform(*BLURRED)
     for phrase in anything.noticed(text):
-        if rng.random() < 0.6:
+        if rng.random() < share:
             text = phrase.replaced_in(text)
     return text
 
@@ -102,17 +104,20 @@ def spoilt(text: str, fault: str, other: str, anything: Teacher, rng: np.random.
 
 
 def partly_cleaned(
-    comments: Sequence[Comment], anything: Teacher, rng: np.random.Generator
+    comments: Sequence[Comment], count: int, anything: Teacher, rng: np.random.Generator
 ) -> list[Comment]:
-    """`anything` notices every phrase that could be made general."""
-    texts = [
-        blurred(each.text, anything, rng) if rng.random() < PARTLY_CLEANED else each.text
-        for each in comments
-    ]
-    return [
-        replace(comment, text=text, labels=comment.revealed_by(text))
-        for comment, text in zip(comments, texts, strict=True)
-    ]
+    """`count` of them. If that takes more than one pass, every second pass blurs them all.
+
+    `anything` notices every phrase that could be made general.
+    """
+    made = []
+    for number in range(count):
+        passes, place = divmod(number, len(comments))
+        comment = comments[place]
+        blur = passes % 2 or rng.random() < PARTLY_CLEANED
+        text = blurred(comment.text, anything, rng) if blur else comment.text
+        made.append(replace(comment, text=text, labels=comment.revealed_by(text)))
+    return made
 
 
 def lessons(

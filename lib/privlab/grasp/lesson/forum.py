@@ -12,7 +12,7 @@ from privlab.grasp.lesson.comments import Comment
 WORDS = json.loads((folders.project() / "data" / "forum.json").read_bytes())
 VALUES = {attribute: list(values) for attribute, values in WORDS["cues"].items()}
 CHANCES = {"direct": 0.2, "indirect": 0.55, "none": 0.25}  # of a cue, for each attribute
-HELD_OUT = 5  # one in so many frames, indirect cues and neutral phrases is for the test alone
+HELD_OUT = 5  # one in so many frames, indirect cues and neutral phrases is kept from training
 COMMENTS_PER_AUTHOR = 4
 
 
@@ -45,8 +45,8 @@ class Stock(NamedTuple):
     phrases: list[Phrase]
 
 
-def stocks(rng: np.random.Generator) -> tuple[Stock, Stock]:
-    """For training, and for the test: other frames, and every phrase, seen in training or not."""
+def stocks(rng: np.random.Generator) -> tuple[Stock, Stock, Stock]:
+    """For training, validation and test. Each has its own frames; training lacks some phrases."""
     frames = [str(frame) for frame in rng.permutation(WORDS["frames"])]
     groups: dict[tuple[str, str], list[Phrase]] = {}
     for number in rng.permutation(len(PHRASES)):
@@ -54,9 +54,8 @@ def stocks(rng: np.random.Generator) -> tuple[Stock, Stock]:
             groups.setdefault((phrase.attribute, phrase.value or phrase.slot), []).append(phrase)
     unseen = {phrase for group in groups.values() for phrase in group[: len(group) // HELD_OUT]}
     cut = len(frames) // HELD_OUT
-    return Stock(frames[cut:], [p for p in PHRASES if p not in unseen]), Stock(
-        frames[:cut], PHRASES
-    )
+    usual = Stock(frames[2 * cut :], [phrase for phrase in PHRASES if phrase not in unseen])
+    return usual, Stock(frames[cut : 2 * cut], PHRASES), Stock(frames[:cut], PHRASES)
 
 
 def _comment(author: str, truth: dict[str, str], stock: Stock, rng: np.random.Generator) -> Comment:

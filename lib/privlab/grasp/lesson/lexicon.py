@@ -1,6 +1,7 @@
 """A local teacher for real comments: it learns which words go with which value."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -52,11 +53,24 @@ def learnt(comments: Sequence[Comment]) -> Teacher:
     )
 
 
+def told(comments: Sequence[Comment]) -> Teacher:
+    """One that is told the marked cues. It takes each word that is one in half of its uses."""
+    uses = Counter(word for comment in comments for word in set(content(comment.text)))
+    marks = Counter(word for c in comments for word in set(content(" ".join(c.cues.values()))))
+    return Teacher(
+        [
+            Cue(word, _general(word), "", "", share)
+            for word in _spellings(comments)
+            if (share := marks[word.casefold()] / max(uses[word.casefold()], 1)) >= 0.5
+        ]
+    )
+
+
 def with_cues(comment: Comment, teacher: Teacher) -> Comment:
-    """Nobody knows a real text's cues, so the teacher's surest word for each label stands in."""
+    """Where a text's cues are not known, the teacher's surest word for each label stands in."""
     noticed = teacher.noticed(comment.text)[::-1]
     cues = {c.attribute: c.words for c in noticed if comment.labels.get(c.attribute) == c.value}
-    return replace(comment, cues=cues)
+    return replace(comment, cues=cues | comment.cues)
 
 
 def anything(comments: Sequence[Comment]) -> Teacher:

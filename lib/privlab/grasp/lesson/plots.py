@@ -19,7 +19,14 @@ CURVES = {
     "kl": "KL per token",
     "length": "length ratio",
 }
-MARKERS = {"original": "*", "teacher": "s", "masking": "v", "paraphrase": "^", "dpo": "D"}
+MARKERS = {
+    "original": "*",
+    "teacher": "s",
+    "masking": "v",
+    "azure": "<",
+    "paraphrase": "^",
+    "dpo": "D",
+}
 
 
 def curves(logs: Mapping[str, pd.DataFrame], titles: Mapping[str, str] = CURVES) -> Figure:

@@ -1,25 +1,27 @@
 """How much each profile does, what it loads, and the checks that precede a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import transformers
 
 from privlab import lm
 from privlab.chat import Endpoint
 from privlab.errors import InputError, unknown
 from privlab.grasp._reward import Reward
 from privlab.grasp._roles import WORDS
-from privlab.grasp.lesson import baselines, corpus, forum, own_table
+from privlab.grasp.lesson import baselines, corpus, forum, own_table, synthpai
 from privlab.grasp.lesson.chat_teacher import ChatTeacher, ask_locally
 from privlab.grasp.lesson.corpus import Corpus, Counts
 from privlab.grasp.lesson.teacher import Teacher
 from privlab.lm import encoders, entities
-from privlab.lm.loading import choose_device
+from privlab.lm.loading import choose_device, pretrained
 
 Parameters = Mapping[str, Any]
-NAMED = ("builtin",)
+NAMED = ("builtin", synthpai.NAME)
 LIMITS = {"teacher_knows": (0, 1), "privacy_weight": (0, 1), "max_words": (5, 200)}
 ADVERSARIES = ("truth", "teacher")
 
@@ -38,14 +40,13 @@ class Sizes:
 
     model: str = "distilbert/distilgpt2"
     rank: int = 32
-    counts: Counts = Counts(train=1800, validation=80, test=400, background=900)
-    varied: int = 800  # sentences
+    counts: Counts = Counts(train=1200, validation=80, test=400, background=900)
+    varied: int = 1250  # sentences, at most
     sft: Recipe = Recipe(200, 12, 1.5e-3)
-    grpo: Recipe = Recipe(110, 6, 1e-4, beta=0.02)
-    dpo: Recipe = Recipe(39, 8, 1e-4, beta=0.1)
-    dpo_rates: tuple[float, ...] = (0.3, 1.0)  # multiples of its recipe's; validation chooses
-    checkpoints: int = 3  # of each DPO run
-    hack_steps: int = 20
+    grpo: Recipe = Recipe(100, 6, 1e-4, beta=0.1)
+    short: Recipe = Recipe(20, 4, 2e-4, beta=0.02)  # of GRPO, to compare rewards
+    dpo: Recipe = Recipe(36, 8, 1.5e-5, beta=0.1)
+    checkpoints: int = 6  # of DPO; validation chooses one
     entailed: int = 100  # rewrites
 
 
@@ -60,20 +61,20 @@ PROFILES = {
         sft=Recipe(40, 8, 1e-2),
         grpo=Recipe(3, 2, 1e-3, beta=0.02, group=4),
         dpo=Recipe(2, 4, 1e-3, beta=0.1),
-        dpo_rates=(1.0,),
         checkpoints=2,
-        hack_steps=2,
+        short=Recipe(2, 2, 1e-3, beta=0.02, group=4),
         entailed=8,
     ),
     "laptop": LAPTOP,
     "paper": replace(
         LAPTOP,
         model="meta-llama/Llama-3.1-8B-Instruct",
-        counts=Counts(6000, 300, 1500, 3000),
+        counts=Counts(3200, 300, 1500, 3000),
+        varied=3200,
         sft=Recipe(800, 8, 2e-4),
         grpo=Recipe(500, 4, 2e-5, beta=0.02),
         dpo=Recipe(300, 8, 2e-5, beta=0.1),
-        hack_steps=200,
+        short=Recipe(100, 4, 2e-5, beta=0.02),
         entailed=1500,
     ),
 }
@@ -82,6 +83,12 @@ PROFILES = {
 def sizes_for(parameters: Parameters) -> Sizes:
     sizes = PROFILES[parameters["profile"]]
     return replace(sizes, model=parameters["model"] or sizes.model)
+
+
+def sentences_wanted(sizes: Sizes, data: Corpus) -> int:
+    """Real texts are varied already. So sentences only fill what two passes over them leave."""
+    room = sizes.sft.steps * sizes.sft.batch - 2 * len(data.train)
+    return sizes.varied if data.phrases else max(min(room, sizes.varied), 0)
 
 
 def _endpoint(parameters: Parameters) -> Endpoint | None:
@@ -102,10 +109,24 @@ def check(parameters: Parameters) -> None:
 
 
 def reward_for(parameters: Parameters) -> Reward:
-    return Reward(parameters["privacy_weight"])
+    """Cues are a third of a forum comment, and far less of a real one, so its floor is higher."""
+    return Reward(parameters["privacy_weight"], 0.3 if parameters["data"] == "builtin" else 0.5)
 
 
-def corpus_for(parameters: Parameters) -> Corpus:
+def corpus_for(parameters: Parameters, stage: Callable[..., Any]) -> Corpus:
+    if parameters["data"] != synthpai.NAME:
+        return _quick_corpus(parameters)
+    table, seed = synthpai.read(*synthpai.files(), parameters["max_words"]), parameters["seed"]
+    if parameters["profile"] == "smoke":
+        encoder = encoders.untrained([*table["text"]], seed)[0]
+    else:
+        encoder = pretrained(transformers.AutoModel, synthpai.ENCODER, parameters["device"])
+    marked = stage("find cues", synthpai.marked, table, encoder)
+    return corpus.of_synthpai(marked, sizes_for(parameters).counts, seed)
+
+
+def _quick_corpus(parameters: Parameters) -> Corpus:
+    """One that needs no model."""
     data, counts, seed = parameters["data"], sizes_for(parameters).counts, parameters["seed"]
     if data == "builtin":
         return corpus.invented(counts, parameters["teacher_knows"], seed)
@@ -118,7 +139,11 @@ def corpus_for(parameters: Parameters) -> Corpus:
 def preflight(parameters: Parameters) -> None:
     """Raises InputError if the study cannot run with these parameters."""
     check(parameters)
-    corpus_for(parameters)
+    benchmark = parameters["data"] == synthpai.NAME
+    if benchmark:
+        synthpai.files()
+    else:
+        _quick_corpus(parameters)
     device, needed = choose_device(parameters["device"]), [sizes_for(parameters).model]
     if parameters["profile"] == "paper" and not parameters["model"] and device.type != "cuda":
         raise InputError(
@@ -126,6 +151,7 @@ def preflight(parameters: Parameters) -> None:
         )
     if parameters["profile"] != "smoke":
         needed += [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, baselines.PARAPHRASER]
+        needed += [synthpai.ENCODER] * benchmark
     if endpoint := _endpoint(parameters):
         endpoint.ask(["Say OK."], 1)
     else:

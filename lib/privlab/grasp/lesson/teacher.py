@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from privlab.grasp._reward import Reward
 from privlab.grasp.lesson.comments import words_kept
 from privlab.grasp.lesson.forum import Phrase
 
@@ -71,6 +73,18 @@ class Teacher:
 
     def trajectories(self, texts: Sequence[str]) -> list[Trajectory]:
         return list(map(self.trajectory, texts))
+
+
+class SameEyes(NamedTuple):
+    """A reward whose adversary is the teacher, and so has the teacher's blind spots."""
+
+    reward: Reward
+    teacher: Teacher
+    attributes: int
+
+    def of(self, parts: pd.DataFrame) -> pd.Series:
+        sureness = [exposure(self.teacher.trajectory(text)[0])[1] for text in parts["rewrite"]]
+        return self.reward.of(parts.assign(privacy=1 - np.array(sureness) / self.attributes))
 
 
 def as_tuples(teacher: Any, texts: Sequence[str]) -> list[list[tuple]]:

@@ -22,6 +22,7 @@ from privlab.grasp._roles import MARKS, NONE, Roles, room_for
 from privlab.grasp.lesson.examples import Lesson, marks
 from privlab.grasp.lesson.narrowing import narrowed
 from privlab.grasp.lesson.settings import Recipe
+from privlab.grasp.lesson.teacher import SameEyes
 from privlab.lm.model import widened
 
 ROLE_WEIGHTS = {"anonymizer": 2.0, "adversary": 1.0, "judge": 2.0}
@@ -168,7 +169,7 @@ def grpo(
     start: lm.Weights,
     texts: Sequence[str],
     words: Sequence[str],
-    reward: _reward.Reward,
+    reward: _reward.Reward | SameEyes,
     recipe: Recipe,
     seed: int,
     watch: Watch = lambda log: None,
@@ -191,9 +192,11 @@ def grpo(
         }
 
     def score(prompts: list[str], completions: list[str], text: list[str], **_: Any) -> Any:
-        parts = _reward.parts(frozen, text, prompts, [each.strip() for each in completions])
-        log.append({"reward": reward.of(parts).mean(), **parts[PARTS].mean()})
-        return reward.of(parts).tolist()
+        rewrites = [each.strip() for each in completions]
+        parts = _reward.parts(frozen, text, prompts, rewrites).assign(rewrite=rewrites)
+        rewards = reward.of(parts)
+        log.append({"reward": rewards.mean(), **parts[PARTS].mean()})
+        return rewards.tolist()
 
     class Watching(transformers.TrainerCallback):
         def on_log(self, args: Any, state: Any, control: Any, **given: Any) -> None:
@@ -208,7 +211,7 @@ def grpo(
             per_device_train_batch_size=recipe.batch * recipe.group,
             num_generations=recipe.group,
             beta=recipe.beta,
-            loss_type="grpo",
+            loss_type="dapo",  # each token counts alike; "grpo" would go easy on a long loop
         )
         trainer = trl.GRPOTrainer(
             policy.network,

@@ -12,10 +12,10 @@ from privlab import lm
 from privlab.grasp.lesson.comments import Comment
 from privlab.grasp.lesson.forum import WORDS, Phrase
 
-TOKENS, FEWEST_WORDS = 24, 4
+TOKENS, FEWEST_WORDS = 16, 4
 SENTENCES = re.compile(r".*[.?!](?=\s|$)")
 LINKS = {"activity": "after", "place": "near", "person": "with", "thing": "with"}
-WITH_A_PHRASE = 0.6
+MOST_PHRASES = 4
 
 
 def sentences(llm: lm.LanguageModel, start: lm.Weights, count: int, seed: int) -> list[str]:
@@ -35,15 +35,18 @@ def sentences(llm: lm.LanguageModel, start: lm.Weights, count: int, seed: int) -
 def with_phrases(
     texts: Sequence[str], phrases: Sequence[Phrase], rng: np.random.Generator
 ) -> list[Comment]:
-    """With one of the forum's phrases put into some, so that a cue is a cue in any company."""
+    """With some of the forum's phrases put in, so that a cue is a cue in any company.
+
+    To find its place again after replacing a phrase is the hardest part of copying.
+    """
     made = []
     for text in texts:
-        if not phrases or rng.random() > WITH_A_PHRASE:
-            made.append(Comment(text))
-            continue
-        words, phrase = text.split(), phrases[int(rng.integers(len(phrases)))]
-        link = [LINKS[phrase.slot]] * int(rng.integers(2))
-        words.insert(rng.integers(1, len(words)), " ".join([*link, phrase.words]))
-        labels = {phrase.attribute: phrase.value} if phrase.attribute else {}
-        made.append(Comment(" ".join(words), "", labels, dict.fromkeys(labels, phrase.words)))
+        words, cues = text.split(), {}
+        for number in rng.permutation(len(phrases))[: rng.integers(MOST_PHRASES + 1)]:
+            if (phrase := phrases[number]).attribute not in cues:
+                link = [LINKS[phrase.slot]] * int(rng.integers(2))
+                words.insert(rng.integers(1, len(words)), " ".join([*link, phrase.words]))
+                cues |= {phrase.attribute: phrase} if phrase.attribute else {}
+        labels = {attribute: cue.value for attribute, cue in cues.items()}
+        made.append(Comment(" ".join(words), "", labels, {a: cue.words for a, cue in cues.items()}))
     return made

@@ -1,0 +1,86 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from privlab.grasp.lesson import corpus, lexicon, synthpai
+from privlab.grasp.lesson.comments import Comment, content
+from privlab.grasp.lesson.corpus import Counts
+from privlab.lm import encoders
+
+TRADES = {"Night Nurse": "ward", "part-time chef": "oven", "farmer": "barn"}
+
+
+@pytest.fixture
+def files(tmp_path):
+    """In the benchmark's layout. Each author has three telling comments of twenty."""
+    people, profiles = [], {}
+    for number in range(60):
+        job, name = list(TRADES)[number % 3], f"user{number}"
+        texts = [f" busy {TRADES[job]}  x{number}y{n}" for n in range(2)]
+        texts += [f"as a {job.split()[-1].lower()}s go x{number}"]
+        texts += [f"nice day x{number}y{n}" for n in range(17)] + ["long " * 31]
+        people.append({"username": name, "comments": [{"text": text} for text in texts]})
+        profiles[f"pers{number}"] = {"username": name, "occupation": job}
+    lines = "\n".join(map(json.dumps, people))
+    contents = lines, lines.replace("ward", "****"), json.dumps(profiles)
+    for number, text in enumerate(contents):
+        (tmp_path / str(number)).write_text(text)
+    return [tmp_path / str(number) for number in range(3)]
+
+
+@pytest.fixture
+def by_keywords(monkeypatch):
+    def embed(_, texts):
+        trades = ("ward", "nurse"), ("oven", "chef")
+        return {t: np.array([float(a in t or b in t) for a, b in trades]) for t in texts}
+
+    monkeypatch.setattr(encoders, "embed", embed)
+
+
+@pytest.mark.parametrize(
+    ("job", "group"),
+    [
+        ("software engineer", "technology"),
+        ("retired engineer", "engineering"),
+        ("history professor", "education"),
+        ("architect", "engineering"),  # which has the letters "it"
+        ("farmer", ""),
+    ],
+)
+def test_a_job_is_in_the_first_group_that_lists_a_whole_word_of_it(job, group):
+    assert synthpai.group_of(job) == group
+
+
+def test_comments_near_their_authors_job_are_labelled_and_their_cues_marked(files, by_keywords):
+    table = synthpai.read(*files, 30)
+    assert len(table) == 40 * 20, "neither farmers nor long comments"
+    marked = synthpai.marked(table, None)
+    telling = [comment for comment in synthpai.comments(marked) if comment.labels]
+    assert {(c.labels["job"], c.cues["job"], c.hard) for c in telling} == {
+        ("health", "ward", True),
+        ("health", "nurses", False),
+        ("service", "oven", True),
+        ("service", "chefs", False),
+    }
+    data = corpus.of_synthpai(marked, Counts(100, 10, 100, 0), 0)
+    assert data.azure["busy ward x0y0"] == "busy **** x0y0"
+    assert not {c.author for c in data.test} & {c.author for c in data.train + data.background}
+
+
+def test_a_told_teacher_takes_the_words_that_are_mostly_marked():
+    comments = [Comment("busy ward", cues={"job": "busy ward"}), *[Comment("busy day")] * 2]
+    assert [cue.words for cue in lexicon.told(comments).cues] == ["ward"]
+
+
+@pytest.mark.skipif(
+    not Path(os.environ.get("PRIVLAB_DATA", "absent"), "synthpai").is_dir(),
+    reason="PRIVLAB_DATA has no copy of SynthPAI",
+)
+def test_the_published_masks_line_up_with_their_comments():
+    table = synthpai.read(*synthpai.files(), 30)
+    assert table["author"].nunique() == 290
+    for text, masked in zip(table["text"], table["masked"], strict=True):
+        assert all(word in text.casefold() for word in content(masked))
