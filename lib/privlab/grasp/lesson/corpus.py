@@ -106,9 +106,11 @@ def real(
     background, train = [*telling, *common], [*telling, *silent, *common]
     local, anything = lexicon.learnt(train), lexicon.anything(train)
     thorough = lexicon.told(train) if any(comment.cues for comment in telling) else None
+    harmless = [comment for comment in part(TEST_SHARE, held_out) if not comment.labels]
+    validation = validation[: counts.validation] + harmless[: counts.validation // 4]
     train, validation, test = (
         [lexicon.with_cues(comment, local) for comment in some]
-        for some in (train, validation[: counts.validation], test)
+        for some in (train, validation, test)
     )
     parts = train, validation, test, background
     return Corpus(name, values, *parts, local, anything, thorough, notes=notes)

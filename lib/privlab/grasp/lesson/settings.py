@@ -40,13 +40,13 @@ class Sizes:
 
     model: str = "distilbert/distilgpt2"
     rank: int = 32
-    counts: Counts = Counts(train=1200, validation=80, test=400, background=900)
+    counts: Counts = Counts(train=1200, validation=100, test=400, background=900)
     varied: int = 1250  # sentences, at most
     sft: Recipe = Recipe(200, 12, 1.5e-3)
-    grpo: Recipe = Recipe(100, 6, 1e-4, beta=0.1)
+    grpo: Recipe = Recipe(140, 6, 1e-4, beta=0.1)
     short: Recipe = Recipe(20, 4, 2e-4, beta=0.02)  # of GRPO, to compare rewards
-    dpo: Recipe = Recipe(36, 8, 1.5e-5, beta=0.1)
-    checkpoints: int = 6  # of DPO; validation chooses one
+    dpo: Recipe = Recipe(32, 8, 1.5e-5, beta=0.1)
+    checkpoints: int = 8  # of DPO; validation chooses one
     entailed: int = 100  # rewrites
 
 
