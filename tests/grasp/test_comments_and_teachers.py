@@ -1,3 +1,4 @@
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +6,16 @@ import pandas as pd
 import pytest
 
 from privlab.errors import InputError
-from privlab.grasp.lesson import chat_teacher, corpus, examples, forum, lexicon, own_table
+from privlab.grasp.lesson import (
+    chat_teacher,
+    corpus,
+    examples,
+    forum,
+    lexicon,
+    own_table,
+    settings,
+    varied,
+)
 from privlab.grasp.lesson.comments import Comment, words_kept
 from privlab.grasp.lesson.corpus import Counts
 from privlab.grasp.lesson.teacher import Cue, Teacher
@@ -36,6 +46,31 @@ def test_content_kept_ignores_cues_and_stop_words():
     comment = Comment("After milking cows I met Ann at the lake.", cues={"job": "milking cows"})
     assert comment.content_kept("After doing things I met someone near a lake") == (2, 3)
     assert words_kept("a b c d", "A c b") == 0.5
+
+
+def test_a_label_stays_while_any_word_of_its_cue_does():
+    comment = Comment("I was milking the cows", labels={"job": "farmer"}, cues={"job": "the cows"})
+    assert comment.revealed_by("I was doing COWS") == {"job": "farmer"}
+    assert comment.revealed_by("I was milking the cowslips") == {}
+
+
+def test_varied_sentences_are_labelled_by_exactly_the_cues_put_into_them():
+    made = varied.with_phrases(["x y z w"] * 200, forum.PHRASES, np.random.default_rng(0))
+    assert {len(comment.labels) for comment in made} == {0, 1, 2, 3}
+    meanings = {(p.attribute, p.words): p.value for p in forum.PHRASES}
+    for comment in made:
+        assert all(cue in comment.text for cue in comment.cues.values())
+        assert comment.labels == {a: meanings[a, cue] for a, cue in comment.cues.items()}
+
+
+def test_every_second_pass_over_few_texts_is_blurred(monkeypatch):
+    monkeypatch.setattr(examples, "BLURRED", (1, 1))
+    monkeypatch.setattr(examples, "PARTLY_CLEANED", 0)
+    comment = Comment("my cows", labels={"job": "farmer"}, cues={"job": "cows"})
+    anything = Teacher([Cue("cows", "things", "", "", 0.0)])
+    made = examples.partly_cleaned([comment] * 2, 5, anything, np.random.default_rng(0))
+    whole, blurred = ("my cows", comment.labels), ("my things", {})
+    assert [(each.text, each.labels) for each in made] == [whole, whole, blurred, blurred, whole]
 
 
 def test_a_trajectory_takes_the_surest_cue_first_and_yields_preferences():
@@ -104,6 +139,19 @@ def test_a_users_comments_are_split_by_author_and_omissions_are_counted():
     parts = data.train + data.background, data.validation, data.test
     authors = [{comment.author for comment in part} for part in parts]
     assert sum(map(len, authors)) == len(set.union(*authors))
+
+
+@pytest.mark.parametrize(("each", "labelled"), [(1, 12), (4, 28)])
+def test_a_thinly_labelled_table_is_refused_or_has_enough_to_learn_from(each, labelled):
+    comments = [
+        Comment(f"text {n}", f"by {n // each}", {"job": "ab"[n % 2]} if n < labelled else {})
+        for n in range(100)
+    ]
+    for seed in range(50):
+        with contextlib.suppress(InputError):
+            known = corpus.real("own", comments, [], COUNTS, seed).background
+            assert len(known) >= settings.LAPTOP.grpo.batch
+            assert len({comment.author for comment in known}) > 1
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from privlab.grasp._reward import Reward, advantages
 from privlab.grasp.lesson import checks, examples, trainers
 from privlab.grasp.lesson.narrowing import narrowed
 from privlab.grasp.lesson.settings import Recipe
+from privlab.grasp.lesson.teacher import SameEyes
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -59,6 +60,12 @@ def test_the_reward_by_hand():
     assert list(failed) == ["low utility", "too short", "too long"]
     found = advantages(np.array([[0.0, 0.5, 1.0], [0.3, 0.3, 0.3]]))
     np.testing.assert_allclose(found, [[-1, 0, 1], [0, 0, 0]], atol=1e-3)
+
+
+def test_a_blind_adversary_pays_nothing_for_a_cue_that_the_teacher_misses(tutor):
+    rewrites = ["I like cows", "I like sheep", "I like things"]
+    parts = pd.DataFrame({"rewrite": rewrites, "privacy": [0, 0, 1], "utility": 0.5, "length": 1})
+    assert SameEyes(Reward(0.8), tutor, 2).of(parts).tolist() == pytest.approx([0.5, 0.9, 0.9])
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,14 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from privlab.errors import InputError
 from privlab.grasp.lesson import corpus, lexicon, synthpai
 from privlab.grasp.lesson.comments import Comment, content
 from privlab.grasp.lesson.corpus import Counts
+from privlab.grasp.lesson.teacher import Cue, Teacher
 from privlab.lm import encoders
 
 TRADES = {"Night Nurse": "ward", "part-time chef": "oven", "farmer": "barn"}
@@ -70,9 +73,30 @@ def test_comments_near_their_authors_job_are_labelled_and_their_cues_marked(file
     assert not {c.author for c in data.test} & {c.author for c in data.train + data.background}
 
 
-def test_a_told_teacher_takes_the_words_that_are_mostly_marked():
-    comments = [Comment("busy ward", cues={"job": "busy ward"}), *[Comment("busy day")] * 2]
-    assert [cue.words for cue in lexicon.told(comments).cues] == ["ward"]
+def test_comments_that_neither_tell_nor_are_silent_are_left_out(files, monkeypatch):
+    table = synthpai.read(*files, 30)
+
+    def in_order(_, texts, jobs):
+        distinct = list(dict.fromkeys(texts))
+        return pd.DataFrame(dict.fromkeys(jobs, range(len(distinct))), distinct)
+
+    monkeypatch.setattr(synthpai, "closeness", in_order)
+    marked = synthpai.marked(table, None)
+    assert list(marked.index[marked["cues"] != ""]) == list(range(680, 800))
+    assert list(marked.index[marked["cues"] == ""]) == list(range(480))
+
+
+def test_too_low_a_limit_on_words_is_refused(files):
+    with pytest.raises(InputError, match="raise max_words"):
+        synthpai.read(*files, 2)
+
+
+def test_a_real_cue_is_known_or_missed_or_new_by_its_least_familiar_word():
+    tutor = Teacher([Cue("ward", "something", "job", "health", 1.0)])
+    anything = lexicon.anything([Comment("busy ward shift")])
+    data = corpus.Corpus("", {}, [], [], [], [], tutor, anything)
+    cues = "ward", "ward shift", "ward scalpel"
+    assert list(map(data.familiarity, cues)) == ["known", "missed", "new"]
 
 
 @pytest.mark.skipif(

@@ -101,7 +101,9 @@ STUDIES = (
                 ],
                 Tolerance(0.06),
             ),
-            **dict.fromkeys(["content_kept", "cosine", "ordinary_kept"], Tolerance(0.04)),
+            **dict.fromkeys(
+                ["content_kept", "words_kept", "cosine", "ordinary_kept"], Tolerance(0.04)
+            ),
             **dict.fromkeys(
                 [
                     "hard_attacker_accuracy",

@@ -14,7 +14,7 @@ from privlab.grasp.lesson.comments import Comment, content
 from privlab.grasp.lesson.teacher import Cue, Teacher
 
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.1  # of real authors
-FEWEST_TESTED = 5  # authors, for each attribute
+FEWEST_TESTED, FEWEST_TAUGHT = 5, 8  # authors and texts, for each attribute
 
 
 class Counts(NamedTuple):
@@ -34,7 +34,8 @@ class Corpus:
     background: list[Comment]  # what the attackers learn from
     teacher: Teacher
     anything: Teacher  # notices whatever could be made general, cue or not
-    thorough: Teacher | None = None  # knows every cue in `train`, if anyone does
+    marked: bool = True  # the cues are known, and not just the teacher's guess
+    thorough: Teacher | None = None  # knows every cue in `train`, and nothing else
     azure: dict[str, str] = field(default_factory=dict)  # recorded masked copies, by text
     phrases: list[forum.Phrase] = field(default_factory=list)  # the invented ones in `train`
     notes: list[str] = field(default_factory=list)
@@ -48,9 +49,9 @@ class Corpus:
         return [f"{words} {words}" for words in said]
 
     def familiarity(self, cue: str) -> str:
-        """Whether the local teacher knows a cue, or misses it, or no training text has it."""
-        for history, tutor in {"known": self.teacher, "missed": self.thorough}.items():
-            noticed = " ".join(each.words for each in tutor.noticed(cue)) if tutor else ""
+        """Whether the local teacher knows all of a cue, or misses some, or training lacks some."""
+        for history, tutor in {"known": self.teacher, "missed": self.anything}.items():
+            noticed = " ".join(each.words for each in tutor.noticed(cue))
             if set(content(cue)) <= set(content(noticed)):
                 return history
         return "new"
@@ -96,8 +97,13 @@ def real(
     for attribute in dict.fromkeys(a for comment in comments for a in comment.labels):
         values[attribute] = sorted({c.labels[attribute] for c in comments if attribute in c.labels})
         tested = {comment.author for comment in test if attribute in comment.labels}
-        taught = {comment.labels[attribute] for comment in known if attribute in comment.labels}
-        if len(tested) < FEWEST_TESTED or len(taught) < 2 or not validation:
+        taught = [(c.author, c.labels[attribute]) for c in known if attribute in c.labels]
+        varied = all(len(set(column)) > 1 for column in zip(*taught, strict=True))
+        if (
+            len(tested) < FEWEST_TESTED
+            or len(taught) < FEWEST_TAUGHT
+            or not (varied and validation)
+        ):
             raise InputError(f"{name}: too few authors have a {attribute!r} to split them up")
     telling = [comment for comment in known if comment.labels][: counts.train]
     silent = [comment for comment in known if not comment.labels][: len(telling)]
@@ -105,7 +111,7 @@ def real(
         notes = [*notes, f"The model trains on {used:,} of its authors' {len(known):,} texts."]
     background, train = [*telling, *common], [*telling, *silent, *common]
     local, anything = lexicon.learnt(train), lexicon.anything(train)
-    thorough = lexicon.told(train) if any(comment.cues for comment in telling) else None
+    marked = any(comment.cues for comment in telling)
     harmless = [comment for comment in part(TEST_SHARE, held_out) if not comment.labels]
     validation = validation[: counts.validation] + harmless[: counts.validation // 4]
     train, validation, test = (
@@ -113,7 +119,7 @@ def real(
         for some in (train, validation, test)
     )
     parts = train, validation, test, background
-    return Corpus(name, values, *parts, local, anything, thorough, notes=notes)
+    return Corpus(name, values, *parts, local, anything, marked, notes=notes)
 
 
 def of_synthpai(marked: pd.DataFrame, counts: Counts, seed: int) -> Corpus:

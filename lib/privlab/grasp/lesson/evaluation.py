@@ -12,7 +12,7 @@ import scipy.stats
 from privlab import lm, stats
 from privlab.grasp.lesson import attackers
 from privlab.grasp.lesson.attackers import Attacker
-from privlab.grasp.lesson.comments import Comment
+from privlab.grasp.lesson.comments import Comment, words_kept
 from privlab.lm import encoders
 
 ATTACKS = ["attacker_accuracy", "spelling_attacker_accuracy", "retrained_attacker_accuracy"]
@@ -66,6 +66,7 @@ class Bench:
             map(Comment.content_kept, self.comments, rewrites), columns=["kept", "of"]
         )
         utility["cosine"] = (self._read(self.texts) * self._read(rewrites)).sum(axis=1)
+        utility["words"] = list(map(words_kept, self.texts, rewrites))
         utility["author"] = [comment.author for comment in self.comments]
         right = [attacker.right(self.cases, rewrites) for attacker in self._attackers]
         right.append(attackers.retrained(self._by_meaning, self.background, self.cases, rewrites))
@@ -84,6 +85,7 @@ class Bench:
             **{name: attackers.accuracy(self.cases, outcome.right[name]) for name in ATTACKS},
             "hard_attacker_accuracy": attackers.accuracy(self.hard, outcome.right[ATTACKS[0]]),
             "content_kept": stats.ratio(sums["kept"], sums["of"]),
+            "words_kept": stats.ratio(sums["words"], sums["texts"]),
             "cosine": stats.ratio(sums["cosine"], sums["texts"]),
         }
 

@@ -1,7 +1,6 @@
 """A local teacher for real comments: it learns which words go with which value."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from privlab.grasp.lesson.comments import Comment, content
 from privlab.grasp.lesson.teacher import Cue, Teacher
 
 STEM = 6  # letters
-DOUBT = 1.5  # uses that are added to each word's count, so that one use proves little
+DOUBT = 1.5  # uses that are added to each word's count, so that a rare word is less sure
 LEAST_LIFT = 0.2  # of the way from a value's share among all comments to certainty
 GENERAL = {"ing": "doing", "ed": "did", "ly": "rather", "s": "things", "": "something"}
 
@@ -49,19 +48,6 @@ def learnt(comments: Sequence[Comment]) -> Teacher:
             Cue(word, _general(word), row["attribute"], row["value"], row["confidence"])
             for word in _spellings(comments)
             if (row := best.get(word.casefold()[:STEM]))
-        ]
-    )
-
-
-def told(comments: Sequence[Comment]) -> Teacher:
-    """One that is told the marked cues. It takes each word that is one in half of its uses."""
-    uses = Counter(word for comment in comments for word in set(content(comment.text)))
-    marks = Counter(word for c in comments for word in set(content(" ".join(c.cues.values()))))
-    return Teacher(
-        [
-            Cue(word, _general(word), "", "", share)
-            for word in _spellings(comments)
-            if (share := marks[word.casefold()] / max(uses[word.casefold()], 1)) >= 0.5
         ]
     )
 

@@ -141,7 +141,7 @@ def preflight(parameters: Parameters) -> None:
     check(parameters)
     benchmark = parameters["data"] == synthpai.NAME
     if benchmark:
-        synthpai.files()
+        synthpai.read(*synthpai.files(), parameters["max_words"])
     else:
         _quick_corpus(parameters)
     device, needed = choose_device(parameters["device"]), [sizes_for(parameters).model]

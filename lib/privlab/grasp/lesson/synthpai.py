@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from privlab import downloads, folders, lm
+from privlab.errors import InputError
 from privlab.grasp.lesson.comments import Comment, content
 from privlab.lm import encoders
 
@@ -33,7 +34,8 @@ GROUPS = json.loads((folders.project() / "data" / "occupations.json").read_bytes
 ENCODER, PREFIX = "intfloat/e5-small-v2", "query: "
 TELLING, SILENT = 0.15, 0.6  # shares of the comments: the closest to their jobs, and the farthest
 CUE = 2.0  # a word's closeness
-STEM = 5  # letters
+STEM = 4  # letters
+FEWEST_COMMENTS = 700  # for about a hundred that tell
 
 
 def files() -> list[Path]:
@@ -64,6 +66,8 @@ def read(original: Path, masked: Path, profiles: Path, most_words: int) -> pd.Da
     table["job"] = table["author"].map(jobs).str.casefold()
     table["group"] = table["job"].map(group_of)
     usable = table["text"].str.split().str.len().between(1, most_words) & (table["group"] != "")
+    if (count := usable.sum()) < FEWEST_COMMENTS:
+        raise InputError(f"only {count} of SynthPAI's comments are short enough: raise max_words")
     return table[usable].drop_duplicates("text").reset_index(drop=True)
 
 
@@ -114,7 +118,10 @@ def comments(table: pd.DataFrame) -> list[Comment]:
 
 
 def common_knowledge() -> list[Comment]:
-    """Which group each job is in. Any attacker knows that, even of a job that it has not met."""
+    """Which group each job is in. Any attacker knows that, even of a job that it has not met.
+
+    The list was written for the jobs of all 300 people, so it has those of test authors too.
+    """
     return [
         Comment(f"I work as a {name}.", name, {ATTRIBUTE: group}, {ATTRIBUTE: name})
         for group, names in GROUPS.items()
