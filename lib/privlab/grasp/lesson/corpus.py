@@ -109,7 +109,9 @@ def real(
     silent = [comment for comment in known if not comment.labels][: len(telling)]
     if (used := len(telling) + len(silent)) < len(known):
         notes = [*notes, f"The model trains on {used:,} of its authors' {len(known):,} texts."]
-    background, train = [*telling, *common], [*telling, *silent, *common]
+    train = [*telling, *silent, *common]
+    # Given as much weight as the texts, it helps an attacker with authors unlike any that it knows.
+    background = telling + [*common] * max(len(telling) // max(len(common), 1), 1)
     local, anything = lexicon.learnt(train), lexicon.anything(train)
     marked = any(comment.cues for comment in telling)
     harmless = [comment for comment in part(TEST_SHARE, held_out) if not comment.labels]
