@@ -24,6 +24,8 @@ Parameters = Mapping[str, Any]
 NAMED = ("builtin", synthpai.NAME)
 LIMITS = {"teacher_knows": (0, 1), "privacy_weight": (0, 1), "max_words": (5, 200)}
 ADVERSARIES = ("truth", "teacher")
+# In real texts the cues are fewer and the adversary is less sure, so GRPO is held tighter.
+REAL_FLOOR, REAL_BETA = 0.5, 0.1
 
 
 class Recipe(NamedTuple):
@@ -36,14 +38,14 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True)
 class Sizes:
-    """Chosen on generated data, with seed 1, which no reference uses."""
+    """Chosen on generated data, with seeds 1 and 2, which no reference uses."""
 
     model: str = "distilbert/distilgpt2"
     rank: int = 32
     counts: Counts = Counts(train=1200, validation=100, test=400, background=900)
     varied: int = 1250  # sentences, at most
     sft: Recipe = Recipe(200, 12, 1.5e-3)
-    grpo: Recipe = Recipe(140, 6, 1e-4, beta=0.1)
+    grpo: Recipe = Recipe(140, 6, 1e-4, beta=0.03)
     short: Recipe = Recipe(20, 4, 2e-4, beta=0.02)  # of GRPO, to compare rewards
     dpo: Recipe = Recipe(32, 8, 1.5e-5, beta=0.1)
     checkpoints: int = 8  # of DPO; validation chooses one
@@ -82,6 +84,8 @@ PROFILES = {
 
 def sizes_for(parameters: Parameters) -> Sizes:
     sizes = PROFILES[parameters["profile"]]
+    if parameters["data"] != "builtin":
+        sizes = replace(sizes, grpo=sizes.grpo._replace(beta=REAL_BETA))
     return replace(sizes, model=parameters["model"] or sizes.model)
 
 
@@ -109,8 +113,8 @@ def check(parameters: Parameters) -> None:
 
 
 def reward_for(parameters: Parameters) -> Reward:
-    """Cues are a third of a forum comment, and far less of a real one, so its floor is higher."""
-    return Reward(parameters["privacy_weight"], 0.3 if parameters["data"] == "builtin" else 0.5)
+    reward = Reward(parameters["privacy_weight"])
+    return reward if parameters["data"] == "builtin" else reward._replace(floor=REAL_FLOOR)
 
 
 def corpus_for(parameters: Parameters, stage: Callable[..., Any]) -> Corpus:
