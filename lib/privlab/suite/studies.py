@@ -86,7 +86,7 @@ STUDIES = (
         "Hiding what a text implies about its author",
         "02_grasp_anonymization",
         "privlab.grasp.lesson.settings",
-        minutes={"smoke": 1, "laptop": 40, "paper": 600},
+        minutes={"smoke": 1, "laptop": 50, "paper": 600},
         tolerances={
             **dict.fromkeys(
                 [
