@@ -55,7 +55,7 @@ def test_the_adversary_also_reads_across_a_cut(anonymizer):
 def test_a_named_models_centred_output_survives_saving(anonymizer, tmp_path):
     anonymizer._save(tmp_path / "first")
     given = {"profile": "smoke", "model": str(tmp_path / "first" / "base"), "seed": 0}
-    llm = settings.load_model(given | {"device": "cpu"}, None)
+    llm = settings.load_model(given | {"device": "cpu", "data": "builtin"}, None)
     roles, ids = replace(anonymizer._roles, llm=llm), torch.tensor([[5, 6, 7]])
     Anonymizer(roles, llm.weights(), llm.weights(), Reward(), 7)._save(tmp_path / "second")
     loaded = Anonymizer.load(tmp_path / "second", "cpu")._roles.llm

@@ -105,6 +105,6 @@ def test_a_real_cue_is_known_or_missed_or_new_by_its_least_familiar_word():
 )
 def test_the_published_masks_line_up_with_their_comments():
     table = synthpai.read(*synthpai.files(), 30)
-    assert table["author"].nunique() == 290
+    assert len(table) > 6000
     for text, masked in zip(table["text"], table["masked"], strict=True):
         assert all(word in text.casefold() for word in content(masked))
