@@ -58,7 +58,7 @@ def test_a_job_is_in_the_first_group_that_lists_a_whole_word_of_it(job, group):
 
 
 def test_comments_near_their_authors_job_are_labelled_and_their_cues_marked(files, by_keywords):
-    table = synthpai.read(*files, 30)
+    table = synthpai.read(files, 30)
     assert len(table) == 40 * 20, "neither farmers nor long comments"
     marked = synthpai.marked(table, None)
     telling = [comment for comment in synthpai.comments(marked) if comment.labels]
@@ -74,7 +74,7 @@ def test_comments_near_their_authors_job_are_labelled_and_their_cues_marked(file
 
 
 def test_comments_that_neither_tell_nor_are_silent_are_left_out(files, monkeypatch):
-    table = synthpai.read(*files, 30)
+    table = synthpai.read(files, 30)
 
     def in_order(_, texts, jobs):
         distinct = list(dict.fromkeys(texts))
@@ -88,7 +88,7 @@ def test_comments_that_neither_tell_nor_are_silent_are_left_out(files, monkeypat
 
 def test_too_low_a_limit_on_words_is_refused(files):
     with pytest.raises(InputError, match="raise max_words"):
-        synthpai.read(*files, 2)
+        synthpai.read(files, 2)
 
 
 def test_a_real_cue_is_known_or_missed_or_new_by_its_least_familiar_word():
@@ -104,7 +104,7 @@ def test_a_real_cue_is_known_or_missed_or_new_by_its_least_familiar_word():
     reason="PRIVLAB_DATA has no copy of SynthPAI",
 )
 def test_the_published_masks_line_up_with_their_comments():
-    table = synthpai.read(*synthpai.files(), 30)
+    table = synthpai.read(synthpai.files(), 30)
     assert len(table) > 6000
     for text, masked in zip(table["text"], table["masked"], strict=True):
         assert all(word in text.casefold() for word in content(masked))

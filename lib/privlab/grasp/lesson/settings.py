@@ -120,7 +120,7 @@ def reward_for(parameters: Parameters) -> Reward:
 def corpus_for(parameters: Parameters, stage: Callable[..., Any]) -> Corpus:
     if parameters["data"] != synthpai.NAME:
         return _quick_corpus(parameters)
-    table, seed = synthpai.read(*synthpai.files(), parameters["max_words"]), parameters["seed"]
+    table, seed = synthpai.read(synthpai.files(), parameters["max_words"]), parameters["seed"]
     if parameters["profile"] == "smoke":
         encoder = encoders.untrained([*table["text"]], seed)[0]
     else:
@@ -145,7 +145,7 @@ def preflight(parameters: Parameters) -> None:
     check(parameters)
     benchmark = parameters["data"] == synthpai.NAME
     if benchmark:
-        synthpai.read(*synthpai.files(), parameters["max_words"])
+        synthpai.read(synthpai.files(), parameters["max_words"])
     else:
         _quick_corpus(parameters)
     device, needed = choose_device(parameters["device"]), [sizes_for(parameters).model]

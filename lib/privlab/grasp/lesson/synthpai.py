@@ -53,13 +53,14 @@ def group_of(job: str) -> str:
     return next(found, "")
 
 
-def read(original: Path, masked: Path, profiles: Path, most_words: int) -> pd.DataFrame:
+def read(paths: Sequence[Path], most_words: int) -> pd.DataFrame:
     """A row for each distinct comment that is short enough, if its author's job has a group."""
 
     def said(path: Path) -> list[tuple[str, str]]:
         people = map(json.loads, path.read_bytes().splitlines())
         return [(p["username"], " ".join(c["text"].split())) for p in people for c in p["comments"]]
 
+    original, masked, profiles = paths
     jobs = {p["username"]: p["occupation"] for p in json.loads(profiles.read_bytes()).values()}
     table = pd.DataFrame(said(original), columns=["author", "text"])
     table["masked"] = [text for _, text in said(masked)]

@@ -41,7 +41,8 @@ def with_phrases(
     """
     made = []
     for text in texts:
-        words, cues = text.split(), {}
+        words = text.split()
+        cues: dict[str, Phrase] = {}
         for number in rng.permutation(len(phrases))[: rng.integers(MOST_PHRASES + 1)]:
             if (phrase := phrases[number]).attribute not in cues:
                 link = [LINKS[phrase.slot]] * int(rng.integers(2))
