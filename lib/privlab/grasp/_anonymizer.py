@@ -7,7 +7,6 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 import pandas as pd
-import peft
 
 from privlab import lm
 from privlab.errors import InputError
@@ -52,6 +51,8 @@ class Anonymizer:
         for part in ("frozen", "writer"):  # or peft would look for it on the Hub, or for a pickle
             if not (path := folder / part / "adapter_model.safetensors").is_file():
                 raise InputError(f"{folder} is not whole: {path} is missing")
+        import peft  # slow to import
+
         llm = lm.load(str(folder / "base"), device)
         llm.network = peft.PeftModel.from_pretrained(
             llm.network, folder / "frozen", is_trainable=True
@@ -67,6 +68,8 @@ class Anonymizer:
         return self._roles.values
 
     def _save(self, folder: Path) -> None:
+        import peft
+
         llm = self._roles.llm
         for name, weights in {"frozen": self._frozen, "writer": self._writer}.items():
             llm.set_weights(weights)

@@ -10,7 +10,6 @@ import huggingface_hub
 import tokenizers
 import torch
 import transformers
-from transformers.activations import NewGELUActivation
 
 from privlab.errors import InputError, unknown
 from privlab.lm.model import LanguageModel
@@ -69,6 +68,8 @@ def locate(name: str) -> tuple[Path, str]:
 
 def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) -> LanguageModel:
     """Load with `kind`, one of transformers' Auto classes."""
+    from transformers.activations import NewGELUActivation  # slow to import
+
     folder, revision = locate(name)
     place = choose_device(device)
     transformers.logging.disable_progress_bar()

@@ -1,4 +1,7 @@
-"""A causal language model with its tokenizer and, optionally, one LoRA adapter."""
+"""A causal language model with its tokenizer and, optionally, one LoRA adapter.
+
+peft is imported where it is used: that takes seconds, and notebook 00 has no need of it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,9 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import peft
 import torch
-from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
@@ -41,7 +42,7 @@ class LanguageModel:
     def trunk(self) -> Any:
         """The network without its output layer."""
         plain = self.network
-        return (plain.get_base_model() if isinstance(plain, peft.PeftModel) else plain).base_model
+        return (plain.get_base_model() if hasattr(plain, "peft_config") else plain).base_model
 
     def centre_output(self) -> None:
         """Subtract the mean logit from all, which changes no probability.
@@ -80,6 +81,8 @@ class LanguageModel:
 
     def add_lora(self, rank: int, within: str = "", seed: int = 0) -> None:
         """Freeze the model, and adapt each linear layer whose name contains `within`."""
+        import peft
+
         head = self.network.get_output_embeddings()
         layers = {
             name: layer
@@ -117,6 +120,8 @@ class LanguageModel:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """In a bf16 model, multiply by the fp32 adapters in bf16 too, which is much faster."""
+        from peft.helpers import disable_input_dtype_casting
+
         half = self.mixed or self.network.dtype == torch.bfloat16
         with (
             torch.autocast(self.device.type, torch.bfloat16, enabled=half),
