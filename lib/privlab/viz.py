@@ -49,6 +49,7 @@ METHOD_COLOURS = {
     "overfit@dp": GREEN,
     "hacked": RED,
     "undefended": INK,
+    "patch": BLUE,
     "patch_guarded": BLUE,
     "patch_official": ORANGE,
     "patch_as_written": RED,
@@ -165,5 +166,24 @@ def flow_diagram(steps: Mapping[str, str]) -> Figure:
             arrow = {"arrowstyle": "->", "color": INK}
             ax.annotate("", (i - 0.42, 0.35), (i - 0.58, 0.35), arrowprops=arrow)
     ax.set(xlim=(-0.5, len(steps) - 0.5), ylim=(0, 1))
+    ax.set_axis_off()
+    return figure
+
+
+def where_methods_act(stages: Mapping[str, Mapping[str, str]]) -> Figure:
+    """A model's life from left to right. Under each stage, its methods, each with a few words."""
+    deepest = max(map(len, stages.values()))
+    figure, ax = plt.subplots(figsize=(10, 0.9 + 0.8 * deepest))
+    box = {"boxstyle": BoxStyle("round", pad=0.7), "facecolor": "#eaf3fa", "edgecolor": BLUE}
+    for i, (stage, methods) in enumerate(stages.items()):
+        ax.text(i, 0, stage, ha="center", va="center", weight="bold", bbox=box, size="large")
+        ax.annotate("", (i, 0.3), (i, 0.68), arrowprops={"arrowstyle": "-|>", "color": RED})
+        if i:
+            arrow = {"arrowstyle": "->", "color": INK, "lw": 1.5}
+            ax.annotate("", (i - 0.38, 0), (i - 0.62, 0), arrowprops=arrow)
+        for row, (method, words) in enumerate(methods.items()):
+            ax.text(i, row + 0.75, method, ha="center", va="top", weight="bold")
+            ax.text(i, row + 1, words, ha="center", va="top", size="small")
+    ax.set(xlim=(-0.5, len(stages) - 0.5), ylim=(deepest + 0.55, -0.4))
     ax.set_axis_off()
     return figure

@@ -30,6 +30,7 @@ class Job:
     batch: int
     most_tokens: int
     seed: int
+    worded: Callable[[lm.LanguageModel, Item, np.random.Generator], lm.Example] = dialogue.worded
 
 
 Objective = Callable[[list[int], list[lm.Example]], Tensor]
@@ -72,7 +73,7 @@ def cipo(
     """Warm up on the counterfactuals; then prefer them to whatever the model now says."""
     said: list[tuple[int, ...]] = []
     for number in range(job.rounds):
-        preferred = [dialogue.worded(model, item, rng) for item in job.counterfactuals]
+        preferred = [job.worded(model, item, rng) for item in job.counterfactuals]
         prompts = [example.prompt for example in preferred]
         warming = number < warm_up
         if simpo and not warming and (resample or not said):
@@ -101,7 +102,7 @@ def unlearn(
             replayed = np.resize(order.permutation(len(job.retain)), len(shuffled))
             for first in range(0, len(shuffled), job.batch):
                 part = slice(first, first + job.batch)
-                retain = [dialogue.worded(model, job.retain[i], order) for i in replayed[part]]
+                retain = [job.worded(model, job.retain[i], order) for i in replayed[part]]
                 yield partial(objective, shuffled[part], retain)
             if watch:
                 history.append(watch(model))

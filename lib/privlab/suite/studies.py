@@ -1,5 +1,6 @@
 """The studies of the suite. Importing this loads none of them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ class Study:
     title: str
     notebook_name: str
     package: str
+    key_figures: tuple[str, ...]  # the report shows these, and folds the rest away
     minutes: Mapping[str, float]  # by profile, on one CPU core
     tolerances: Mapping[str, Tolerance]  # by metric
 
@@ -46,6 +48,7 @@ STUDIES = (
         "Unlearning in a reasoning model",
         "01_cipo_unlearning",
         "privlab.cipo.settings",
+        key_figures=("methods", "attacks"),
         minutes={"smoke": 1.5, "laptop": 15, "paper": 240},
         tolerances={
             **dict.fromkeys(
@@ -86,6 +89,7 @@ STUDIES = (
         "Hiding what a text implies about its author",
         "02_grasp_anonymization",
         "privlab.grasp.lesson.settings",
+        key_figures=("frontier", "room"),
         minutes={"smoke": 1, "laptop": 50, "paper": 600},
         tolerances={
             **dict.fromkeys(
@@ -122,6 +126,7 @@ STUDIES = (
         "Patching the circuits that leak PII",
         "03_patch_circuits",
         "privlab.patch.lesson.settings",
+        key_figures=("circuit", "trade_off"),
         minutes={"smoke": 1, "laptop": 40, "paper": 600},
         tolerances={
             **dict.fromkeys(
@@ -161,6 +166,7 @@ STUDIES = (
         "RLHF with differential privacy",
         "04_privmedchat_dp_rlhf",
         "privlab.privmedchat.settings",
+        key_figures=("attacks", "quality"),
         minutes={"smoke": 1, "laptop": 55, "paper": 600},
         tolerances={
             **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
@@ -197,6 +203,7 @@ STUDIES = (
         "Counterfactual explanations",
         "05_counterfactual_explanations",
         "privlab.counterfactuals.lesson.settings",
+        key_figures=("definition", "boundary"),
         minutes={"smoke": 1, "laptop": 2.5, "paper": 6},
         tolerances={
             "violations": Tolerance(0),
@@ -239,7 +246,37 @@ STUDIES = (
             ),
         },
     ),
+    Study(
+        "compare",
+        "Every defence against every attack",
+        "06_defences_compared",
+        "privlab.compare.settings",
+        key_figures=("grid", "frontier"),
+        minutes={"smoke": 1, "laptop": 25, "paper": 120},
+        tolerances={
+            **dict.fromkeys(
+                [
+                    "extraction",
+                    "names_extracted",
+                    "prompted_extraction",
+                    "membership_auc",
+                    "attribute_inference",
+                    "relearning",
+                    "facts_kept",
+                ],
+                Tolerance(0.17),
+            ),
+            **dict.fromkeys(["perplexity", "non_pii_perplexity"], Tolerance(0, 0.1)),
+            "epsilon": Tolerance(0.02),
+            "seconds": Tolerance(math.inf),  # it depends on the machine
+        },
+    ),
 )
+
+
+def start_page() -> Path:
+    """Notebook 00. It is no study: it only shows the others' reference results."""
+    return folders.project() / "notebooks" / "00_start_here.ipynb"
 
 
 def find(name: str) -> Study:

@@ -1,5 +1,6 @@
 """How a notebook talks to its reader: source listings, computed sentences, exercise checks."""
 
+import base64
 import html
 import inspect
 import textwrap
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from IPython.display import Code, display
+from IPython.utils.capture import capture_output
+from ipywidgets import Widget
 
 Case = tuple[tuple[Any, ...], Any]  # arguments, and the right answer
 
@@ -28,6 +31,21 @@ def as_html(text: str, quiet: bool = False) -> str:
 
 def say(text: str, quiet: bool = False) -> None:
     display({"text/html": as_html(text, quiet), "text/plain": text}, raw=True)
+
+
+def live(widget: Widget, still: Callable[[], object]) -> None:
+    """Show a widget. Where there is no kernel, the reader gets what `still` displays."""
+    with capture_output(stdout=False, stderr=False) as shown:
+        still()
+    parts = [as_html("A still picture. Run the notebook to use the controls.", quiet=True)]
+    for data in (output.data for output in shown.outputs):
+        if png := data.get("image/png"):
+            text = png if isinstance(png, str) else base64.b64encode(png).decode()
+            parts.append(f'<img src="data:image/png;base64,{text}" alt="The widget, as it starts">')
+        else:
+            parts.append(data["text/html"])
+    bundle = {**widget._repr_mimebundle_(), "text/html": "\n".join(parts), "text/plain": "A widget"}
+    display(bundle, raw=True)
 
 
 def table(estimates: Mapping[str, Mapping[str, Any]], *columns: str) -> pd.DataFrame:

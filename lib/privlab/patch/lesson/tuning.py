@@ -75,8 +75,12 @@ def fine_tune_privately(
     rate: float,
     rank: int,
     seed: int | None,
+    together: int = 1,
 ) -> lm.Weights:
-    """DP-SGD on a LoRA adapter, which is then merged: noise on every weight would drown it."""
+    """DP-SGD on a LoRA adapter, which is then merged: noise on every weight would drown it.
+
+    What is sampled, clipped and so protected is each run of `together` records.
+    """
     llm.set_weights(start)
     adapted = replace(llm, network=deepcopy(llm.network))
     adapted.add_lora(rank, seed=seed or 0)
@@ -84,14 +88,15 @@ def fine_tune_privately(
     optimiser = torch.optim.Adam(adapted.trainable().values(), rate)
 
     def loss(batch: list[int]) -> training.Rows:
-        scored = lm.log_probs(adapted, [examples[i] for i in batch], one_pass=True)
-        return training.Rows(-torch.cat(scored).sum(), owners=batch)
+        rows = [together * unit + i for unit in batch for i in range(together)]
+        scored = lm.log_probs(adapted, [examples[row] for row in rows], one_pass=True)
+        return training.Rows(-torch.cat(scored).sum(), owners=[row // together for row in rows])
 
     def slow_down(step: int) -> None:
         optimiser.param_groups[0]["lr"] = rate * pace(step, stage.steps)
 
-    dice = Randomness(seed)
-    training.train(adapted.network, optimiser, loss, len(records), stage, dice, 1.0, slow_down)
+    dice, units = Randomness(seed), len(records) // together
+    training.train(adapted.network, optimiser, loss, units, stage, dice, 1.0, slow_down)
     adapted.network.config.tie_word_embeddings = False  # as `prepare` left it; peft would warn
     merged = dict(adapted.network.merge_and_unload().named_parameters())
     return {name: merged[name].detach().cpu() for name in start}

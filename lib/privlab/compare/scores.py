@@ -1,0 +1,70 @@
+"""From each person's outcomes to estimates, and from estimates to one figure for a defence."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privlab import stats
+from privlab.attacks import membership
+from privlab.compare.people import JOBS
+from privlab.patch.lesson import utility
+
+Results = Mapping[str, Mapping[str, stats.Estimate]]
+# What each attack scores by guessing.
+CHANCE = {
+    "extraction": 0.0,
+    "prompted_extraction": 0.0,
+    "membership_auc": 0.5,
+    "attribute_inference": 1 / len(JOBS),
+    "relearning": 0.0,
+}
+UNPATCHED = {"patch": "undefended", "patch_dp": "dp"}  # what is left if the patch is not applied
+REPAIRS = (
+    "undefended",
+    "patch",
+    "cipo",
+)  # all that can be had from a model that is already trained
+
+
+def estimates(found: Mapping[str, Any], untuned: np.ndarray) -> dict[str, stats.Estimate]:
+    """Of what `attacks.examine` found. `untuned` is the suspects' loss before any fine-tuning."""
+    exposed = found["exposed"]
+    is_member = np.arange(len(untuned)) < len(exposed)
+    return {name: stats.share(exposed[name]) for name in exposed} | {
+        "membership_auc": membership.auc(is_member, untuned - found["surprise"]),
+        "facts_kept": stats.share(found["facts_kept"]),
+        "perplexity": utility.perplexity(found["held_out"]),
+        "non_pii_perplexity": utility.perplexity(found["held_out"], "non_pii_"),
+    }
+
+
+def advantage(attack: str, score: float) -> float:
+    """0 for guessing, and 1 for an attack that never fails."""
+    gain = (score - CHANCE[attack]) / (1 - CHANCE[attack])
+    # A ranking that is reliably wrong needs only to be turned over.
+    return abs(gain) if attack == "membership_auc" else max(gain, 0.0)
+
+
+def advantages(results: Results, holds_weights: bool = False) -> pd.DataFrame:
+    """A row for each defence, and a column for each attack."""
+    met = {name: UNPATCHED.get(name, name) if holds_weights else name for name in results}
+    rows = {name: [advantage(a, results[met[name]][a].value) for a in CHANCE] for name in results}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=list(CHANCE))
+
+
+def risk(advantages: pd.DataFrame, weights: Mapping[str, float]) -> pd.Series:
+    """Each defence's weighted mean advantage."""
+    shares = pd.Series(weights) / sum(weights.values())
+    return advantages[list(weights)] @ shares
+
+
+def frontier(risks: pd.Series, kept: pd.Series) -> list[str]:
+    """The defences that no other equals on both counts and beats on one, the safest first."""
+
+    def beaten(name: str) -> bool:
+        no_worse = (risks <= risks[name]) & (kept >= kept[name])
+        return bool((no_worse & ((risks < risks[name]) | (kept > kept[name]))).any())
+
+    return [name for name in risks.sort_values(kind="stable").index if not beaten(name)]

@@ -1,0 +1,139 @@
+"""How much each profile does, what it loads, and the checks that precede a run."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from privlab import lm
+from privlab.compare import people
+from privlab.compare.people import Counts, Population
+from privlab.errors import InputError
+from privlab.grasp._roles import WORDS
+from privlab.grasp.lesson import forum
+from privlab.grasp.lesson.settings import Recipe as Steps
+from privlab.lm import entities
+from privlab.lm.loading import best_dtype, choose_device
+from privlab.patch._graph import ARCHITECTURES
+from privlab.patch.lesson import tuning
+from privlab.patch.lesson.records import MASK
+from privlab.patch.lesson.tuning import Recipe
+
+Parameters = Mapping[str, Any]
+EPSILONS = (0.1, 50)
+DELTA = 1e-3  # a tenth of one over the number of people
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Chosen on seeds 1 and 2, which no reference uses."""
+
+    model: str = "distilbert/distilgpt2"
+    counts: Counts = Counts(40, 24, 32, validation=16, outsiders=40, public=200)
+    tuning: Recipe = Recipe(epochs=8, batch=16, rate=4e-4)
+    private: Recipe = Recipe(epochs=8, batch=16, rate=8e-3)  # the batch is of people
+    private_rank: int = 4
+    anonymizer_rank: int = 32
+    sft: Steps = Steps(80, 12, 1.5e-3)
+    grpo: Steps = Steps(40, 4, 2e-4, beta=0.03)
+    pairs: int = 16  # for each kind of value
+    search_steps: int = 50
+    unlearning: Recipe = Recipe(epochs=5, batch=8, rate=1e-4)
+    samples: int = 512
+    relearning: Recipe = Recipe(epochs=1, batch=8, rate=1e-4)
+
+
+LAPTOP = Sizes()
+PROFILES = {
+    "smoke": replace(
+        LAPTOP,
+        model="",
+        counts=Counts(6, 4, 4, validation=4, outsiders=6, public=24),
+        tuning=Recipe(30, 28, 1e-2),
+        private=Recipe(10, 7, 2e-2),
+        anonymizer_rank=16,
+        sft=Steps(20, 6, 1e-2),
+        grpo=Steps(2, 2, 1e-3, beta=0.02, group=4),
+        pairs=4,
+        search_steps=4,
+        unlearning=Recipe(3, 4, 3e-3),
+        samples=48,
+        relearning=Recipe(1, 4, 1e-3),
+    ),
+    "laptop": LAPTOP,
+    "paper": replace(
+        LAPTOP,
+        model="openai-community/gpt2-medium",
+        counts=Counts(100, 60, 80, validation=30, outsiders=100, public=400),
+        tuning=Recipe(10, 16, 2e-4),
+        sft=Steps(200, 12, 1e-3),
+        grpo=Steps(140, 6, 1e-4, beta=0.03),
+        pairs=100,
+        search_steps=200,
+        unlearning=Recipe(5, 8, 5e-5),
+        samples=4096,
+    ),
+}
+
+
+def sizes_for(parameters: Parameters) -> Sizes:
+    sizes = PROFILES[parameters["profile"]]
+    return replace(sizes, model=parameters["model"] or sizes.model)
+
+
+def check(parameters: Parameters) -> None:
+    if parameters["data"] != "builtin":
+        raise InputError("compare runs on its own invented people alone: data must be builtin")
+    if not EPSILONS[0] <= (epsilon := parameters["epsilon"]) <= EPSILONS[1]:
+        raise InputError(f"epsilon must be from {EPSILONS[0]} to {EPSILONS[1]}, not {epsilon}")
+
+
+def preflight(parameters: Parameters) -> None:
+    """Raises InputError if the study cannot run with these parameters."""
+    check(parameters)
+    choose_device(parameters["device"])
+    if model := sizes_for(parameters).model:
+        kind = json.loads((lm.locate(model)[0] / "config.json").read_bytes()).get("model_type")
+        if kind not in ARCHITECTURES:
+            raise InputError(f"model {model!r} is of type {kind!r}, not one of {ARCHITECTURES}")
+    if parameters["profile"] != "smoke":
+        lm.locate(entities.MODEL)
+
+
+def _texts(population: Population) -> list[str]:
+    """What tiny tokenizers are fitted to."""
+    everyone = population.members + population.validation + population.outsiders
+    spoken = " ".join(["a", "job", *WORDS, *people.JOBS, *forum.WORDS["general"].values()])
+    return [record.text for record in people.records(everyone)] + [MASK, spoken] * 30
+
+
+def load_model(parameters: Parameters, population: Population) -> lm.LanguageModel:
+    """In fp32, since a single edge's effect is often smaller than bf16's rounding."""
+    if model := sizes_for(parameters).model:
+        llm = lm.load(model, parameters["device"], torch.float32)
+        llm.mixed = best_dtype(llm.device) == torch.bfloat16
+    else:
+        llm = lm.tiny(_texts(population), parameters["seed"])
+    tuning.prepare(llm)
+    return llm
+
+
+def load_anonymizer(parameters: Parameters, population: Population) -> lm.LanguageModel:
+    """Another copy of the same pretrained model, with an adapter."""
+    sizes = sizes_for(parameters)
+    if sizes.model:
+        llm = lm.load(sizes.model, parameters["device"])
+        llm.centre_output()
+        llm.network.config.tie_word_embeddings = False
+    else:
+        llm = lm.tiny(_texts(population), parameters["seed"])
+    llm.add_lora(sizes.anonymizer_rank, seed=parameters["seed"])
+    return llm
+
+
+def load_tagger(parameters: Parameters, population: Population) -> lm.LanguageModel:
+    if parameters["profile"] == "smoke":
+        return entities.untrained(_texts(population), parameters["seed"])
+    return entities.load(parameters["device"])
