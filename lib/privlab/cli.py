@@ -35,7 +35,7 @@ def _run(args: argparse.Namespace) -> int:
     for study in chosen:  # the quick checks first, before the slow imports
         parameters.resolve(study.notebook, given)
 
-    from privlab.suite import pages, runner
+    from privlab.suite import report, runner
 
     plan = [(study, runner.prepare(study, given)) for study in chosen]
     try:
@@ -52,7 +52,7 @@ def _run(args: argparse.Namespace) -> int:
             print(f"privlab: {study.name} failed in {failure}", file=sys.stderr)
             print(f"What it finished is in {args.out / study.name}", file=sys.stderr)
             status = 1
-        print(f"Report: {pages.write_report(args.out)}")
+        print(f"Report: {report.write(args.out)}")
     return status
 
 
@@ -67,9 +67,11 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _report(args: argparse.Namespace) -> int:
-    from privlab.suite import pages
+    from privlab.suite import report
 
-    print(f"Report: {pages.write_report(args.run)}")
+    if args.reference:
+        report.copy_reference(args.run)
+    print(f"Report: {report.write(args.run)}")
     return 0
 
 
@@ -110,6 +112,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     report = command("report", _report, "Write DIR/index.html from the results in DIR.")
     report.add_argument("run", type=Path, metavar="DIR")
+    report.add_argument(
+        "--reference", action="store_true", help="first copy the reference runs into DIR"
+    )
 
     if argv and not argv[0].startswith("-") and argv[0] not in commands.choices:
         raise unknown("command", argv[0], commands.choices)

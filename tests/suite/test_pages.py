@@ -2,14 +2,14 @@ import nbformat
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from privlab.suite import pages
+from privlab.suite import pages, report
 from privlab.suite.results import write
 
 
 def test_the_report_keeps_users_text_as_text(tmp_path, results):
     results["parameters"]["data"] = results["claims"][0]["measured"] = "<b>pay</b>.csv"
     write(tmp_path / "counterfactuals", results)
-    page = pages.write_report(tmp_path).read_text(encoding="utf-8")
+    page = report.write(tmp_path).read_text(encoding="utf-8")
     assert "<b>" not in page
     assert page.count("&lt;b&gt;pay") == 3
     assert "reproduced" in page
@@ -18,7 +18,7 @@ def test_the_report_keeps_users_text_as_text(tmp_path, results):
 def test_the_report_says_when_a_study_did_not_finish(tmp_path):
     (tmp_path / "counterfactuals").mkdir()
     nbformat.write(new_notebook(), tmp_path / "counterfactuals" / "notebook.ipynb")
-    assert "did not finish" in pages.write_report(tmp_path).read_text(encoding="utf-8")
+    assert "did not finish" in report.write(tmp_path).read_text(encoding="utf-8")
 
 
 def test_a_notebooks_page_shows_equations_without_a_network(tmp_path):

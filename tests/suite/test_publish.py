@@ -24,7 +24,9 @@ def published(tmp_path, monkeypatch, results):
 
 def test_stages_that_another_run_timed_cannot_replace_a_profiles_reference(published):
     assert published(2.0, cached=False) == 2.0
-    assert published(2.01, cached=True) == 2.0
+    assert published(2.0, cached=True, seconds=1.5) == 2.0
+    with pytest.raises(InputError, match="moved a little"):
+        published(2.01, cached=True, seconds=1.5)
     with pytest.raises(InputError, match=r"cost moved .* --fresh"):
         published(3.0, cached=True, seconds=1.5)
     assert published(3.0, cached=False) == 3.0
@@ -34,7 +36,7 @@ def test_an_amended_reference_counts_the_cost_of_the_stages_it_reused(published,
     results |= {"seconds": 61.0, "peak_memory_mb": 900}
     published(2.0, cached=False, seconds=60.0)
     results |= {"seconds": 2.0, "peak_memory_mb": 100}
-    assert published(3.0, cached=True, seconds=60.0) == 3.0
+    assert published(2.01, cached=True, seconds=60.0) == 2.01
     amended = stored.read(tmp_path / "reference" / results["study"])
     assert (amended["seconds"], amended["peak_memory_mb"]) == (62.0, 900)
 

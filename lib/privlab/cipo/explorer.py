@@ -66,6 +66,14 @@ class Explorer:
 
     forget: Sequence[Item]
     replies: pd.DataFrame
+    paths: pd.DataFrame | None = None  # by default, `by_round` of the replies
+
+    @classmethod
+    def stored(cls, series: Mapping[str, Any]) -> "Explorer":
+        """From a results.json of the built-in data."""
+        forget = [Item(each["question"], "", "", each["fact"]) for each in series["forget"]]
+        replies = pd.DataFrame(series["replies"]).assign(test="forget")
+        return cls(forget, replies, pd.DataFrame(series["rounds"]))
 
     def draw(self, question: int, method: str, round: int) -> None:
         said = self.replies[(self.replies["test"] == "forget") & (self.replies["item"] == question)]
@@ -73,7 +81,8 @@ class Explorer:
         shown = {"before": said.loc[0], f"{method}, round {round}": said.loc[round]}
         show_replies(self.forget[question], shown)
         figure, ax = plt.subplots(figsize=(7, 3.4))
-        plots.tradeoff(ax, by_round(self.replies), method, round)
+        paths = by_round(self.replies) if self.paths is None else self.paths
+        plots.tradeoff(ax, paths, method, round)
         viz.show(figure)
 
     def widget(self) -> widgets.Widget:

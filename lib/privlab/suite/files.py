@@ -1,5 +1,6 @@
-"""Writing a file so that a reader sees either all of it or none of it."""
+"""Writing so that a reader sees all of a file or none of it, and so that no run is lost."""
 
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,3 +17,16 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def set_aside(folder: Path) -> None:
+    """Move an earlier run of this study to `earlier/<time>/`, so that nothing is overwritten."""
+    if not folder.exists():
+        return
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(folder.stat().st_mtime))
+    kept = folder.parent / "earlier" / stamp / folder.name
+    while kept.exists():
+        kept = kept.parent.with_name(kept.parent.name + "+") / folder.name
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    folder.rename(kept)
+    print(f"Moved the earlier run to {kept}")

@@ -1,20 +1,19 @@
 """HTML from templates. Everything is escaped, and no page loads anything from the network."""
 
-import base64
 import re
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from latex2mathml.converter import convert
-from nbformat import NotebookNode
 
-from privlab.suite import results
-from privlab.suite.files import replacing
+if TYPE_CHECKING:  # it takes seconds to import
+    from nbformat import NotebookNode
 
 TEMPLATES = Path(__file__).parent / "templates"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+NO_CONTROLS = "Run the notebook to use the controls."  # in place of a widget that is not stored
 # Code comes first, so that a dollar sign inside it is left alone.
 CODE_OR_MATH = re.compile(r"(```.*?```|`[^`]*`)|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)
 
@@ -27,27 +26,6 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(**values)
 
 
-def write_report(run: Path) -> Path:
-    """One self-contained page for every study in the run."""
-    sections = []
-    for folder in results.study_folders(run):
-        found = results.read(folder) if (folder / results.FILE).exists() else None
-        captions = found["series"].get("figures", {}) if found else {}
-        on_disk = {path.stem: path for path in folder.glob("figures/*.png")}
-        figures = [
-            {"png": base64.b64encode(on_disk[name].read_bytes()).decode(), "caption": caption}
-            for name, caption in captions.items()
-            if name in on_disk
-        ]
-        linked = (folder / "notebook.html").exists()
-        sections.append(
-            {"name": folder.name, "results": found, "figures": figures, "linked": linked}
-        )
-    with replacing(run / "index.html") as partial:
-        partial.write_text(render("report.html", sections=sections), encoding="utf-8")
-    return run / "index.html"
-
-
 def _as_mathml(match: re.Match[str]) -> str:
     code, block, inline = match.groups()
     if code:
@@ -56,7 +34,7 @@ def _as_mathml(match: re.Match[str]) -> str:
     return mathml.replace("_", "&#95;").replace("*", "&#42;")  # Markdown would take these
 
 
-def write_notebook(notebook: NotebookNode, path: Path, title: str) -> None:
+def write_notebook(notebook: "NotebookNode", path: Path, title: str) -> None:
     """An executed notebook as a page. Equations become MathML, which browsers draw unaided."""
     from nbconvert import HTMLExporter  # slow to import, and `privlab report` does not need it
 
@@ -67,9 +45,9 @@ def write_notebook(notebook: NotebookNode, path: Path, title: str) -> None:
         if cell.cell_type == "markdown":
             cell.source = CODE_OR_MATH.sub(_as_mathml, cell.source)
         for output in cell.get("outputs", []):
-            if WIDGET in output.get("data", {}):
-                output.data = {
-                    "text/html": "<p><em>The controls appear here in JupyterLab.</em></p>"
-                }
+            data = output.get("data", {})
+            if WIDGET in data or data.get("text/plain") == NO_CONTROLS:
+                note = "<p><em>The controls appear here in JupyterLab.</em></p>"
+                output.data = {"text/html": data.get("text/html", note)}
     exporter = HTMLExporter(template_file=str(TEMPLATES / "notebook.html.j2"))
     path.write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")

@@ -2,13 +2,14 @@
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import nbformat
 
 from privlab import folders
 from privlab.errors import InputError
-from privlab.suite import pages, parameters, regression, results, studies
+from privlab.suite import pages, parameters, regression, results, runner, studies
 
 
 def publish(folder: Path) -> Path:
@@ -25,10 +26,12 @@ def publish(folder: Path) -> Path:
     reference = results.reference_run(values) / study.name
     fresh = not any(stage["cached"] for stage in run["stages"])
     replaces = fresh or bool(unusual - {"profile"})
-    if not replaces and (moved := regression.check_study(folder, None)[0]):
-        if not (amended := _amended(run, results.read(reference))):
+    if not replaces:
+        if amended := _amended(run, stored := results.read(reference)):
+            run, replaces = amended, True
+        elif run["metrics"] != stored["metrics"]:  # the notebook would show what the file lacks
+            moved = regression.differences(run, stored) or ["a metric moved a little"]
             raise InputError(f"{moved[0]}: run it again with --fresh")
-        run, replaces = amended, True
 
     # Only built-in data may be quoted, so benchmarks contribute their aggregate figures alone.
     if not unusual:
@@ -43,6 +46,13 @@ def publish(folder: Path) -> Path:
     if replaces:
         results.write(reference, run)
     return reference
+
+
+def refresh_start_page() -> None:
+    """Notebook 00 is stored with what it draws from the references."""
+    with tempfile.TemporaryDirectory() as folder:
+        executed = runner.execute_notebook(studies.start_page(), {}, Path(folder) / "start.ipynb")
+    nbformat.write(_without_run_details(executed), studies.start_page())
 
 
 def _amended(run: results.Results, reference: results.Results) -> results.Results | None:
@@ -67,13 +77,16 @@ def _without_run_details(notebook: nbformat.NotebookNode) -> nbformat.NotebookNo
             cell.metadata.pop("tags", None)
         for output in cell.get("outputs", []):
             if pages.WIDGET in output.get("data", {}):
-                output.data = {"text/plain": "Run the notebook to use the controls."}
+                still = {kind: it for kind, it in output.data.items() if kind == "text/html"}
+                output.data = still | {"text/plain": pages.NO_CONTROLS}
     return notebook
 
 
 if __name__ == "__main__":
     try:
         for study_folder in results.study_folders(Path(sys.argv[1])):
-            print(f"Published {publish(study_folder)}")
+            print(f"Published {(published := publish(study_folder))}")
+            if published.parent.name == "reference":
+                refresh_start_page()
     except InputError as error:
         sys.exit(f"publish: {error}")

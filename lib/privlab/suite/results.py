@@ -85,3 +85,8 @@ def reference_run(parameters: Mapping[str, Any]) -> Path:
     switches = sorted(name for name, value in parameters.items() if value is True)
     parts += ["extras"] if "extras" in switches else switches
     return folders.project() / "papermill_runs" / "-".join(parts)
+
+
+def reference(study: str) -> Results:
+    """The committed results of a study's default run."""
+    return read(reference_run({"profile": "laptop", "data": "builtin"}) / study)

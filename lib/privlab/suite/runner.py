@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from nbclient.output_widget import OutputWidget
 from traitlets.config import Config
 
 from privlab.suite import pages, parameters, results
+from privlab.suite.files import set_aside
 from privlab.suite.studies import Study
 
 
@@ -33,41 +33,14 @@ def prepare(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = False) -> None:
     folder = run.resolve() / study.name
-    _set_aside(folder)
+    set_aside(folder)
     folder.mkdir(parents=True)
     path = folder / "notebook.ipynb"
     defaults = parameters.declared(study.notebook)
-    source = nbformat.read(study.notebook, as_version=4)
-    source.metadata.pop("widgets", None)
-    source.metadata["papermill"] = {}
-    for cell in source.cells:
-        cell.metadata.setdefault("tags", [])
+    changed = {name: value for name, value in values.items() if value != defaults[name].default}
     try:
-        with (
-            _variables(PRIVLAB_OUT=str(folder), PRIVLAB_FRESH="1" if fresh else ""),
-            # nbclient echoes a widget's output to the kernel on the socket where it awaits the
-            # cell's reply. Now and then that swallows the wake-up, and the run hangs for ever.
-            patch.object(OutputWidget, "sync_state"),
-        ):
-            notebook = papermill.execute_notebook(
-                source,
-                str(path).replace("{", "{{").replace("}", "}}"),  # Papermill formats its paths
-                {name: value for name, value in values.items() if value != defaults[name].default},
-                progress_bar=False,
-                stdout_file=sys.stdout,
-                on_cell_start=_print_heading,
-                coalesce_streams=True,
-                config=Config(KernelManager={"transport_encryption": "auto"}),
-            )
-        _raise_widget_errors(notebook)
-    except papermill.PapermillExecutionError as error:
-        where = _name_cell(error.exec_count, error.source)
-        raise RunFailed(f"{where}: {error.ename}: {error.evalue}") from error
-    except DeadKernelError as error:
-        cells = nbformat.read(path, as_version=4).cells
-        last = [cell for cell in cells if cell.metadata.papermill.start_time][-1]
-        where = _name_cell(last.execution_count, last.source)
-        raise RunFailed(f"{where}: the kernel died, perhaps for lack of memory") from error
+        with _variables(PRIVLAB_OUT=str(folder), PRIVLAB_FRESH="1" if fresh else ""):
+            execute_notebook(study.notebook, changed, path)
     except RunFailed:
         (folder / results.FILE).unlink(missing_ok=True)  # only a sound run has results
         raise
@@ -77,17 +50,37 @@ def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = Fa
             pages.write_notebook(executed, folder / "notebook.html", study.title)
 
 
-def _set_aside(folder: Path) -> None:
-    """Move an earlier run of this study to `earlier/<time>/`, so that nothing is overwritten."""
-    if not folder.exists():
-        return
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(folder.stat().st_mtime))
-    kept = folder.parent / "earlier" / stamp / folder.name
-    while kept.exists():
-        kept = kept.parent.with_name(kept.parent.name + "+") / folder.name
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    folder.rename(kept)
-    print(f"Moved the earlier run to {kept}")
+def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbformat.NotebookNode:
+    """Run a copy of `original` at `path`, which keeps what was finished if it fails."""
+    source = nbformat.read(original, as_version=4)
+    source.metadata.pop("widgets", None)
+    source.metadata["papermill"] = {}
+    for cell in source.cells:
+        cell.metadata.setdefault("tags", [])
+    try:
+        # nbclient echoes a widget's output to the kernel on the socket where it awaits the
+        # cell's reply. Now and then that swallows the wake-up, and the run hangs for ever.
+        with patch.object(OutputWidget, "sync_state"):
+            notebook = papermill.execute_notebook(
+                source,
+                str(path).replace("{", "{{").replace("}", "}}"),  # Papermill formats its paths
+                values,
+                progress_bar=False,
+                stdout_file=sys.stdout,
+                on_cell_start=_print_heading,
+                coalesce_streams=True,
+                config=Config(KernelManager={"transport_encryption": "auto"}),
+            )
+    except papermill.PapermillExecutionError as error:
+        where = _name_cell(error.exec_count, error.source)
+        raise RunFailed(f"{where}: {error.ename}: {error.evalue}") from error
+    except DeadKernelError as error:
+        cells = nbformat.read(path, as_version=4).cells
+        last = [cell for cell in cells if cell.metadata.papermill.start_time][-1]
+        where = _name_cell(last.execution_count, last.source)
+        raise RunFailed(f"{where}: the kernel died, perhaps for lack of memory") from error
+    _raise_widget_errors(notebook)
+    return notebook
 
 
 @contextmanager

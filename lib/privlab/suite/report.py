@@ -1,0 +1,69 @@
+"""One self-contained page for every study in a run."""
+
+import base64
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from privlab import folders
+from privlab.suite import pages, results, studies
+from privlab.suite.files import replacing, set_aside
+
+
+def _tally(claims: Sequence[Mapping[str, str]]) -> Counter[str]:
+    return Counter(claim["verdict"] for claim in claims)
+
+
+def _section(folder: Path) -> dict[str, Any]:
+    found = results.read(folder) if (folder / results.FILE).exists() else None
+    name = found["study"] if found else folder.name
+    study = next((study for study in studies.STUDIES if study.name == name), None)
+    captions = found["series"].get("figures", {}) if found else {}
+    on_disk = {path.stem: path for path in folder.glob("figures/*.png")}
+    figures = [
+        {
+            "png": base64.b64encode(on_disk[stem].read_bytes()).decode(),
+            "caption": caption,
+            "key": not study or stem in study.key_figures,
+        }
+        for stem, caption in captions.items()
+        if stem in on_disk
+    ]
+    return {
+        "name": folder.name,
+        "title": study.title if study else folder.name,
+        "order": study.notebook_name if study else folder.name,
+        "results": found,
+        "verdicts": _tally(found["claims"] if found else []),
+        "figures": figures,
+        "linked": (folder / "notebook.html").exists(),
+    }
+
+
+def write(run: Path) -> Path:
+    sections = sorted(map(_section, results.study_folders(run)), key=lambda it: it["order"])
+    with replacing(run / "index.html") as partial:
+        partial.write_text(pages.render("report.html", sections=sections), encoding="utf-8")
+    return run / "index.html"
+
+
+def copy_reference(run: Path) -> None:
+    """Lay the reference results out as a run, with the notebooks' stored outputs and figures."""
+    import nbformat  # slow, and notebook 00 imports this module
+
+    for study in studies.STUDIES:
+        set_aside(folder := run / study.name)
+        shutil.copytree(folders.project() / "figures" / study.notebook_name, folder / "figures")
+        results.write(folder, results.reference(study.name))
+        notebook = nbformat.read(study.notebook, as_version=4)
+        pages.write_notebook(notebook, folder / "notebook.html", study.title)
+
+
+def reference_claims(names: Sequence[str]) -> dict[str, str]:
+    """For a notebook to display: each study's tally of verdicts, which unfolds into its claims."""
+    found = {name: results.reference(name)["claims"] for name in names}
+    rows = [(studies.find(name), claims, _tally(claims)) for name, claims in found.items()]
+    plain = "\n".join(f"{study.name}: {dict(tally)}" for study, _, tally in rows)
+    return {"text/html": pages.render("verdicts.html", studies=rows), "text/plain": plain}
