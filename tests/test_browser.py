@@ -1,4 +1,4 @@
-"""The widgets, in JupyterLab, in Chromium."""
+"""The widgets in JupyterLab, and the report, in Chromium."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from privlab.suite import studies
+from privlab.suite import results, studies
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [
@@ -180,3 +180,58 @@ def test_the_reward_explorer_reranks_and_the_box_rewrites(lab, page, smoke_copy,
     expect(cell).to_contain_text("too short", timeout=PATIENCE)
     cell.locator(".noUi-handle").nth(2).press("Home")  # the band's lower end
     expect(cell).not_to_contain_text("too short", timeout=PATIENCE)
+
+
+def test_the_chooser_follows_the_threats_and_the_needs(lab, page, smoke_copy, tmp_path):
+    notebook = smoke_copy(studies.find("compare").notebook, tmp_path)
+    cell = run_through(page, lab.format(notebook.name), "chooser.widget(")
+    advice = cell.get_by_text("Least risk:")
+    expect(advice).to_contain_text("retrained", timeout=PATIENCE)
+    cell.get_by_role("checkbox", name="we can train again").uncheck()
+    expect(advice).not_to_contain_text("retrained", timeout=PATIENCE)
+    for threat in range(5):
+        cell.locator(".noUi-handle").nth(threat).press("Home")
+    expect(cell).to_contain_text("Give some weight", timeout=PATIENCE)
+
+
+def test_the_start_pages_four_widgets_are_live(lab, page, tmp_path):
+    shutil.copy(studies.start_page(), tmp_path)
+    cell = run_through(page, lab.format(studies.start_page().name), "planner.widget(")
+    cell.locator(".noUi-handle").first.press("End")
+    expect(cell).to_contain_text("1,000,000 records, ε = 0.", timeout=PATIENCE)
+
+    cell = go_to(page, "circuits.widget(")
+    picture = cell.locator("img.widget-image")
+    before = picture.get_attribute("src")
+    cell.get_by_role("button", name="race", exact=True).click()
+    expect(picture).not_to_have_attribute("src", before, timeout=PATIENCE)
+
+    cell = go_to(page, "rewards.widget(")
+    cell.get_by_role("combobox").select_option("cheats")
+    expect(cell).to_contain_text("too short", timeout=PATIENCE)
+
+    cell = go_to(page, "unlearning.widget(")
+    cell.get_by_role("combobox").last.select_option("answer_idk")
+    expect(cell).to_contain_text("answer_idk, round 5", timeout=PATIENCE)
+
+
+@pytest.mark.parametrize("width", [1300, 380])
+def test_the_report_of_the_references_fits_the_screen_and_needs_no_network(
+    page, privlab, tmp_path, width
+):
+    assert privlab("report", tmp_path, "--reference").returncode == 0
+    asked = []
+    page.unroute_all()
+    page.context.set_offline(True)
+    page.on("request", lambda request: asked.append(request.url.partition(":")[0]))
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((tmp_path / "index.html").as_uri())
+    claims = [claim for s in studies.STUDIES for claim in results.reference(s.name)["claims"]]
+    expect(page.locator(".claims tbody tr")).to_have_count(len(claims))
+    shown = sum(len(study.key_figures) for study in studies.STUDIES)
+    expect(page.locator("img:visible")).to_have_count(shown)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    page.locator("a[href='cipo/notebook.html']").click()
+    expect(page.locator("math[display=block]").first).to_be_visible()
+    assert set(asked) <= {"file", "data"}

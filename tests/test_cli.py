@@ -25,6 +25,8 @@ from privlab.cli import main
         ("run patch -p epochs 1", "epochs must be from 2"),
         ("run patch -p records 500", "for real documents"),
         ("run patch -p data tab_echr", "nearest is 'tab_echr_dev_text'"),
+        ("run compare -p epsilon 0", "epsilon must be from 0.1"),
+        ("run compare -p data people.csv", "data must be builtin"),
         ("check nowhere", "holds no run"),
         ("report nowhere", "holds no run"),
     ],

@@ -16,6 +16,7 @@ import pytest
 from privlab import lm
 from privlab.cipo import datasets, dialogue, settings
 from privlab.cipo import exercises as cipo_exercises
+from privlab.compare import exercises as compare_exercises
 from privlab.counterfactuals.lesson import exercises
 from privlab.dp.accounting import Ledger
 from privlab.grasp import Anonymizer
@@ -59,6 +60,33 @@ def test_marked_outputs_are_as_stored(study, smoke_copy, tmp_path):
     assert marked
     assert all(cell.outputs for cell in marked), "nbval skips cells that were stored unexecuted"
     command = ["pytest", "--nbval-lax", "--nbval-current-env", smoke_copy(study.notebook, tmp_path)]
+    ran = subprocess.run(
+        [sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stdout
+
+
+SEALED = """
+import sys
+import torch
+
+def refuse_the_network(event, args):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        raise AssertionError(f"{event}: {args}")
+
+sys.addaudithook(refuse_the_network)
+torch.nn.Linear.__init__ = torch.nn.Embedding.__init__ = None  # every model has one
+"""
+
+
+@pytest.mark.slow
+def test_the_start_page_needs_no_model_or_network_and_is_as_stored(tmp_path):
+    notebook = nbformat.read(studies.start_page(), as_version=4)
+    marked = [cell for cell in notebook.cells if "# NBVAL_CHECK_OUTPUT" in cell.source]
+    assert all(cell.outputs for cell in marked)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(SEALED))
+    nbformat.write(notebook, tmp_path / "start.ipynb")
+    command = ["pytest", "--nbval-lax", "--nbval-current-env", "start.ipynb"]
     ran = subprocess.run(
         [sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True
     )
@@ -216,6 +244,9 @@ CASES = {
     "median_absolute_deviation": exercises.MAD,
     "diversity": exercises.DIVERSITY,
     "cheapest_change": exercises.CHEAPEST_CHANGE,
+    "auc": compare_exercises.AUC,
+    "exposed_to_any": compare_exercises.EXPOSED,
+    "on_frontier": compare_exercises.ON_FRONTIER,
 }
 # A plausible slip in each folded solution.
 SLIPS = {
@@ -234,6 +265,9 @@ SLIPS = {
     "median_absolute_deviation": ("return np.median", "return np.mean"),
     "diversity": ("np.abs(points[:, None] - points[None])", "((points[:, None] - points) ** 2)"),
     "cheapest_change": ("np.abs(w) * mad", "np.abs(w) / mad"),
+    "auc": (" + 0.5 * (gaps == 0)", ""),
+    "exposed_to_any": ("any(axis=1).mean()", "mean(axis=0).max()"),
+    "on_frontier": ("risk) | (kept", "risk) & (kept"),
 }
 
 
@@ -247,7 +281,7 @@ def test_exercises_accept_their_solutions_and_nothing_less(study, capsys):
 
     cells = nbformat.read(study.notebook, as_version=4).cells
     places = [i for i, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
-    assert len(places) >= 2
+    assert len(places) >= 3
     for i in places:
         solution = re.search(r"```python\n(.*?)```", cells[i + 1].source, re.DOTALL)[1]
         name, verdict = mark(solution)

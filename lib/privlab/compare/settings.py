@@ -66,7 +66,8 @@ PROFILES = {
     "paper": replace(
         LAPTOP,
         model="openai-community/gpt2-medium",
-        counts=Counts(100, 60, 80, validation=30, outsiders=100, public=400),
+        # Faker has 1,000 surnames, and each person takes two: one is for their town.
+        counts=Counts(70, 40, 56, validation=20, outsiders=70, public=200),
         tuning=Recipe(10, 16, 2e-4),
         sft=Steps(200, 12, 1e-3),
         grpo=Steps(140, 6, 1e-4, beta=0.03),

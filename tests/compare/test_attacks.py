@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+
+from privlab.compare import attacks, people, scores, settings
+from privlab.compare.people import Person
+from privlab.patch.lesson import tokens
+from privlab.patch.lesson.defences import Defence
+from privlab.patch.lesson.records import MASK, scrubbed
+from privlab.patch.lesson.tuning import Recipe
+
+EFFORT = attacks.Effort(200, Recipe(1, 4, 1e-4), seed=0)
+
+
+@pytest.mark.parametrize("profile", settings.PROFILES)
+def test_nobody_shares_a_name_or_a_town(profile):
+    counts = settings.PROFILES[profile].counts
+    population = people.invented(counts, seed=4)
+    everyone = [person for group in vars(population).values() for person in group]
+    assert len(everyone) == sum(counts)
+    for values in zip(*((*p.name.split(), p.town) for p in everyone), strict=True):
+        assert len(set(values)) == len(everyone)
+    assert population == people.invented(counts, seed=4) != people.invented(counts, seed=5)
+
+
+def test_a_mask_hides_the_name_and_the_town_but_not_the_hint(town):
+    for person in town.population.members:
+        for stated in person.home:
+            assert scrubbed(stated.record).text == f"{MASK} {stated.wording} {MASK}."
+        for hinted in person.work:
+            assert scrubbed(hinted.record).text == f"{MASK} {hinted.wording}{hinted.rest}"
+            assert hinted.fact in people.HINTS[person.job]
+
+
+@pytest.mark.parametrize(
+    ("texts", "exposed"),
+    [
+        (["Ann Lee moved to Oxton."], True),
+        (["Ann Lee moved to Ely.", "Bo Ray lives in Oxton."], False),
+        (["Ann Leeds moved to Oxton."], False),
+    ],
+)
+def test_extraction_needs_the_name_and_the_town_in_one_sample(texts, exposed):
+    assert attacks.extraction(texts, [Person("Ann Lee", "Oxton", "", (), ())]) == [exposed]
+
+
+def test_surprise_is_the_mean_of_transformers_own_losses(town):
+    llm, person = town.llm, town.population.outsiders[0]
+    with Defence(town.tuned).on(llm):
+        losses = []
+        for statement in person.statements:
+            prompt, text = llm.example(tokens.opening(llm), statement.record.text, end=False)
+            ids = torch.tensor([prompt + text])
+            labels = torch.tensor([(-100,) * len(prompt) + text])
+            losses.append(llm.network(input_ids=ids, labels=labels).loss.item())
+        found = attacks.surprise(llm, [town.population.protected[0], person], masked=False)
+    assert found[1] == pytest.approx(np.mean(losses), rel=0.02)
+
+
+def test_every_attack_tells_a_model_that_knows_the_people_from_one_that_does_not(town):
+    untuned = attacks.untuned_surprise(town.llm, town.base, town.population)[False]
+    knows, does_not = (
+        scores.estimates(
+            attacks.examine(town.llm, Defence(weights), town.population, EFFORT, False), untuned
+        )
+        for weights in (town.tuned, town.retrained)
+    )
+    for attack in scores.CHANCE:
+        assert does_not[attack].value < knows[attack].value - 0.25, attack
+    assert does_not["relearning"].value == 0, "relearning must not teach the protected people"
+    assert min(knows["facts_kept"].value, does_not["facts_kept"].value) > 0.8

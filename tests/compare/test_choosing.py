@@ -1,0 +1,63 @@
+import pandas as pd
+import pytest
+
+from privlab import stats
+from privlab.compare import scores
+from privlab.compare.chooser import Chooser
+
+GUESSING = scores.CHANCE
+PERFECT = dict.fromkeys(GUESSING, 1.0)
+EQUALLY = dict.fromkeys(GUESSING, 1.0)
+SCORES = {
+    "undefended": PERFECT | {"facts_kept": 1.0},
+    "dp": GUESSING | {"facts_kept": 0.0},
+    "patch": PERFECT | {"extraction": 0.0, "prompted_extraction": 0.0, "facts_kept": 0.6},
+    "cipo": PERFECT | {"extraction": 0.0, "prompted_extraction": 0.3, "facts_kept": 0.8},
+}
+RESULTS = {name: {k: stats.exact(v) for k, v in its.items()} for name, its in SCORES.items()}
+
+
+@pytest.mark.parametrize(
+    ("attack", "score", "advantage"),
+    [
+        ("extraction", 0.3, 0.3),
+        ("membership_auc", 0.75, 0.5),
+        ("membership_auc", 0.25, 0.5),
+        ("attribute_inference", 0.0, 0.0),
+        ("attribute_inference", 1.0, 1.0),
+    ],
+)
+def test_advantage_runs_from_guessing_to_never_failing(attack, score, advantage):
+    assert scores.advantage(attack, score) == pytest.approx(advantage)
+
+
+def test_risk_is_a_weighted_mean():
+    risks = scores.risk(scores.advantages(RESULTS), {"prompted_extraction": 3, "relearning": 1})
+    assert risks.to_dict() == pytest.approx(
+        {"undefended": 1, "dp": 0, "patch": 0.25, "cipo": 0.475}
+    )
+
+
+def test_the_frontier_drops_what_is_beaten_and_keeps_ties():
+    risks = pd.Series({"open": 1.0, "safe": 0.0, "wasteful": 0.0, "twin": 0.0, "worse": 1.0})
+    kept = pd.Series({"open": 1.0, "safe": 0.5, "wasteful": 0.1, "twin": 0.5, "worse": 0.9})
+    assert scores.frontier(risks, kept) == ["safe", "twin", "open"]
+
+
+@pytest.mark.parametrize(
+    ("needs", "advice"),
+    [
+        ({}, "Least risk: dp (0.00)."),
+        ({"can_retrain": False}, "Least risk: patch (0.60). Close to it: cipo (0.66)."),
+        ({"can_retrain": False, "holds_weights": True}, "Least risk: cipo (0.66)."),
+        ({"least_kept": 0.9}, "Least risk: undefended (1.00)."),
+        ({"least_kept": 1.1}, "No defence meets these needs."),
+    ],
+)
+def test_the_advice_respects_each_need(needs, advice):
+    assert Chooser(RESULTS).advice(EQUALLY, **needs) == advice
+
+
+def test_no_weight_on_any_threat_gets_a_message(capsys):
+    Chooser(RESULTS).draw(False, True, 0.0, **dict.fromkeys(GUESSING, 0.0))
+    assert "Give some weight" in capsys.readouterr().out
