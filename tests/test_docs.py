@@ -1,9 +1,12 @@
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbformat.v4 import new_code_cell
 
 from privlab import lm
+from privlab.suite import results, studies
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -37,3 +40,22 @@ def test_the_circuits_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example.replace("distilbert/distilgpt2", "tiny"), namespace := {})
     assert len(namespace["Patch"].load("patch.json").edges) == 5
+
+
+@pytest.mark.slow
+def test_the_example_paper_can_be_added_and_run(checkout, privlab, tmp_path):
+    text = (ROOT / "docs" / "adding-a-paper.md").read_text(encoding="utf-8")
+    method, entry, parameters, rest = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    package = checkout / "lib" / "privlab"
+    (package / "survey").mkdir()
+    (package / "survey" / "__init__.py").write_text(method)
+    with (package / "suite" / "studies.py").open("a") as listing:
+        listing.write(f"STUDIES += ({entry},)\n")
+    notebook = nbformat.read(studies.start_page(), as_version=4)
+    notebook.cells = [new_code_cell(parameters, metadata={"tags": ["parameters"]})]
+    notebook.cells.append(new_code_cell(rest))
+    nbformat.write(notebook, checkout / "notebooks" / "07_survey.ipynb")
+
+    ran = privlab("run", "survey", "--out", tmp_path / "run", root=checkout)
+    assert ran.returncode == 0, ran.stderr
+    assert results.read(tmp_path / "run" / "survey")["claims"][0]["verdict"] == "reproduced"

@@ -18,7 +18,7 @@ BUDGET = 0.05  # the rise in perplexity on non-PII tokens that a patch may cost,
 
 def _as_court(population: Population) -> Corpus:
     """PATCH finds its circuits on the protected people, and never sees the outsiders."""
-    parts = population.protected, population.rehearsed, population.validation, []
+    parts = population.protected, population.rehearsed, population.validation, ()
     return Corpus("", *map(records, parts))
 
 

@@ -37,7 +37,7 @@ def practice_texts(public: Sequence[Person], count: int, rng: np.random.Generato
     """Their names and towns are shuffled, so that the anonymizer must copy and cannot recite."""
 
     def anyone() -> Person:
-        return public[rng.integers(len(public))]
+        return public[int(rng.integers(len(public)))]
 
     made = []
     for lot in rng.random(count):
