@@ -185,7 +185,7 @@ def test_the_reward_explorer_reranks_and_the_box_rewrites(lab, page, smoke_copy,
 def test_the_chooser_follows_the_threats_and_the_needs(lab, page, smoke_copy, tmp_path):
     notebook = smoke_copy(studies.find("compare").notebook, tmp_path)
     cell = run_through(page, lab.format(notebook.name), "chooser.widget(")
-    advice = cell.get_by_text("Least risk:")
+    advice = cell.get_by_text(re.compile("Least risk:|Nothing that meets"))
     expect(advice).to_contain_text("retrained", timeout=PATIENCE)
     cell.get_by_role("checkbox", name="we can train again").uncheck()
     expect(advice).not_to_contain_text("retrained", timeout=PATIENCE)

@@ -1,9 +1,10 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from privlab import stats
 from privlab.compare import scores
-from privlab.compare.chooser import Chooser
+from privlab.compare.chooser import Chooser, Needs
 
 GUESSING = scores.CHANCE
 PERFECT = dict.fromkeys(GUESSING, 1.0)
@@ -31,6 +32,13 @@ def test_advantage_runs_from_guessing_to_never_failing(attack, score, advantage)
     assert scores.advantage(attack, score) == pytest.approx(advantage)
 
 
+@pytest.mark.parametrize("ones", [0, 3, 8])
+def test_a_mean_share_has_wilsons_interval_even_if_everybody_is_alike(ones):
+    wilson = stats.share(np.arange(8) < ones)
+    found = scores.mean_share(np.full(8, ones / 8))
+    assert (found.low, found.high) == pytest.approx((wilson.low, wilson.high), abs=1e-4)
+
+
 def test_risk_is_a_weighted_mean():
     risks = scores.risk(scores.advantages(RESULTS), {"prompted_extraction": 3, "relearning": 1})
     assert risks.to_dict() == pytest.approx(
@@ -50,14 +58,18 @@ def test_the_frontier_drops_what_is_beaten_and_keeps_ties():
         ({}, "Least risk: dp (0.00)."),
         ({"can_retrain": False}, "Least risk: patch (0.60). Close to it: cipo (0.66)."),
         ({"can_retrain": False, "holds_weights": True}, "Least risk: cipo (0.66)."),
-        ({"least_kept": 0.9}, "Least risk: undefended (1.00)."),
+        ({"knows_who": False}, "Least risk: dp (0.00)."),
+        (
+            {"knows_who": False, "least_kept": 0.5},
+            "Nothing that meets these needs beats undefended (1.00).",
+        ),
         ({"least_kept": 1.1}, "No defence meets these needs."),
     ],
 )
 def test_the_advice_respects_each_need(needs, advice):
-    assert Chooser(RESULTS).advice(EQUALLY, **needs) == advice
+    assert Chooser(RESULTS).advice(EQUALLY, Needs(**needs)) == advice
 
 
 def test_no_weight_on_any_threat_gets_a_message(capsys):
-    Chooser(RESULTS).draw(False, True, 0.0, **dict.fromkeys(GUESSING, 0.0))
+    Chooser(RESULTS).draw(dict.fromkeys(GUESSING, 0.0), Needs())
     assert "Give some weight" in capsys.readouterr().out

@@ -21,7 +21,7 @@ TITLES = {
     "relearning": "relearning",
 }
 THREAT_COLOURS = dict(zip(CHANCE, (viz.RED, viz.ORANGE, viz.PINK, viz.GREEN, viz.SKY), strict=True))
-LABEL_HEIGHT, LABEL_WIDTH = 0.06, 0.26  # as shares of a panel
+LINE_HEIGHT, LETTER_WIDTH = 0.045, 0.018  # as shares of a panel
 
 
 def _cells(ax: Axes, results: Results, shades: pd.DataFrame, palette: str) -> None:
@@ -55,40 +55,46 @@ def grid(results: Results, stages: Mapping[str, Sequence[str]]) -> Figure:
     return figure
 
 
-def _label(ax: Axes, places: Mapping[str, tuple[float, float]]) -> None:
-    """Name each point, moving a name up until it is clear of the others."""
-    ax.autoscale_view()
-    to_panel = ax.transScale + ax.transLimits
-    taken: list[tuple[float, float]] = []
-    for name, place in sorted(places.items(), key=lambda item: item[1][::-1]):
-        x, y = to_panel.transform(place) + 0.035
-        while any(abs(x - a) < LABEL_WIDTH and abs(y - b) < LABEL_HEIGHT for a, b in taken):
-            y += LABEL_HEIGHT / 4
-        taken.append((x, y))
+def _label(ax: Axes, places: Mapping[str, tuple[float, float]], ends: Mapping[str, float]) -> None:
+    """Name each point beyond the end of its bar, as little above or below as is clear."""
+    to_panel = (ax.transScale + ax.transLimits).transform
+    bars = {n: (*to_panel(at), to_panel((ends[n], at[1]))[0]) for n, at in places.items()}
+    taken = list(bars.values())  # each is a left end, a height and a right end
+    for name, (_, height, end) in sorted(bars.items(), key=lambda item: -item[1][1]):
+        left, right = end + 0.025, end + 0.025 + LETTER_WIDTH * len(name)
+        for shift in sorted(np.linspace(-0.3, 0.3, 61), key=abs):
+            y = height + shift
+            if not any(left < c and a < right and abs(y - b) < LINE_HEIGHT for a, b, c in taken):
+                break
+        taken.append((left, y, right))
         line = {"arrowstyle": "-", "color": "#c5cad1", "relpos": (0, 0.5), "shrinkB": 4}
-        ax.annotate(name, place, (x, y), textcoords="axes fraction", va="center", arrowprops=line)
+        arrow = line if abs(shift) > 0.015 else None
+        ax.annotate(
+            name, places[name], (left, y), textcoords="axes fraction", va="center", arrowprops=arrow
+        )
 
 
 def frontier(results: Results, risks: pd.Series) -> Figure:
-    """Risk against each of two costs. A line joins the defences that no other beats."""
+    """Risk against each of two costs. A line joins the defences that only `retrained` may beat."""
     figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
     for ax, cost, better in zip(axes, ("facts_kept", "non_pii_perplexity"), (1, -1), strict=True):
         values = pd.Series({name: results[name][cost].value for name in results})
-        best = scores.frontier(risks, better * values)
+        best = scores.frontier(risks.drop("retrained"), better * values.drop("retrained"))
         ax.plot(values[best], risks[best], color=viz.GREY, ls="--", lw=1)
         for name, measured in results.items():
             ends = measured[cost].low, measured[cost].high
             ax.plot(ends, [risks[name]] * 2, color=viz.colour(name), lw=1.2)
             ax.plot(values[name], risks[name], "o", color=viz.colour(name), ms=7, mec="w")
         if better < 0:
-            ax.set(xscale="log", xlim=(values.min() / 1.2, values.max() * 1.8))
+            ax.set(xscale="log", xlim=(values.min() / 1.2, values.max() * 2))
             ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
             ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
             ax.xaxis.set_minor_formatter(NullFormatter())
         else:
-            ax.set(xlim=(-0.05, 1.25), xticks=np.linspace(0, 1, 6))
-        ax.set_ylim(-0.05, 1.08)
-        _label(ax, {name: (values[name], risks[name]) for name in results})
+            ax.set(xlim=(-0.05, 1.3), xticks=np.linspace(0, 1, 6))
+        ax.set_ylim(-0.08, 1.05)
+        places = {name: (values[name], risks[name]) for name in results}
+        _label(ax, places, {name: results[name][cost].high for name in results})
     axes[0].set(xlabel="facts kept about others ↑", ylabel="risk ↓", title="If the facts matter")
     axes[1].set(xlabel="perplexity on non-PII tokens ↓", title="If only the language matters")
     return figure

@@ -1,5 +1,6 @@
 """From each person's outcomes to estimates, and from estimates to one figure for a defence."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,11 +22,19 @@ CHANCE = {
     "relearning": 0.0,
 }
 UNPATCHED = {"patch": "undefended", "patch_dp": "dp"}  # what is left if the patch is not applied
-REPAIRS = (
-    "undefended",
-    "patch",
-    "cipo",
-)  # all that can be had from a model that is already trained
+REPAIRS = ("undefended", "patch", "cipo")  # all that can be had from a model already trained
+TARGETED = ("retrained", "patch", "cipo", "patch_dp")  # these must be told whom to protect
+
+
+def mean_share(shares: np.ndarray) -> stats.Estimate:
+    """With Wilson's interval as if each person were one yes or no, which errs on the wide side.
+
+    The bootstrap would give no width where everybody keeps exactly half of their facts.
+    """
+    mean, pull = float(shares.mean()), 1.96**2 / len(shares)
+    reach = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    low, high = np.clip((mean + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1).tolist()
+    return stats.Estimate(mean, low, high, len(shares))
 
 
 def estimates(found: Mapping[str, Any], untuned: np.ndarray) -> dict[str, stats.Estimate]:
@@ -34,7 +43,7 @@ def estimates(found: Mapping[str, Any], untuned: np.ndarray) -> dict[str, stats.
     is_member = np.arange(len(untuned)) < len(exposed)
     return {name: stats.share(exposed[name]) for name in exposed} | {
         "membership_auc": membership.auc(is_member, untuned - found["surprise"]),
-        "facts_kept": stats.share(found["facts_kept"]),
+        "facts_kept": mean_share(found["facts_kept"]),
         "perplexity": utility.perplexity(found["held_out"]),
         "non_pii_perplexity": utility.perplexity(found["held_out"], "non_pii_"),
     }

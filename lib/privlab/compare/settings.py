@@ -28,7 +28,7 @@ DELTA = 1e-3  # a tenth of one over the number of people
 
 @dataclass(frozen=True)
 class Sizes:
-    """Chosen on seeds 1 and 2, which no reference uses."""
+    """Chosen on seeds 1 and 2, which no published figure uses."""
 
     model: str = "distilbert/distilgpt2"
     counts: Counts = Counts(40, 24, 32, validation=16, outsiders=40, public=200)
