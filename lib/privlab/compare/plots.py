@@ -69,9 +69,10 @@ def _label(ax: Axes, places: Mapping[str, tuple[float, float]], ends: Mapping[st
         taken.append((left, y, right))
         line = {"arrowstyle": "-", "color": "#c5cad1", "relpos": (0, 0.5), "shrinkB": 4}
         arrow = line if abs(shift) > 0.015 else None
-        ax.annotate(
+        text = ax.annotate(
             name, places[name], (left, y), textcoords="axes fraction", va="center", arrowprops=arrow
         )
+        text.set_bbox({"color": "w", "pad": 0.5})
 
 
 def frontier(results: Results, risks: pd.Series) -> Figure:
