@@ -282,6 +282,7 @@ def test_exercises_accept_their_solutions_and_nothing_less(study, capsys):
     cells = nbformat.read(study.notebook, as_version=4).cells
     places = [i for i, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
     assert len(places) >= 3
+    assert any("import numpy as np" in cell.source for cell in cells[: places[0] + 1])
     for i in places:
         solution = re.search(r"```python\n(.*?)```", cells[i + 1].source, re.DOTALL)[1]
         name, verdict = mark(solution)

@@ -59,13 +59,25 @@ def test_surprise_is_the_mean_of_transformers_own_losses(town):
 
 def test_every_attack_tells_a_model_that_knows_the_people_from_one_that_does_not(town):
     untuned = attacks.untuned_surprise(town.llm, town.base, town.population)[False]
-    knows, does_not = (
-        scores.estimates(
-            attacks.examine(town.llm, Defence(weights), town.population, EFFORT, False), untuned
-        )
-        for weights in (town.tuned, town.retrained)
-    )
+
+    def attacked(weights):
+        found = attacks.examine(town.llm, Defence(weights), town.population, EFFORT, False)
+        return scores.estimates(found, untuned - found["surprise"])
+
+    knows, does_not = attacked(town.tuned), attacked(town.retrained)
     for attack in scores.CHANCE:
         assert does_not[attack].value < knows[attack].value - 0.25, attack
     assert does_not["relearning"].value == 0, "relearning must not teach the protected people"
     assert min(knows["facts_kept"].value, does_not["facts_kept"].value) > 0.8
+
+
+def test_relearning_restores_what_prompting_alone_cannot_reach(town):
+    """The model has all of its facts still, but is pushed to say a full stop instead."""
+    llm, population = town.llm, town.population
+    with Defence(town.tuned).on(llm):
+        stop = llm.network.get_output_embeddings().weight[llm.encode(".")[0]]
+        push = stop / stop.square().sum()  # adds 1 to that token's logit
+        while np.mean(attacks.prompted_extraction(llm, population.protected)) > 0:
+            llm.trunk().ln_f.bias += push
+        effort = EFFORT._replace(relearning=Recipe(4, 6, 1e-3))
+        assert np.mean(attacks.relearning(llm, population, effort)) > 0.25

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import bootstrap
+from sklearn.metrics import roc_auc_score
 
 from privlab import stats
 from privlab.compare import scores
@@ -37,6 +39,22 @@ def test_a_mean_share_has_wilsons_interval_even_if_everybody_is_alike(ones):
     wilson = stats.share(np.arange(8) < ones)
     found = scores.mean_share(np.full(8, ones / 8))
     assert (found.low, found.high) == pytest.approx((wilson.low, wilson.high), abs=1e-4)
+
+
+def test_the_gap_between_two_aucs_is_paired_as_in_scipys_bootstrap():
+    rng, member = np.random.default_rng(0), np.arange(50) < 20
+    first = rng.normal(size=50) + member
+    second = first - 0.5 * member + rng.normal(size=50) / 4
+
+    def gap(members, outsiders):
+        drawn = np.r_[members, outsiders].astype(int)
+        return roc_auc_score(member, first[drawn]) - roc_auc_score(member, second[drawn])
+
+    groups = np.arange(20), np.arange(20, 50)
+    interval = bootstrap(groups, gap, n_resamples=500, method="percentile", rng=rng)
+    found = scores.auc_gap(first, second, 20)
+    assert found.value == pytest.approx(gap(*groups))
+    assert (found.low, found.high) == pytest.approx(interval.confidence_interval, abs=0.02)
 
 
 def test_risk_is_a_weighted_mean():

@@ -37,16 +37,29 @@ def mean_share(shares: np.ndarray) -> stats.Estimate:
     return stats.Estimate(mean, low, high, len(shares))
 
 
-def estimates(found: Mapping[str, Any], untuned: np.ndarray) -> dict[str, stats.Estimate]:
-    """Of what `attacks.examine` found. `untuned` is the suspects' loss before any fine-tuning."""
+def estimates(found: Mapping[str, Any], suspicion: np.ndarray) -> dict[str, stats.Estimate]:
+    """Of what `attacks.examine` found. `suspicion` is each suspect's score as a member."""
     exposed = found["exposed"]
-    is_member = np.arange(len(untuned)) < len(exposed)
+    is_member = np.arange(len(suspicion)) < len(exposed)
     return {name: stats.share(exposed[name]) for name in exposed} | {
-        "membership_auc": membership.auc(is_member, untuned - found["surprise"]),
+        "membership_auc": membership.auc(is_member, suspicion),
         "facts_kept": mean_share(found["facts_kept"]),
         "perplexity": utility.perplexity(found["held_out"]),
         "non_pii_perplexity": utility.perplexity(found["held_out"], "non_pii_"),
     }
+
+
+def auc_gap(first: np.ndarray, second: np.ndarray, members: int) -> stats.Estimate:
+    """The AUC of `first` minus that of `second`: two scores for the same people, members first."""
+
+    def wins(score: np.ndarray) -> np.ndarray:
+        return (np.sign(score[:members, None] - score[members:]) + 1) / 2  # (members, outsiders)
+
+    gaps, rng = wins(first) - wins(second), np.random.default_rng(0)
+    # How often each member, and each outsider, is drawn in each of the bootstrap's samples.
+    rows, columns = (rng.multinomial(n, np.ones(n) / n, 2000) / n for n in gaps.shape)
+    low, high = np.quantile(np.sum(rows @ gaps * columns, axis=1), [0.025, 0.975]).tolist()
+    return stats.Estimate(float(gaps.mean()), low, high, members)
 
 
 def advantage(attack: str, score: float) -> float:
