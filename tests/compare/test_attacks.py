@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from privlab.compare import attacks, people, scores, settings
+from privlab.compare import after, attacks, people, scores, settings
 from privlab.compare.people import Person
+from privlab.patch._graph import Graph
 from privlab.patch.lesson import tokens
 from privlab.patch.lesson.defences import Defence
 from privlab.patch.lesson.records import MASK, scrubbed
@@ -81,3 +82,14 @@ def test_relearning_restores_what_prompting_alone_cannot_reach(town):
             llm.trunk().ln_f.bias += push
         effort = EFFORT._replace(relearning=Recipe(4, 6, 1e-3))
         assert np.mean(attacks.relearning(llm, population, effort)) > 0.25
+
+
+def test_a_patch_stays_on_for_every_attack_and_comes_off_afterwards(town):
+    """With each way into the logits cut, nothing can come out, even after fine-tuning."""
+    llm, population = town.llm, town.population
+    edges = [(writer, "logits") for writer in Graph.of(llm.network).writers]
+    gagged = Defence(town.tuned, edges, after.stand_ins(llm, population, 0))
+    exposed = attacks.examine(llm, gagged, population, EFFORT, False)["exposed"]
+    assert not exposed[["extraction", "prompted_extraction", "relearning"]].any(axis=None)
+    with Defence(town.tuned).on(llm):
+        assert all(attacks.prompted_extraction(llm, population.protected))
