@@ -49,7 +49,7 @@ STUDIES = (
         "01_cipo_unlearning",
         "privlab.cipo.settings",
         key_figures=("methods", "attacks"),
-        minutes={"smoke": 1.5, "laptop": 15, "paper": 240},
+        minutes={"smoke": 1.5, "laptop": 40, "paper": 240},
         tolerances={
             **dict.fromkeys(
                 [
