@@ -252,7 +252,7 @@ STUDIES = (
         "06_defences_compared",
         "privlab.compare.settings",
         key_figures=("grid", "frontier"),
-        minutes={"smoke": 1, "laptop": 25, "paper": 120},
+        minutes={"smoke": 1, "laptop": 28, "paper": 120},
         tolerances={
             **dict.fromkeys(
                 [
