@@ -59,7 +59,7 @@ class Chooser:
 
     def widget(self) -> widgets.Widget:
         def slider(name: str, value: float) -> widgets.FloatSlider:
-            look = {"style": {"description_width": "10em"}, "layout": {"width": "26em"}}
+            look = {"style": {"description_width": "12em"}, "layout": {"width": "28em"}}
             return widgets.FloatSlider(
                 value, max=1, step=0.1, description=name, continuous_update=False, **look
             )
