@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from privlab.errors import InputError, unknown
-from privlab.suite import parameters, regression, results, studies
+from privlab.suite import files, parameters, regression, results, studies
+from privlab.sweep import grid
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,23 +26,25 @@ def _list(args: argparse.Namespace) -> int:
     return 0
 
 
-def _run(args: argparse.Namespace) -> int:
-    chosen = [studies.find(name) for name in dict.fromkeys(args.studies)]
-    chosen = chosen or sorted(studies.STUDIES, key=lambda study: study.minutes["laptop"])
+def _given(args: argparse.Namespace) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name, value in [*args.parameter, *([("profile", args.profile)] if args.profile else [])]:
         if given.setdefault(name, value) != value:
             raise InputError(f"{name} is given twice, as {given[name]!r} and {value!r}")
+    return given
+
+
+def _run(args: argparse.Namespace) -> int:
+    chosen = [studies.find(name) for name in dict.fromkeys(args.studies)]
+    chosen = chosen or sorted(studies.STUDIES, key=lambda study: study.minutes["laptop"])
+    given = _given(args)
     for study in chosen:  # the quick checks first, before the slow imports
         parameters.resolve(study.notebook, given)
 
     from privlab.suite import report, runner
 
     plan = [(study, runner.prepare(study, given)) for study in chosen]
-    try:
-        args.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot use {args.out} as the output folder: {error.strerror}") from error
+    files.make_output_folder(args.out)
     status = 0
     for study, values in plan:
         profile = values["profile"]
@@ -54,6 +57,16 @@ def _run(args: argparse.Namespace) -> int:
             status = 1
         print(f"Report: {report.write(args.out)}")
     return status
+
+
+def _sweep(args: argparse.Namespace) -> int:
+    points = grid.points(studies.find(args.study), args.over, _given(args))
+    if args.jobs is not None and args.jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {args.jobs}")
+
+    from privlab.sweep import running
+
+    return int(bool(running.sweep(points, args.out, args.fresh, args.jobs, args.ray)))
 
 
 def _check(args: argparse.Namespace) -> int:
@@ -75,6 +88,21 @@ def _report(args: argparse.Namespace) -> int:
     return 0
 
 
+def _add_run_options(command: argparse.ArgumentParser, out: str) -> None:
+    command.add_argument("--profile", help="smoke, laptop (default) or paper")
+    command.add_argument(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter; `privlab list` shows them",
+    )
+    command.add_argument("--out", type=Path, default=out, metavar="DIR", help=f"default: {out}")
+    command.add_argument("--fresh", action="store_true", help="recompute every cached stage")
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="privlab", description="Run, check and report privlab's studies.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -87,24 +115,20 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     command("list", _list, "Show the studies, their parameters and their expected times.")
     run = command("run", _run, "Execute notebooks through Papermill and write the report.")
     run.add_argument("studies", nargs="*", metavar="STUDY", help="default: all, quickest first")
-    run.add_argument("--profile", help="smoke, laptop (default) or paper")
-    run.add_argument(
-        "-p",
-        "--parameter",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "VALUE"),
-        help="set a notebook parameter; `privlab list` shows them",
+    _add_run_options(run, out="papermill_runs/latest")
+    sweep = command("sweep", _sweep, "Run one study at every point of a grid, and sum them up.")
+    sweep.add_argument("study", metavar="STUDY")
+    sweep.add_argument(
+        "--over",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="NAME=V1,V2",
+        help="the values that a parameter takes, such as seed=0,1,2",
     )
-    run.add_argument(
-        "--out",
-        type=Path,
-        default="papermill_runs/latest",
-        metavar="DIR",
-        help="default: %(default)s",
-    )
-    run.add_argument("--fresh", action="store_true", help="recompute every cached stage")
+    _add_run_options(sweep, out="papermill_runs/sweep")
+    sweep.add_argument("--jobs", type=int, metavar="N", help="default: as many at once as fit")
+    sweep.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
     check = command("check", _check, "Name each metric or verdict that differs from the reference.")
     check.add_argument("run", type=Path, metavar="DIR")
     check.add_argument(

@@ -1,0 +1,59 @@
+"""What a sweep writes beside its points: tables, figures and one page."""
+
+import base64
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from privlab import viz
+from privlab.suite import pages
+from privlab.suite.files import replacing
+from privlab.sweep import plots, tables
+from privlab.sweep.grid import Point
+
+TABLES = ("metrics.csv", "means.csv", "verdicts.csv")
+
+
+def _figures(
+    means: pd.DataFrame, metrics: pd.DataFrame, setting: Sequence[str], folder: Path
+) -> dict[str, str]:
+    viz.use_style()
+    folder.mkdir(exist_ok=True)
+    drawn = {}
+    for name, its in means.dropna(subset="value").groupby("metric", sort=False):
+        runs = metrics[metrics["metric"] == name].dropna(subset="value")
+        plots.metric(its, runs, setting).savefig(path := folder / f"{name}.png", dpi=110)
+        drawn[str(name)] = base64.b64encode(path.read_bytes()).decode()
+    return drawn
+
+
+def _tallies(verdicts: pd.DataFrame, setting: Sequence[str]) -> dict[Any, dict[str, Counter[str]]]:
+    """For each claim, and each setting, how many seeds gave each verdict."""
+    found: dict[Any, dict[str, Counter[str]]] = {}
+    for _, row in verdicts.iterrows():
+        by_setting = found.setdefault((row["claim"], row["statement"]), {})
+        by_setting.setdefault(plots.label(row, setting), Counter())[row["verdict"]] += 1
+    return found
+
+
+def write(points: Sequence[Point], failures: Mapping[str, str], out: Path) -> Path:
+    setting = [name for name in points[0].varied if name != "seed"]
+    shown: dict[str, Any] = {}
+    for name in TABLES:  # an earlier sweep's must not pass for this one's
+        (out / name).unlink(missing_ok=True)
+    if finished := [point for point in points if point.name not in failures]:
+        metrics, verdicts = tables.gathered(finished, out)
+        means = tables.across_seeds(metrics, setting)
+        for name, table in zip(TABLES, (metrics, means, verdicts), strict=True):
+            tables.save(table, out / name)
+        figures = _figures(means, metrics, setting, out / "figures")
+        shown = {"figures": figures, "tallies": _tallies(verdicts, setting)}
+    listed = [(p.name, quote(p.name), failures.get(p.name)) for p in points]
+    page = pages.render("sweep.html", study=points[0].study, points=listed, **shown)
+    with replacing(out / "index.html") as partial:
+        partial.write_text(page, encoding="utf-8")
+    return out / "index.html"
