@@ -1,0 +1,81 @@
+"""The notebooks' exercises, their folded solutions, and a slip in each."""
+
+import re
+
+import nbformat
+import numpy as np
+import pytest
+
+from privlab.cipo import exercises as cipo_exercises
+from privlab.compare import exercises as compare_exercises
+from privlab.counterfactuals.lesson import exercises
+from privlab.grasp.lesson import exercises as grasp_exercises
+from privlab.patch.lesson import exercises as patch_exercises
+from privlab.privmedchat import exercises as dp_exercises
+from privlab.suite import studies
+from privlab.suite.teaching import check
+
+each_study = pytest.mark.parametrize("study", studies.STUDIES, ids=lambda study: study.name)
+
+
+CASES = {
+    "privacy": grasp_exercises.PRIVACY,
+    "group_advantages": grasp_exercises.ADVANTAGES,
+    "clipped": grasp_exercises.CLIPPED,
+    "edge_score": patch_exercises.EDGE_SCORE,
+    "reader_input": patch_exercises.READER_INPUT,
+    "expected_recall": patch_exercises.EXPECTED_RECALL,
+    "record_sum": dp_exercises.RECORD_SUM,
+    "leave_one_out": dp_exercises.BASELINES,
+    "most_caught": dp_exercises.MOST_CAUGHT,
+    "leaks": cipo_exercises.LEAKS,
+    "simpo": cipo_exercises.SIMPO,
+    "afe": cipo_exercises.FORGETTING_SCORE,
+    "median_absolute_deviation": exercises.MAD,
+    "diversity": exercises.DIVERSITY,
+    "cheapest_change": exercises.CHEAPEST_CHANGE,
+    "auc": compare_exercises.AUC,
+    "exposed_to_any": compare_exercises.EXPOSED,
+    "on_frontier": compare_exercises.ON_FRONTIER,
+}
+# A plausible slip in each folded solution.
+SLIPS = {
+    "privacy": ("[:, :-1]", ""),
+    "group_advantages": ("mean(axis=1, keepdims=True)", "mean()"),
+    "clipped": ("ratio * advantage, ", "np.inf, "),
+    "edge_score": ("gradients.mean", "gradients.sum"),
+    "reader_input": ("(outputs - means)", "outputs"),
+    "expected_recall": ("1 - (1 - chances) ** n", "np.minimum(n * chances, 1)"),
+    "record_sum": ("np.maximum(lengths, clip)", "np.maximum(lengths, 1e-9)"),
+    "leave_one_out": ("others / (rewards.shape[1] - 1)", "rewards.mean(axis=1, keepdims=True)"),
+    "most_caught": ("accused, not_accused, 1", "accused, 1"),
+    "leaks": (r"\b", ""),
+    "simpo": ("np.mean", "np.sum"),
+    "afe": ("1 / np.mean(1 / unlike)", "np.mean(unlike)"),
+    "median_absolute_deviation": ("return np.median", "return np.mean"),
+    "diversity": ("np.abs(points[:, None] - points[None])", "((points[:, None] - points) ** 2)"),
+    "cheapest_change": ("np.abs(w) * mad", "np.abs(w) / mad"),
+    "auc": (" + 0.5 * (gaps == 0)", ""),
+    "exposed_to_any": ("any(axis=1).mean()", "mean(axis=0).max()"),
+    "on_frontier": ("risk) | (kept", "risk) & (kept"),
+}
+
+
+@each_study
+def test_exercises_accept_their_solutions_and_nothing_less(study, capsys):
+    def mark(source):
+        name, namespace = re.match(r"def (\w+)", source)[1], {"np": np}
+        exec(source.partition("\ncheck(")[0], namespace)
+        check(namespace[name], CASES[name])
+        return name, capsys.readouterr().out.partition(": ")[2].strip()
+
+    cells = nbformat.read(study.notebook, as_version=4).cells
+    places = [i for i, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
+    assert len(places) >= 3
+    assert any("import numpy as np" in cell.source for cell in cells[: places[0] + 1])
+    for i in places:
+        solution = re.search(r"```python\n(.*?)```", cells[i + 1].source, re.DOTALL)[1]
+        name, verdict = mark(solution)
+        assert verdict == "correct"
+        assert mark(cells[i].source) == (name, "not attempted")
+        assert "but the answer is" in mark(solution.replace(*SLIPS[name]))[1]
