@@ -10,6 +10,8 @@ from privlab.errors import InputError, unknown
 from privlab.suite import files, parameters, regression, results, studies
 from privlab.sweep import grid
 
+LATEST, SWEEPS = "papermill_runs/latest", "papermill_runs/sweep"
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -66,7 +68,8 @@ def _sweep(args: argparse.Namespace) -> int:
 
     from privlab.sweep import running
 
-    return int(bool(running.sweep(points, args.out, args.fresh, args.jobs, args.ray)))
+    out = args.out or Path(SWEEPS, args.study)
+    return int(bool(running.sweep(points, out, args.fresh, args.jobs, args.ray)))
 
 
 def _check(args: argparse.Namespace) -> int:
@@ -99,7 +102,7 @@ def _add_run_options(command: argparse.ArgumentParser, out: str) -> None:
         metavar=("NAME", "VALUE"),
         help="set a notebook parameter; `privlab list` shows them",
     )
-    command.add_argument("--out", type=Path, default=out, metavar="DIR", help=f"default: {out}")
+    command.add_argument("--out", type=Path, metavar="DIR", help=f"default: {out}")
     command.add_argument("--fresh", action="store_true", help="recompute every cached stage")
 
 
@@ -115,7 +118,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     command("list", _list, "Show the studies, their parameters and their expected times.")
     run = command("run", _run, "Execute notebooks through Papermill and write the report.")
     run.add_argument("studies", nargs="*", metavar="STUDY", help="default: all, quickest first")
-    _add_run_options(run, out="papermill_runs/latest")
+    _add_run_options(run, out=LATEST)
+    run.set_defaults(out=Path(LATEST))
     sweep = command("sweep", _sweep, "Run one study at every point of a grid, and sum them up.")
     sweep.add_argument("study", metavar="STUDY")
     sweep.add_argument(
@@ -126,7 +130,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         metavar="NAME=V1,V2",
         help="the values that a parameter takes, such as seed=0,1,2",
     )
-    _add_run_options(sweep, out="papermill_runs/sweep")
+    _add_run_options(sweep, out=f"{SWEEPS}/STUDY")
     sweep.add_argument("--jobs", type=int, metavar="N", help="default: as many at once as fit")
     sweep.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
     check = command("check", _check, "Name each metric or verdict that differs from the reference.")

@@ -1,4 +1,5 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,14 @@ def test_a_fresh_run_computes_a_repeated_stage_once(tmp_path, monkeypatch):
     first, again, other = (each.stage("s", time.perf_counter_ns) for each in (run, run, later))
     assert first == again != other
     assert not run.stages["s"]["cached"]
+
+
+def test_two_runs_at_once_compute_a_stage_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    runs = [Run("counterfactuals", {}), Run("counterfactuals", {})]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda run: run.stage("s", time.sleep, 0.5), runs))
+    assert sorted(run.stages["s"]["cached"] for run in runs) == [False, True]
 
 
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):

@@ -49,7 +49,9 @@ def test_cores_are_divided_between_as_many_jobs_as_fit(monkeypatch, seeds, jobs,
     memory = places.psutil.virtual_memory()._replace(available=free_gb * GB)
     monkeypatch.setattr(places.joblib, "cpu_count", lambda **_: 8)
     monkeypatch.setattr(places.psutil, "virtual_memory", lambda: memory)
-    assert places.Here.sized(grid.points(CIPO, [f"seed={seeds}"], {}), jobs) == places.Here(*shape)
+    assert places.Here.sized(
+        grid.points(CIPO, [f"seed={seeds}"], {"device": "cpu"}), jobs
+    ) == places.Here(*shape)
 
 
 def test_the_paper_profile_goes_only_to_nodes_with_a_gpu():
@@ -69,7 +71,8 @@ def test_a_cluster_that_does_not_answer_is_refused():
 
 
 def test_a_node_with_other_code_refuses_a_point():
-    failure, packed = places._on_a_node("cipo", {}, None, "another checksum", 1, False)
+    (point,) = grid.points(CIPO, ["seed=0"], {})
+    failure, packed = places._on_a_node(point, None, "another checksum", 1, False)
     assert ("another version" in failure, packed) == (True, None)
 
 

@@ -58,18 +58,19 @@ class Run:
     def stage(self, name: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         """`function(*args, **kwargs)`, from the cache unless its code or inputs have changed."""
         key = fingerprint(function, args, kwargs)
-        try:
-            if os.environ.get("PRIVLAB_FRESH") and key not in self._computed:
-                raise KeyError(key)
-            (value, seconds), cached = cache.load(key), True
-        except KeyError:
-            cached = False
-        if not cached:
-            print(f"{name}…", flush=True, end="\r")
-            started = time.perf_counter()
-            cache.store(key, (function(*args, **kwargs), time.perf_counter() - started))
-            value, seconds = cache.load(key)  # so that a first run and a cached one see the same
-            self._computed.add(key)
+        print(f"{name}…", flush=True, end="\r")
+        with cache.lock(key):  # if another run is computing it, wait and use theirs
+            try:
+                if os.environ.get("PRIVLAB_FRESH") and key not in self._computed:
+                    raise KeyError(key)
+                (value, seconds), cached = cache.load(key), True
+            except KeyError:
+                cached = False
+            if not cached:
+                started = time.perf_counter()
+                cache.store(key, (function(*args, **kwargs), time.perf_counter() - started))
+                value, seconds = cache.load(key)  # so that a first run and a cached one agree
+                self._computed.add(key)
         inherited = key not in self._computed
         self.stages[name] = {"name": name, "seconds": round(seconds, 2), "cached": inherited}
         print(f"{name}: {seconds:.1f} s{' (cached)' if cached else ''}", flush=True)

@@ -16,11 +16,20 @@ LOG = "log.txt"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-def run(study: str, values: Mapping[str, Any], folder: Path, threads: int, fresh: bool) -> str:
+def run(
+    study: str,
+    values: Mapping[str, Any],
+    folder: Path,
+    threads: int,
+    fresh: bool,
+    gpus: bool = True,
+) -> str:
     """Run the study into `folder`. Returns why it failed, or an empty string."""
     folder.mkdir(parents=True, exist_ok=True)
     order = json.dumps([study, values, str(folder), fresh])
     variables = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUTF8": "1"}
+    if not gpus:
+        variables["CUDA_VISIBLE_DEVICES"] = ""
     with (
         (folder / LOG).open("wb") as log,
         subprocess.Popen(

@@ -81,7 +81,7 @@ def _axis(study: Study, text: str) -> tuple[str, list[Any]]:
 
 
 def points(study: Study, over: Sequence[str], fixed: Mapping[str, Any]) -> list[Point]:
-    """The seed varies fastest, so points that run side by side seldom want the same stage."""
+    """The seed varies fastest, so points that run side by side seldom wait for the same stage."""
     axes: dict[str, list[Any]] = {}
     for name, values in (_axis(study, text) for text in over):
         if name in axes or name in fixed:

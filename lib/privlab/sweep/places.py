@@ -8,24 +8,30 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import joblib
 import psutil
 
 from privlab.errors import InputError
-from privlab.suite import report, results, studies
+from privlab.lm.loading import choose_device
+from privlab.suite import report, results
 from privlab.suite.files import set_aside
 from privlab.sweep import child, grid
 from privlab.sweep.grid import Point
 
-MEMORY_GB = {"smoke": 1.5, "laptop": 6, "paper": 24}  # set aside for a point
+# What a point is taken to need. The figure for "paper" is a language model's.
+MEMORY_GB = {"smoke": 1.5, "laptop": 6, "paper": 24}
 RETRIES = 3  # after a lost node. A point that fails by itself would only fail again.
 
 
 def _memory(points: Sequence[Point]) -> int:
-    return int(max(MEMORY_GB[point.values["profile"]] for point in points) * 2**30)
+    def gigabytes(point: Point) -> float:
+        profile = point.values["profile"]
+        tabular = "model" not in point.values
+        return MEMORY_GB["laptop" if profile == "paper" and tabular else profile]
+
+    return int(max(map(gigabytes, points)) * 2**30)
 
 
 @dataclass(frozen=True)
@@ -37,24 +43,33 @@ class Here:
     def sized(cls, points: Sequence[Point], jobs: int | None) -> "Here":
         cores = joblib.cpu_count(only_physical_cores=True)  # it heeds a container's limits
         room = max(psutil.virtual_memory().available // _memory(points), 1)
-        wanted = jobs or (1 if any(point.needs_gpu for point in points) else min(cores, room))
+        devices = {choose_device(point.values.get("device", "cpu")).type for point in points}
+        wanted = jobs or (min(cores, room) if devices == {"cpu"} else 1)
         return cls(at_once := min(wanted, len(points)), max(cores // at_once, 1))
 
     def run(self, point: Point, folder: Path, fresh: bool) -> str:
         return child.run(point.study.name, point.values, folder, self.threads, fresh)
 
 
+def _live_nodes() -> list[Mapping[str, float]]:
+    import ray
+
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
 def _on_a_node(
-    study: str, values: Mapping[str, Any], data: bytes | None, code: str, threads: int, fresh: bool
+    point: Point, data: bytes | None, code: str, threads: int, fresh: bool
 ) -> tuple[str, bytes | None]:
     """Why the point failed, if it did, and its folder as a zip file."""
-    if grid.code_checksum(studies.find(study)) != code:
+    if grid.code_checksum(point.study) != code:
         return "its node has another version of privlab, or of the notebook", None
     with tempfile.TemporaryDirectory() as scratch:
+        values, folder = point.values, Path(scratch) / "point"
         if data is not None:
             (copy := Path(scratch) / f"data{Path(values['data']).suffix}").write_bytes(data)
             values = {**values, "data": str(copy)}
-        failure = child.run(study, values, folder := Path(scratch) / "point", threads, fresh)
+        # Ray leaves a node's GPUs in sight of a task that has reserved none.
+        failure = child.run(point.study.name, values, folder, threads, fresh, point.needs_gpu)
         return failure, Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()
 
 
@@ -95,14 +110,22 @@ class Cluster:
         )
         sent = data.read_bytes() if data else None, grid.code_checksum(point.study)
         try:
-            failure, packed = ray.get(task.remote(name, point.values, *sent, self.threads, fresh))
+            promised = task.remote(point, *sent, self.threads, fresh)
+            while not ray.wait([promised], timeout=10)[0]:
+                self.sized([point], 1, _live_nodes())  # is there still a node that could run it?
+            failure, packed = ray.get(promised)
+        except InputError as error:
+            ray.cancel(promised)
+            return str(error)
         except ray.exceptions.RayError as error:
             return f"Ray could not run it: {str(error).strip().splitlines()[-1]}"
         if packed is not None:
             with tempfile.TemporaryDirectory() as scratch:
                 (archive := Path(scratch) / "point.zip").write_bytes(packed)
-                set_aside(folder / name)
-                shutil.unpack_archive(archive, folder)
+                shutil.unpack_archive(archive, returned := Path(scratch) / "point")
+                if (returned / name).exists():
+                    set_aside(folder / name)
+                shutil.copytree(returned, folder, dirs_exist_ok=True)
         if data and not failure:  # the node knew the file by its copy's name
             results.write(folder / name, results.read(folder / name) | {"parameters": point.values})
             report.write(folder)
@@ -128,6 +151,6 @@ def opened(
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot join the Ray cluster at {address}: {reason}") from error
     try:
-        yield Cluster.sized(points, jobs, [n["Resources"] for n in ray.nodes() if n["Alive"]])
+        yield Cluster.sized(points, jobs, _live_nodes())
     finally:
         ray.shutdown()

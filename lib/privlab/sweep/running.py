@@ -24,7 +24,8 @@ def sweep(
     files.make_output_folder(out)
     print(f"{len(points)} points, of which {len(points) - len(missing)} are done", flush=True)
     failures = _run(missing, out, fresh, jobs, ray) if missing else {}
-    print(f"Summary: {summary.write(points, failures, out)}")
+    if len(failures) < len(points):  # or an earlier sweep's summary is worth more
+        print(f"Summary: {summary.write(points, failures, out)}")
     return failures
 
 

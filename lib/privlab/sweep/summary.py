@@ -15,8 +15,6 @@ from privlab.suite.files import replacing
 from privlab.sweep import plots, tables
 from privlab.sweep.grid import Point
 
-TABLES = ("metrics.csv", "means.csv", "verdicts.csv")
-
 
 def _figures(
     means: pd.DataFrame, metrics: pd.DataFrame, setting: Sequence[str], folder: Path
@@ -42,18 +40,17 @@ def _tallies(verdicts: pd.DataFrame, setting: Sequence[str]) -> dict[Any, dict[s
 
 def write(points: Sequence[Point], failures: Mapping[str, str], out: Path) -> Path:
     setting = [name for name in points[0].varied if name != "seed"]
-    shown: dict[str, Any] = {}
-    for name in TABLES:  # an earlier sweep's must not pass for this one's
-        (out / name).unlink(missing_ok=True)
-    if finished := [point for point in points if point.name not in failures]:
-        metrics, verdicts = tables.gathered(finished, out)
-        means = tables.across_seeds(metrics, setting)
-        for name, table in zip(TABLES, (metrics, means, verdicts), strict=True):
-            tables.save(table, out / name)
-        figures = _figures(means, metrics, setting, out / "figures")
-        shown = {"figures": figures, "tallies": _tallies(verdicts, setting)}
-    listed = [(p.name, quote(p.name), failures.get(p.name)) for p in points]
-    page = pages.render("sweep.html", study=points[0].study, points=listed, **shown)
+    metrics, verdicts = tables.gathered([p for p in points if p.name not in failures], out)
+    means = tables.across_seeds(metrics, setting)
+    for name, table in {"metrics": metrics, "means": means, "verdicts": verdicts}.items():
+        tables.save(table, out / f"{name}.csv")
+    page = pages.render(
+        "sweep.html",
+        study=points[0].study,
+        points=[(p.name, quote(p.name), failures.get(p.name)) for p in points],
+        figures=_figures(means, metrics, setting, out / "figures"),
+        tallies=_tallies(verdicts, setting),
+    )
     with replacing(out / "index.html") as partial:
         partial.write_text(page, encoding="utf-8")
     return out / "index.html"
