@@ -19,6 +19,10 @@ from privlab.suite import pages, parameters, results
 from privlab.suite.files import set_aside
 from privlab.suite.studies import Study
 
+# Linux's allocator hands each large tensor's memory back at once, and the next must fault it in
+# again. This keeps it, in huge pages. Other systems ignore the variable.
+ALLOCATOR = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000"
+
 
 class RunFailed(Exception):
     """A notebook did not finish. The message names the cell."""
@@ -39,7 +43,11 @@ def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = Fa
     defaults = parameters.declared(study.notebook)
     changed = {name: value for name, value in values.items() if value != defaults[name].default}
     try:
-        with _variables(PRIVLAB_OUT=str(folder), PRIVLAB_FRESH="1" if fresh else ""):
+        with _variables(
+            PRIVLAB_OUT=str(folder),
+            PRIVLAB_FRESH="1" if fresh else "",
+            GLIBC_TUNABLES=os.environ.get("GLIBC_TUNABLES", ALLOCATOR),
+        ):
             execute_notebook(study.notebook, changed, path)
     except RunFailed:
         (folder / results.FILE).unlink(missing_ok=True)  # only a sound run has results
