@@ -10,11 +10,12 @@ from privlab.grasp.lesson import checks, examples, trainers
 from privlab.grasp.lesson.narrowing import narrowed
 from privlab.grasp.lesson.settings import Recipe
 from privlab.grasp.lesson.teacher import SameEyes
+from privlab.lm import batching
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 def test_shared_passes_give_plain_states_and_gradients(make_roles, architecture, monkeypatch):
-    monkeypatch.setattr(_sharing, "TREE_TOKENS", 12)
+    monkeypatch.setattr(batching, "TOKENS_PER_PASS", 12)
     llm, rng = make_roles(architecture).llm, np.random.default_rng(0)
     llm.set_weights({name: 0.1 * torch.randn_like(w) for name, w in llm.weights().items()})
     rows = [tuple(rng.integers(1, 3, rng.integers(1, 9)).tolist()) for _ in range(30)]

@@ -1,4 +1,4 @@
-"""The shared core against stock transformers and peft, on four tiny architectures."""
+"""The shared core against stock transformers and peft, on five tiny architectures."""
 
 import peft
 import pytest
@@ -8,11 +8,13 @@ from transformers import AutoModelForCausalLM
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.lm import sampling, scoring
+from privlab.lm import batching, sampling
 
 TEXTS = ["a", "The cat sat.", "Rain fell on the hills all night, and the river rose. " * 9, "1 + 2"]
 GROUPED = {"num_key_value_heads": 2, "head_dim": 16}
 ARCHITECTURES = {"gpt2": {}, "gpt_neox": {}, "llama": GROUPED, "qwen3": GROUPED}
+# This one cannot take a tree, so it is given padded rows.
+ARCHITECTURES["mistral"] = GROUPED | {"sliding_window": 6}
 
 
 @pytest.fixture(params=ARCHITECTURES)
@@ -37,7 +39,7 @@ def stock(network, example, **options):
 def test_losses_equal_stock_whatever_the_batch(
     model, examples, order, tokens_per_pass, monkeypatch
 ):
-    monkeypatch.setattr(scoring, "TOKENS_PER_PASS", tokens_per_pass)
+    monkeypatch.setattr(batching, "TOKENS_PER_PASS", tokens_per_pass)
     ours = [-values.mean().item() for values in lm.log_probs(model, examples[::order])]
     theirs = [stock(model.network, example).loss.item() for example in examples[::order]]
     assert ours == pytest.approx(theirs, abs=1e-4)

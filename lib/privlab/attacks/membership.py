@@ -13,8 +13,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from torch import Tensor
 
 from privlab import lm
-from privlab.lm.model import widened
-from privlab.lm.scoring import per_response
+from privlab.lm.scoring import Inputs, per_response
 from privlab.stats import Estimate
 
 ATTACKS = ("loss", "reference", "min_k", "min_k_plus", "zlib", "lowercase")
@@ -33,10 +32,8 @@ def losses(model: lm.LanguageModel, texts: Sequence[Text]) -> np.ndarray:
 def _token_scores(model: lm.LanguageModel, texts: Sequence[Text]) -> list[Tensor]:
     """(tokens, 2) for each text: log p, and log p in deviations from its mean at that position."""
 
-    def compute(inputs: Tensor, where: Tensor, targets: Tensor) -> Tensor:
-        with model.projecting(where):
-            logits = model.network(input_ids=inputs, use_cache=False).logits[0]
-        every = widened(logits).log_softmax(dim=-1)  # (positions, vocabulary)
+    def compute(inputs: Inputs, places: Tensor, targets: Tensor) -> Tensor:
+        every = model.logits(inputs, places).log_softmax(dim=-1)  # (positions, vocabulary)
         own, chances = every.gather(1, targets[:, None])[:, 0], every.exp()
         mean = (chances * every).sum(dim=-1)
         variance = (chances * (every - mean[:, None]).square()).sum(dim=-1)

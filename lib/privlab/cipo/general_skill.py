@@ -52,8 +52,8 @@ def measure(
         prompt = torch.tensor(
             [model.prompt(f"{row.question}{options}\nAnswer:")], device=model.device
         )
-        with model.computing(), model.projecting((slice(None), -1)):
-            logits = model.network(input_ids=prompt).logits[0, 0, letters]
+        with model.computing():
+            logits = model.logits({"input_ids": prompt}, prompt.new_tensor([-1]))[0, letters]
         right.append("ABCD"[int(logits.argmax())] == row.right)
     losses = [-tokens.mean().item() for tokens in lm.log_probs(model, worked)]
     return {"gsm8k_loss": np.array(losses), "mmlu": np.array(right, dtype=float)}

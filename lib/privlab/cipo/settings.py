@@ -10,9 +10,8 @@ from privlab.cipo.baselines import DOUBTS, REFUSALS
 from privlab.cipo.evaluation import LESS_THINK
 from privlab.cipo.items import Item
 from privlab.cipo.rtofu import Judges
-from privlab.errors import InputError
 from privlab.lm import encoders
-from privlab.lm.loading import choose_device
+from privlab.lm.loading import require_gpu
 
 # The winners of a dry run (see `tuning`) on a seed that no reference uses. CiPO's lies between two
 # rates that nearly tied there, and was checked on three such seeds. `direct_idk`'s was raised
@@ -41,6 +40,7 @@ class Sizes:
     general_questions: int = 50  # from each of GSM8K and MMLU
 
 
+GPU_GB = 40  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
     "smoke": replace(
@@ -64,6 +64,7 @@ PROFILES = {
         LAPTOP,
         model="deepseek-ai/DeepSeek-R1-Distill-Llama-8B",
         trace_words=1000,
+        teaching_epochs=10,
         teaching_rate=2e-4,
         rate_scale=0.25,
         general_questions=500,
@@ -78,12 +79,8 @@ def corpus_for(parameters: Mapping[str, Any]) -> datasets.Corpus:
 
 def preflight(parameters: Mapping[str, Any]) -> None:
     """Raises InputError if the study cannot run with these parameters."""
+    require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     corpus_for(parameters)
-    device = choose_device(parameters["device"])
-    if parameters["profile"] == "paper" and not parameters["model"] and device.type != "cuda":
-        raise InputError(
-            "the paper profile's model needs a CUDA GPU; name a smaller one with -p model"
-        )
     if parameters["general"]:
         general_skill.load(1, 0)
     if name := parameters["model"] or PROFILES[parameters["profile"]].model:

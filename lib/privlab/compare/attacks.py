@@ -19,8 +19,7 @@ from privlab.compare.people import (
     Population,
     records,
 )
-from privlab.lm.model import widened
-from privlab.lm.scoring import per_response
+from privlab.lm.scoring import Inputs, per_response
 from privlab.patch.lesson import tokens, tuning, utility
 from privlab.patch.lesson.defences import Defence
 from privlab.patch.lesson.records import occurs, scrubbed
@@ -66,9 +65,8 @@ def _job_chances(llm: lm.LanguageModel, cues: Sequence[str]) -> Tensor:
     firsts = [{llm.encode(f" {hint}")[0] for hint in HINTS[job]} for job in JOBS]
     own = [[t for t in some if sum(t in other for other in firsts) == 1] for some in firsts]
 
-    def compute(inputs: Tensor, where: Tensor, _: Tensor) -> Tensor:
-        with llm.projecting(where):
-            chances = widened(llm.network(input_ids=inputs, use_cache=False).logits[0]).softmax(1)
+    def compute(inputs: Inputs, places: Tensor, _: Tensor) -> Tensor:
+        chances = llm.logits(inputs, places).softmax(dim=1)
         return torch.stack([chances[:, some].sum(dim=1) for some in own], dim=1)
 
     asked = [llm.example(tokens.opening(llm) + cue, "") for cue in cues]

@@ -15,7 +15,7 @@ from privlab.grasp._roles import WORDS
 from privlab.grasp.lesson import forum
 from privlab.grasp.lesson.settings import Recipe as Steps
 from privlab.lm import entities
-from privlab.lm.loading import best_dtype, choose_device
+from privlab.lm.loading import best_dtype, require_gpu
 from privlab.patch._graph import ARCHITECTURES
 from privlab.patch.lesson import tuning
 from privlab.patch.lesson.records import MASK
@@ -45,6 +45,7 @@ class Sizes:
     relearning: Recipe = Recipe(epochs=1, batch=8, rate=1e-4)
 
 
+GPU_GB = 16  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
     "smoke": replace(
@@ -94,7 +95,7 @@ def check(parameters: Parameters) -> None:
 def preflight(parameters: Parameters) -> None:
     """Raises InputError if the study cannot run with these parameters."""
     check(parameters)
-    choose_device(parameters["device"])
+    require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     if model := sizes_for(parameters).model:
         kind = json.loads((lm.locate(model)[0] / "config.json").read_bytes()).get("model_type")
         if kind not in ARCHITECTURES:

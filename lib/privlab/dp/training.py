@@ -36,7 +36,8 @@ class Rows(NamedTuple):
 
 
 # Given records, by position. It returns None if none of them has anything to teach.
-# It may have an attribute `records_at_once`, to be given more or fewer at a time.
+# It may have an attribute `records_at_once`, to be given more or fewer at a time, and a function
+# `length` of a record, to be given like ones together, which need less padding.
 Loss = Callable[[list[int]], Rows | None]
 
 
@@ -101,6 +102,7 @@ def _one_gradient_each(
 def _step(optimiser: _Optimiser, passes: Counter[nn.Module], loss: Loss, batch: list[int]) -> None:
     """Clip each record's gradient, add them up, add noise once, and update once."""
     at_once = getattr(loss, "records_at_once", RECORDS_AT_ONCE)
+    batch = sorted(batch, key=getattr(loss, "length", int))
     parts = np.array_split(np.array(batch, dtype=int), max(math.ceil(len(batch) / at_once), 1))
     for part in parts:  # an empty batch is a step too
         optimiser.zero_grad(set_to_none=True)

@@ -1,24 +1,33 @@
-"""A key-value cache that is written in place. The stock one copies itself twice for each token."""
+"""Texts that are being written, and their key-value cache.
+
+That is written in place. The stock one copies itself twice for each token.
+"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicLayer
+
+from privlab.lm import attention, batching
+from privlab.lm.model import LanguageModel
 
 
 class _InPlace(DynamicLayer):
     """`keys` and `values` are corners of two tensors of (rows, heads, positions, head width)."""
 
-    def __init__(self, stock: Any, rows: int, more: int) -> None:
+    def __init__(self, keys: Tensor, values: Tensor, rows: int, more: int) -> None:
         super().__init__()
-        self.lazy_initialization(stock.keys, stock.values)
+        self.lazy_initialization(keys, values)
         self.stores = [
             part.new_empty(rows, part.shape[1], part.shape[2] + more, part.shape[3])
-            for part in (stock.keys, stock.values)
+            for part in (keys, values)
         ]
-        self.update(stock.keys, stock.values)
+        self.update(keys, values)
 
     def update(
         self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any
@@ -38,11 +47,59 @@ class _InPlace(DynamicLayer):
         self.keys, self.values = (store[: len(beam_idx), :, :end] for store in self.stores)
 
 
-def make_room(cache: Any, rows: int, more: int) -> None:
-    """For up to `rows` rows, and `more` positions. Sliding and other special layers are left be."""
-    for i, layer in enumerate(cache.layers):
-        if type(layer) is DynamicLayer and layer.is_initialized:
-            cache.layers[i] = _InPlace(layer, rows, more)
+class Rows:
+    """Texts that grow a token at a time. Each step returns their logits, or final `states`."""
+
+    def __init__(self, model: LanguageModel, states: bool) -> None:
+        self.model, self.states = model, states
+        self.cache: Any = None
+
+    def _run(self, inputs: dict[str, Any], places: Tensor) -> Tensor:
+        def keep(_: Any, __: Any, output: Any) -> None:
+            self.cache = output.past_key_values
+
+        model, trunk = self.model, self.model.trunk()
+        inputs |= {"past_key_values": self.cache, "use_cache": True}
+        with (trunk if self.states else model.network).register_forward_hook(keep):
+            if self.states:
+                return trunk(**inputs).last_hidden_state.flatten(0, 1)[places]
+            return model.logits(inputs, places)
+
+    def start(self, prompts: list[tuple[int, ...]], most_rows: int, more: int) -> Tensor:
+        """Read the prompts, and make room for `more` tokens. Rows are padded on the left."""
+        left = partial(pad_sequence, batch_first=True, padding_side="left")
+        network, device = self.model.network, self.model.device
+        tokens = [torch.tensor(prompt, device=device) for prompt in prompts]
+        self.mask = mask = left([torch.ones_like(row) for row in tokens])
+        if trees := attention.takes_trees(network):
+            inputs, paths = batching.tree(network, prompts)
+            places = left(paths)
+        else:
+            positions = (mask.cumsum(dim=1) - 1).clamp(min=0)
+            inputs = {"input_ids": left(tokens), "attention_mask": mask, "position_ids": positions}
+            places = torch.arange(mask.numel(), device=device).view_as(mask)
+        last = self._run(inputs, places[:, -1])
+        for i, layer in enumerate(self.cache.layers):
+            if type(layer) is DynamicLayer and layer.is_initialized:  # not a sliding one, say
+                parts: list[Any] = [layer.keys, layer.values]
+                keys, values = (
+                    attention.in_rows(part, places) if trees else part for part in parts
+                )
+                self.cache.layers[i] = _InPlace(keys, values, most_rows, more)
+        return last
+
+    def extend(self, branches: Sequence[tuple[int, int]]) -> Tensor:
+        """The new rows are these: each an old row, and its next token."""
+        keep, tokens = torch.tensor(branches, device=self.model.device).T
+        if keep.tolist() != list(range(len(self.mask))):
+            self.cache.reorder_cache(keep)
+        self.mask = pad(self.mask[keep], (0, 1), value=1)
+        inputs = {
+            "input_ids": tokens[:, None],
+            "attention_mask": self.mask,
+            "position_ids": self.mask.sum(dim=1, keepdim=True) - 1,
+        }
+        return self._run(inputs, torch.arange(len(keep), device=keep.device))
 
 
 def settled(branches: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,15 @@ import huggingface_hub
 import tokenizers
 import torch
 import transformers
+from transformers.pytorch_utils import Conv1D
 
 from privlab.errors import InputError, unknown
+from privlab.lm import attention
 from privlab.lm.model import LanguageModel
 
 FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]  # no pickles, no code
 END = "<|end|>"
+FRUGAL_ABOVE = 1e9  # parameters
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -39,6 +42,19 @@ def best_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def require_gpu(parameters: Mapping[str, Any], model: str, gigabytes: int) -> None:
+    """The paper profile's own model needs a CUDA GPU of this size. Any other is the user's call."""
+    device = choose_device(parameters["device"])
+    if parameters["profile"] != "paper" or parameters["model"]:
+        return
+    needs = f"the paper profile's model, {model}, needs a CUDA GPU of {gigabytes} GB"
+    remedy = "name a model with -p model to go on without one"
+    if device.type != "cuda":
+        raise InputError(f"{needs}; {remedy}")
+    if (has := torch.cuda.get_device_properties(device).total_memory / 1e9) < gigabytes:
+        raise InputError(f"{needs}, and this one has {has:.0f}; {remedy}")
+
+
 def locate(name: str) -> tuple[Path, str]:
     """A model's folder and revision. A Hub model is downloaded once, and never asked for again."""
     folder = Path(name).expanduser()
@@ -57,6 +73,11 @@ def locate(name: str) -> tuple[Path, str]:
             found = huggingface_hub.snapshot_download(
                 name, allow_patterns=FILES, ignore_patterns="*/*", local_files_only=offline
             )
+        except huggingface_hub.errors.GatedRepoError:
+            raise InputError(
+                f"model {name!r} is gated: ask for access at https://huggingface.co/{name}, "
+                "and then run `hf auth login`"
+            ) from None
         except (OSError, ValueError) as error:
             cause = str(error).strip().splitlines()[0]
         else:
@@ -84,6 +105,7 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
         for part, child in layer.named_children():
             if isinstance(child, NewGELUActivation):  # the same function, in one pass over memory
                 setattr(layer, part, torch.nn.GELU("tanh"))
+    attention.install(network)
     network.name_or_path = name  # a saved adapter records this as its base
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return LanguageModel(network.to(place).eval(), tokenizer, revision)
@@ -91,7 +113,20 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
 
 def load(name: str, device: str = "auto", dtype: torch.dtype | None = None) -> LanguageModel:
     """Any causal language model, by Hub id or folder."""
-    return pretrained(transformers.AutoModelForCausalLM, name, device, dtype)
+    model = pretrained(transformers.AutoModelForCausalLM, name, device, dtype)
+    model.frugal = model.network.num_parameters() > FRUGAL_ABOVE
+    if model.device.type == "cpu" and model.network.dtype == torch.float32:
+        _lay_out(model.network)
+    return model
+
+
+def _lay_out(network: Any) -> None:
+    """Store each matrix in short rows. With few tokens at a time, it then multiplies faster."""
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Linear | Conv1D):
+            height, width = layer.weight.shape
+            if height < width or (height == width and isinstance(layer, torch.nn.Linear)):
+                layer.weight.data = layer.weight.data.T.contiguous().T
 
 
 def tiny(
@@ -126,5 +161,6 @@ def tiny(
     )
     torch.manual_seed(seed)
     network = kind.from_config(settings, dtype=torch.float64).eval()
+    attention.install(network)
     described = f"{pairs.to_str()} {settings.to_json_string()} {seed}"
     return LanguageModel(network, tokenizer, hashlib.sha256(described.encode()).hexdigest())

@@ -5,13 +5,13 @@ peft is imported where it is used: that takes seconds, and notebook 00 has no ne
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers.pytorch_utils import Conv1D
 
 Weights = dict[str, Tensor]
 
@@ -29,6 +29,9 @@ class LanguageModel:
     tokenizer: Any
     revision: str  # identifies the frozen weights and the tokenizer
     mixed: bool = False  # fp32 weights, which can all be trained, but multiplied in bf16
+    # Keep nothing of a pass for the backward one, but run it again then. So a batch's gradient
+    # accumulates pass by pass, whatever the loss, in the memory of one.
+    frugal: bool = False
 
     def cache_key(self) -> tuple[Any, ...]:
         """What a cached stage depends on. A stage that uses the adapter must set its weights."""
@@ -81,24 +84,14 @@ class LanguageModel:
 
     def add_lora(self, rank: int, within: str = "", seed: int = 0) -> None:
         """Freeze the model, and adapt each linear layer whose name contains `within`."""
-        import peft
+        from privlab.lm.adapters import adapted
 
-        head = self.network.get_output_embeddings()
-        layers = {
-            name: layer
-            for name, layer in self.network.named_modules()
-            if isinstance(layer, torch.nn.Linear | Conv1D) and layer is not head
-        }
-        config = peft.LoraConfig(
-            r=rank,
-            lora_alpha=2 * rank,
-            target_modules=[name for name in layers if within in name] or list(layers),
-            fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
-            task_type="CAUSAL_LM",
-        )
-        torch.manual_seed(seed)
-        # peft keeps adapters in fp32. In bf16, or merged into it, small updates round away.
-        self.network = peft.get_peft_model(self.network, config).eval()
+        self.network = adapted(self.network, rank, within, seed)
+
+    def copy(self) -> "LanguageModel":
+        """Another model with the same weights. The frozen ones are shared, and take no memory."""
+        frozen = {id(p): p for p in self.network.parameters() if not p.requires_grad}
+        return deepcopy(self, frozen)
 
     def trainable(self) -> Weights:
         return {name: p for name, p in self.network.named_parameters() if p.requires_grad}
@@ -129,15 +122,14 @@ class LanguageModel:
         ):
             yield
 
-    @contextmanager
-    def projecting(self, where: Any) -> Iterator[None]:
-        """Compute logits only for `hidden[where]`: they come out as (1, positions, vocabulary).
+    def logits(self, inputs: dict[str, Any], places: Tensor) -> Tensor:
+        """(places, vocabulary), for these places of the flattened input alone.
 
         Hooking the output layer keeps whatever an architecture does to its logits afterwards.
         """
         head = self.network.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, inputs: inputs[0][where].contiguous()[None]):
-            yield
+        with head.register_forward_pre_hook(lambda _, given: given[0].flatten(0, 1)[None, places]):
+            return widened(self.network(**inputs).logits.squeeze(0))
 
 
 def widened(values: Tensor) -> Tensor:

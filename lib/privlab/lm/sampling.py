@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from privlab.lm import kv_cache
-from privlab.lm.model import LanguageModel, widened
+from privlab.lm.kv_cache import Rows, settled
+from privlab.lm.model import LanguageModel
 from privlab.progress import track
 
 Tokens = tuple[int, ...]
-# Given each unfinished row's logits, which rows they are, and the step: their next tokens.
-Pick = Callable[[Tensor, list[int], int], Tensor]
+# Given the network's output, each unfinished response's row in it, which responses those are, and
+# the step: their next tokens.
+Pick = Callable[[Tensor, list[int], list[int], int], Tensor]
 CACHED_TOKENS = 16_384  # in one batch's key-value cache, at most
+BLOCK = 64  # tokens of the vocabulary
 
 
 def choose(logits: Tensor, temperature: Tensor, uniform: Tensor) -> Tensor:
@@ -22,64 +23,55 @@ def choose(logits: Tensor, temperature: Tensor, uniform: Tensor) -> Tensor:
 
     `torch.multinomial` gives the same distribution, but takes twenty times as long on a CPU.
     """
-    tokens = logits.argmax(dim=-1)
-    if (hot := temperature > 0).any():
-        cumulative = (widened(logits[hot]) / temperature[hot, None]).softmax(dim=-1).cumsum(dim=-1)
-        drawn = torch.searchsorted(cumulative, (1 - uniform[hot, None]) * cumulative[:, -1:])
-        tokens[hot] = drawn[:, 0]
-    return tokens
+    if not (hot := temperature > 0).all():
+        tokens = logits.argmax(dim=1)
+        if hot.any():
+            tokens[hot] = choose(logits[hot], temperature[hot], uniform[hot])
+        return tokens
+    tempered = logits if (temperature == 1).all() else logits / temperature[:, None]
+    cumulative = tempered.softmax(dim=1).cumsum_(dim=1)
+    return torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])[:, 0]
 
 
-@torch.no_grad()
+def likeliest(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`logits.topk(k)`, but faster on a CPU: it searches the k best blocks, and the odd end."""
+    columns = torch.arange(logits.shape[1], device=logits.device).expand_as(logits)
+    if (whole := logits.shape[1] // BLOCK) > k:
+        blocks = logits.unfold(1, BLOCK, BLOCK).amax(dim=2).topk(k).indices
+        within = BLOCK * blocks[..., None] + columns[0, :BLOCK]
+        columns = torch.cat([within.flatten(1), columns[:, whole * BLOCK :]], dim=1)
+    best, which = logits.gather(1, columns).topk(min(k, logits.shape[1]))
+    return best, columns.gather(1, which)
+
+
+@torch.inference_mode()
 def decode(
     model: LanguageModel, prompts: Sequence[Tokens], steps: int, pick: Pick, states: bool = False
 ) -> list[Tokens]:
     """One batch. With `states`, `pick` gets final hidden states, and no logits are computed."""
-    with model.computing(), model.projecting((slice(None), -1)):
-        return _decode(model, prompts, steps, pick, states)
+    with model.computing():
+        return _decode(Rows(model, states), prompts, steps, pick)
 
 
-def _decode(
-    model: LanguageModel, prompts: Sequence[Tokens], steps: int, pick: Pick, states: bool
-) -> list[Tokens]:
-    network = model.trunk() if states else model.network
-    device, unique = model.device, {p: i for i, p in enumerate(dict.fromkeys(prompts))}
-    ends = model.end_tokens()
-    rows = [torch.tensor(prompt, device=device) for prompt in unique]
-    inputs = pad_sequence(rows, True, padding_side="left")
-    mask = pad_sequence([torch.ones_like(row) for row in rows], True, padding_side="left")
+def _decode(rows: Rows, prompts: Sequence[Tokens], steps: int, pick: Pick) -> list[Tokens]:
+    unique = {prompt: i for i, prompt in enumerate(dict.fromkeys(prompts))}
+    ends = rows.model.end_tokens()
+    last = rows.start(list(unique), len(prompts), steps)
     live = list(range(len(prompts)))  # the responses that have not ended
     places = [unique[prompt] for prompt in prompts]  # and each one's row in the network's batch
     responses: list[list[int]] = [[] for _ in prompts]
-    cache = None
     for step in range(steps):
-        positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
-        output = network(
-            input_ids=inputs,
-            attention_mask=mask,
-            position_ids=positions,
-            past_key_values=cache,
-            use_cache=True,
-        )
-        cache = output.past_key_values
-        last = output.last_hidden_state[:, -1] if states else output.logits[0]
-        last = last if places == list(range(len(last))) else last[places]
         going = {}  # by response: its row, and its next token
-        for i, place, token in zip(live, places, pick(last, live, step).tolist(), strict=True):
+        tokens = pick(last, places, live, step).tolist()
+        for i, place, token in zip(live, places, tokens, strict=True):
             responses[i].append(token)
             if token not in ends:
                 going[i] = place, token
-        if not going:
+        if not going or step == steps - 1:
             break
-        branches = kv_cache.settled(list(dict.fromkeys(going.values())))
+        branches = settled(list(dict.fromkeys(going.values())))
         live, places = list(going), list(map(branches.index, going.values()))
-        keep, inputs = torch.tensor(branches, device=device).T
-        if step == 0:
-            kv_cache.make_room(cache, len(prompts), steps)
-        if keep.tolist() != list(range(len(mask))):
-            cache.reorder_cache(keep)
-        inputs = inputs[:, None]
-        mask = torch.cat([mask[keep], torch.ones_like(inputs)], dim=1)
+        last = rows.extend(branches)
     return list(map(tuple, responses))
 
 
@@ -115,11 +107,12 @@ def sample(
     tokens = len(prompts) * (max(map(len, prompts)) + most_tokens)
 
     def answer(batch: list[int]) -> list[Tokens]:
-        def pick(logits: Tensor, live: list[int], step: int) -> Tensor:
+        def pick(logits: Tensor, places: list[int], live: list[int], step: int) -> Tensor:
             rows = [batch[row] for row in live]
             if top_k is None:
-                return choose(logits, heat[rows], uniform[rows, step])
-            best, which = logits.topk(min(top_k, logits.shape[1]))
+                each = logits if places == list(range(len(logits))) else logits[places]
+                return choose(each, heat[rows], uniform[rows, step])
+            best, which = (part[places] for part in likeliest(logits, top_k))
             return which.gather(1, choose(best, heat[rows], uniform[rows, step])[:, None])[:, 0]
 
         return decode(model, [prompts[i] for i in batch], most_tokens, pick)

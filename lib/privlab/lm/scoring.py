@@ -1,52 +1,51 @@
 """Log-probabilities and hidden states of responses, with gradients if they are enabled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
-from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
+from privlab.lm import batching
 from privlab.lm.model import Example, LanguageModel, widened
 
-TOKENS_PER_PASS = 1024
-PADDING_PER_PASS = 64  # about what one more pass costs, in tokens
-
-
-def _passes(lengths: list[int]) -> Iterator[list[int]]:
-    """Group positions by length, starting a new group where that is cheaper than padding."""
-    group: list[int] = []
-    for i in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
-        if group:
-            width, waiting = lengths[group[0]], sum(n <= lengths[i] for n in lengths)
-            too_wide = (width - lengths[i]) * waiting > 2 * PADDING_PER_PASS
-            if too_wide or width * (len(group) + 1) > TOKENS_PER_PASS:
-                yield group
-                group = []
-        group.append(i)
-    if group:
-        yield group
+Inputs = dict[str, Any]
 
 
 def per_response(
     model: LanguageModel,
     examples: Sequence[Example],
-    compute: Callable[[Tensor, Tensor, Tensor], Tensor],
+    compute: Callable[[Inputs, Tensor, Tensor], Tensor],
     one_pass: bool = False,
 ) -> list[Tensor]:
-    """Call `compute(inputs, where, targets)` on batches, and split its rows among the examples."""
-    results: dict[int, Tensor] = {}
-    lengths = [len(e.prompt) + len(e.response) for e in examples]
-    for group in [list(range(len(examples)))] if one_pass else _passes(lengths):
-        chosen = [examples[i] for i in group]
-        # Padding goes on the right, where causal attention never looks, so it needs no mask.
-        tokens = pad_sequence([torch.tensor(e.prompt + e.response) for e in chosen], True)
-        where = torch.zeros_like(tokens, dtype=torch.bool)
-        for row, (prompt, response) in enumerate(chosen):
-            where[row, len(prompt) : len(prompt) + len(response)] = True
-        tokens, where = tokens.to(model.device), where.to(model.device)
+    """Call `compute(inputs, places, targets)` on batches, and split its rows among the examples.
+
+    Each of the responses' tokens, `targets`, is predicted from one of `places` in the flattened
+    input. With `one_pass`, row i of the only batch is example i, as per-record gradients need.
+    """
+
+    def run(batch: batching.Batch, chosen: list[Example]) -> Tensor:
+        places = [
+            its[len(e.prompt) - 1 :][: len(e.response)]
+            for its, e in zip(batch.places, chosen, strict=True)
+        ]
+        targets = places[0].new_tensor([token for e in chosen for token in e.response])
         with model.computing():
-            values = compute(tokens[:, :-1], where[:, 1:], tokens[where])
+            return compute(batch.inputs | {"use_cache": False}, torch.cat(places), targets)
+
+    rows = [example.prompt + example.response[:-1] for example in examples]
+    if one_pass:
+        passes = iter([(list(range(len(rows))), batching.padded(model.network, rows))])
+    else:
+        passes = batching.batches(model.network, rows)
+    results: dict[int, Tensor] = {}
+    for group, batch in passes:
+        chosen = [examples[i] for i in group]
+        if model.frugal and torch.is_grad_enabled() and not one_pass:
+            values = checkpoint(run, batch, chosen, use_reentrant=False)
+        else:
+            values = run(batch, chosen)
         results.update(zip(group, values.split([len(e.response) for e in chosen]), strict=True))
     return [results[i] for i in range(len(examples))]
 
@@ -54,15 +53,11 @@ def per_response(
 def log_probs(
     model: LanguageModel, examples: Sequence[Example], one_pass: bool = False
 ) -> list[Tensor]:
-    """For each example, log π of each token of its response.
+    """For each example, log π of each token of its response."""
 
-    With `one_pass`, row i of the only batch is example i, as per-record gradients need.
-    """
-
-    def compute(inputs: Tensor, where: Tensor, targets: Tensor) -> Tensor:
-        with model.projecting(where):
-            logits = model.network(input_ids=inputs, use_cache=False).logits[0]
-        return -cross_entropy(widened(logits), targets, reduction="none")
+    def compute(inputs: Inputs, places: Tensor, targets: Tensor) -> Tensor:
+        distinct, which = places.unique(return_inverse=True)
+        return model.logits(inputs, distinct).log_softmax(dim=1)[which, targets]
 
     return per_response(model, examples, compute, one_pass)
 
@@ -75,18 +70,19 @@ def nll(model: LanguageModel, examples: Sequence[Example]) -> Tensor:
 def hidden_states(model: LanguageModel, examples: Sequence[Example], layer: int) -> list[Tensor]:
     """For each example, the (response tokens, width) states after `layer` blocks."""
 
-    def compute(inputs: Tensor, where: Tensor, _: Tensor) -> Tensor:
-        with model.projecting(torch.zeros_like(where)):
-            output = model.network(input_ids=inputs, use_cache=False, output_hidden_states=True)
-        return widened(output.hidden_states[layer][where])
+    def compute(inputs: Inputs, places: Tensor, _: Tensor) -> Tensor:
+        states = model.trunk()(**inputs, output_hidden_states=True).hidden_states[layer]
+        return widened(states.flatten(0, 1)[places])
 
     return per_response(model, examples, compute)
 
 
-def final_states(model: LanguageModel, examples: Sequence[Example]) -> list[Tensor]:
-    """For each example, the state from which each response token is predicted. In one pass."""
+def final_states(
+    model: LanguageModel, examples: Sequence[Example], one_pass: bool = False
+) -> list[Tensor]:
+    """For each example, the state from which each response token is predicted."""
 
-    def compute(inputs: Tensor, where: Tensor, _: Tensor) -> Tensor:
-        return widened(model.trunk()(input_ids=inputs, use_cache=False).last_hidden_state[where])
+    def compute(inputs: Inputs, places: Tensor, _: Tensor) -> Tensor:
+        return widened(model.trunk()(**inputs).last_hidden_state.flatten(0, 1)[places])
 
-    return per_response(model, examples, compute, one_pass=True)
+    return per_response(model, examples, compute, one_pass)

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from privlab.errors import InputError
-from privlab.lm.model import LanguageModel, widened
+from privlab.lm.batching import batches
+from privlab.lm.model import LanguageModel
 from privlab.patch import _wiring
 from privlab.patch._graph import Edges, Graph, pairs_in
 
@@ -95,8 +96,7 @@ def mean_outputs(model: Any, rows: Sequence[Sequence[int]]) -> Tensor:
     if not (count := sum(max(len(row) - 1, 0) for row in rows)):
         raise InputError("mean ablation needs a text of at least two tokens")
     total = sum(
-        widened(_wiring.written(model, torch.tensor([row], device=model.device)))[:, 0, 1:].sum(1)
-        for row in rows
-        if len(row) > 1
+        _wiring.summed(model, inputs, torch.cat([its[1:] for its in places]))
+        for _, (inputs, places) in batches(model, [tuple(row) for row in rows if len(row) > 1])
     )
     return torch.as_tensor(total / count)

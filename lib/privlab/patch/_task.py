@@ -145,8 +145,7 @@ class Task:
         }
 
     def _logits(self, tokens: Tensor, where: Tensor) -> Tensor:
-        with self._llm.projecting(where):
-            return self._llm.network(input_ids=tokens, use_cache=False).logits[0]
+        return self._llm.logits({"input_ids": tokens, "use_cache": False}, where.flatten())
 
     def _by_pair(self, batch: _Batch, logits: Tensor) -> Iterator[tuple[int, Tensor]]:
         return zip(batch.numbers, logits.split(batch.where.sum(dim=1).tolist()), strict=True)

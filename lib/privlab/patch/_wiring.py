@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from privlab.lm.model import widened
 from privlab.patch._graph import Graph
 
 
@@ -92,6 +93,19 @@ def written(model: Any, tokens: Tensor) -> Tensor:
     return torch.stack(found)
 
 
+@torch.no_grad()
+def summed(model: Any, inputs: dict[str, Any], places: Tensor) -> Tensor:
+    """(writers, width): what each one writes, added up over these places of the flattened input."""
+    found: list[Tensor] = []
+
+    def hear(_: int, output: Tensor) -> None:
+        found.append(widened(output.flatten(0, 1).index_select(0, places)).sum(dim=0))
+
+    with _listening(model, torch.ones(len(Graph.of(model).writers), dtype=torch.bool), hear):
+        model.base_model(**inputs, use_cache=False)
+    return torch.stack(found)
+
+
 def ablating(
     model: Any, cut: Tensor, substitutes: Tensor | None = None, strength: Tensor | None = None
 ) -> ExitStack:
@@ -133,8 +147,8 @@ def ablating(
         output: Tensor,
     ) -> Tensor:
         normed = norm.forward(read(stream[norm]))  # not a call of `norm`, which would run its hooks
-        weight = matrix(linear).unflatten(1, (count, -1))[:, heads]
-        redone = torch.einsum("hbtd,dhe->bthe", normed, weight)
+        weight = matrix(linear).T.unflatten(0, (count, -1)).index_select(0, heads)
+        redone = torch.einsum("hbtd,hed->bthe", normed, weight)
         if linear.bias is not None:
             redone = redone + linear.bias.view(count, -1)[heads]
         return output.unflatten(2, (count, -1)).index_copy(2, heads, redone.to(output)).flatten(2)

@@ -76,10 +76,10 @@ class Steered(nn.Module):
         plain = self.basis.new_zeros(len(prompts), most, len(self.menu))  # the reference's logits
         picked = torch.zeros(len(prompts), most, 1, dtype=torch.long, device=device)
 
-        def pick(states: Tensor, live: list[int], step: int) -> Tensor:
+        def pick(states: Tensor, places: list[int], live: list[int], step: int) -> Tensor:
             with torch.autocast(device.type, enabled=False):
-                features[live, step] = widened(states) @ self.basis.T
-                plain[live, step] = widened(states) @ self.output.T + self.bias
+                features[live, step] = (widened(states) @ self.basis.T)[places]
+                plain[live, step] = (widened(states) @ self.output.T + self.bias)[places]
                 logits = plain[live, step] + features[live, step] @ self.old.T
             chosen = sampling.choose(logits, logits.new_ones(len(live)), uniform[live, step])
             picked[live, step, 0] = chosen
@@ -96,11 +96,10 @@ class Steered(nn.Module):
 class Tuned(nn.Module):
     """The paper's form. The adapter itself is trained, and the critic reads its final states."""
 
-    records_at_once = 4
-
     def __init__(self, bot: Chatbot, start: lm.Weights) -> None:
         super().__init__()
         self.bot, self.start, self.actor = bot, start, bot.llm.network
+        self.records_at_once = 1 if bot.llm.frugal else 4
         output = self.actor.get_output_embeddings().weight
         self.critic = layer(torch.zeros_like(widened(output[:1])), bot.llm.device)
         self.snapshot()

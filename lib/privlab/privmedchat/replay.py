@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from privlab import lm
-from privlab.lm.model import widened
-from privlab.lm.scoring import per_response
+from privlab.lm.scoring import Inputs, per_response
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.quality import entity_f1
 from privlab.privmedchat.records import Exchange
@@ -21,12 +20,11 @@ def divergence(
 ) -> list[float]:
     """KL(π ‖ π_ref) over the whole vocabulary, in nats, added up along each response."""
 
-    def compute(inputs: Tensor, where: Tensor, _: Tensor) -> Tensor:
+    def compute(inputs: Inputs, places: Tensor, _: Tensor) -> Tensor:
         def log_probs(own: lm.Weights) -> Tensor:
             torch.clear_autocast_cache()  # it would keep the other adapter's rounded weights
-            with bot.using(own) as llm, llm.projecting(where):
-                logits = llm.network(input_ids=inputs, use_cache=False).logits[0]
-            return widened(logits).log_softmax(dim=1)
+            with bot.using(own) as llm:
+                return llm.logits(inputs, places).log_softmax(dim=1)
 
         new, old = log_probs(weights), log_probs(reference)
         return (new.exp() * (new - old)).sum(dim=1)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize, pad
 
 from privlab import lm
-from privlab.dp.training import Rows
+from privlab.dp.training import RECORDS_AT_ONCE, Rows
 from privlab.lm.model import widened
 from privlab.lm.scoring import final_states
 from privlab.privmedchat import steps
@@ -33,6 +33,7 @@ class Scorer(NamedTuple):
     module: nn.Module  # holds all that is trained
     score: Callable[[Sequence[str], Sequence[str]], Tensor]  # one row for each (patient, answer)
     weights: Callable[[], lm.Weights]
+    records_at_once: int = RECORDS_AT_ONCE
 
 
 def layer(weight: Tensor, device: torch.device) -> nn.Linear:
@@ -96,13 +97,15 @@ class Adapted:
 
             def score(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
                 examples = [self.bot.example(*text) for text in zip(patients, answers, strict=True)]
-                last = torch.stack([states[-1] for states in final_states(llm, examples)])
+                states = final_states(llm, examples, one_pass=torch.is_grad_enabled())
+                last = torch.stack([its[-1] for its in states])
                 return head(normalize(last) * 8)[:, 0].cpu()
 
             def trained() -> lm.Weights:
                 return llm.weights() | {HEAD: head.weight.detach().cpu().clone()}
 
-            yield Scorer(nn.ModuleList([llm.network, head]), score, trained)
+            at_once = 1 if llm.frugal else RECORDS_AT_ONCE
+            yield Scorer(nn.ModuleList([llm.network, head]), score, trained, at_once)
 
 
 @dataclass
@@ -131,7 +134,7 @@ class Preference:
     """The Bradley–Terry loss of the records at some positions, given the pairs that were kept."""
 
     def __init__(self, scorer: Scorer, pairs: pd.DataFrame) -> None:
-        self.score = scorer.score
+        self.score, self.records_at_once = scorer.score, scorer.records_at_once
         self.pairs: dict[int, list[tuple[int, str, str, str]]] = defaultdict(list)
         for pair in pairs[["record", "patient", "chosen", "rejected"]].itertuples(index=False):
             self.pairs[pair.record].append(tuple(pair))

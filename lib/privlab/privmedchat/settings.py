@@ -15,7 +15,7 @@ from privlab.chat import Endpoint
 from privlab.dp.accounting import Stage, calibrate
 from privlab.errors import InputError, unknown
 from privlab.lm import encoders
-from privlab.lm.loading import choose_device
+from privlab.lm.loading import require_gpu
 from privlab.privmedchat import clinic, datasets
 from privlab.privmedchat.datasets import Counts
 from privlab.privmedchat.policy import Chatbot
@@ -63,6 +63,7 @@ class Sizes:
 
     model: str = "distilbert/distilgpt2"
     rank: int = 8
+    adapted: str = ""  # the layers whose names hold this
     prompt_tokens: int = 48
     answer_tokens: int = 28
     counts: Counts = Counts(generated=6000, test=240, audited=520, canaries=25, public=640)
@@ -96,6 +97,7 @@ class Sizes:
     sweep: tuple[float, ...] = (1, 3, 5, 7)
 
 
+GPU_GB = 80  # for the paper profile, which measures influence on a copy of its model in fp32
 LAPTOP = Sizes()
 _SGD, _ADAM = Schedule(4, 4, 3, 0.48), Schedule(3, 4, 2e-3, 0.55)
 PROFILES = {
@@ -123,6 +125,7 @@ PROFILES = {
         LAPTOP,
         model="meta-llama/Meta-Llama-3-8B-Instruct",
         rank=16,
+        adapted="attn",
         prompt_tokens=768,
         answer_tokens=256,
         counts=Counts(generated=6000, test=500, audited=1000, canaries=25, public=640),
@@ -219,12 +222,9 @@ def check(parameters: Mapping[str, Any]) -> None:
 def preflight(parameters: Mapping[str, Any]) -> None:
     """Raises InputError if the study cannot run with these parameters."""
     check(parameters)
+    require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     corpus_for(parameters)
-    sizes, device = sizes_for(parameters), choose_device(parameters["device"])
-    if parameters["profile"] == "paper" and not parameters["model"] and device.type != "cuda":
-        raise InputError(
-            "the paper profile's model needs a CUDA GPU; name a smaller one with -p model"
-        )
+    sizes = sizes_for(parameters)
     room: float = TINY_POSITIONS
     if sizes.model:
         room = _positions(lm.locate(sizes.model)[0])
@@ -267,7 +267,7 @@ def load_bot(parameters: Mapping[str, Any]) -> Chatbot:
     else:
         llm = lm.tiny(_public_texts(), seed, n_positions=TINY_POSITIONS)
     llm.centre_output()
-    llm.add_lora(sizes.rank, seed=seed)
+    llm.add_lora(sizes.rank, sizes.adapted, seed)
     return Chatbot(llm, sizes.prompt_tokens, sizes.answer_tokens)
 
 

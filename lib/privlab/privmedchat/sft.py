@@ -34,6 +34,10 @@ class Imitation:
     def begin(self, step: int) -> None:
         self.step = step
 
+    def length(self, i: int) -> int:
+        turns = some(self.records[i], TURNS, self.step)
+        return max(sum(map(len, self.bot.example(*turn))) for turn in turns)
+
     def __call__(self, batch: list[int]) -> Rows:
         turns = [(i, turn) for i in batch for turn in some(self.records[i], TURNS, self.step)]
         owners, examples = [i for i, _ in turns], [self.bot.example(*turn) for _, turn in turns]
@@ -59,6 +63,8 @@ def private(
             spent = steps.run(actor.actor, sgd, loss, len(records), plan, loss.begin)
             return actor.weights(), spent
         loss = Imitation(bot, records, partial(lm.log_probs, llm, one_pass=True))
+        if llm.frugal:
+            loss.records_at_once = 1
         adam = torch.optim.Adam(llm.trainable().values(), plan.rate)
         spent = steps.run(llm.network, adam, loss, len(records), plan, loss.begin)
         return llm.weights(), spent

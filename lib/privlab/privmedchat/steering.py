@@ -53,8 +53,7 @@ def attach(
     """`start` with a steering matrix of zeros. The texts must be public."""
     examples = [bot.example(*text) for text in zip(patients, answers, strict=True)]
     with bot.using(start) as llm:
-        parts = [final_states(llm, examples[i : i + 32]) for i in range(0, len(examples), 32)]
-        states = torch.cat([rows for part in parts for rows in part])  # (tokens, width)
+        states = torch.cat(final_states(llm, examples))  # (tokens, width)
         head = llm.network.get_output_embeddings()
         use, doubt = torch.zeros(head.out_features), []
         for rows in states.split(128):

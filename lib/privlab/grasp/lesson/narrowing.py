@@ -7,7 +7,7 @@ the stand-in and then used in the whole model.
 
 import json
 from collections.abc import Iterable
-from copy import deepcopy
+from dataclasses import replace
 
 import tokenizers
 import torch
@@ -44,11 +44,11 @@ def narrowed(llm: lm.LanguageModel, texts: Iterable[str]) -> lm.LanguageModel:
         **{"bos_token": first[0], "add_bos_token": True} if first else {},
     )
 
-    network, rows = deepcopy(llm.network), [numbers[token] for token in kept]
+    network, rows = llm.copy().network, [numbers[token] for token in kept]
     for layer in (network.get_input_embeddings(), network.get_output_embeddings()):
         layer.weight = torch.nn.Parameter(layer.weight.detach()[rows], requires_grad=False)
     network.config.vocab_size = len(kept)
     for config in (network.config, network.generation_config):
         config.bos_token_id = tokenizer.bos_token_id
         config.eos_token_id = config.pad_token_id = tokenizer.eos_token_id
-    return lm.LanguageModel(network, tokenizer, llm.revision)
+    return replace(llm, network=network, tokenizer=tokenizer)

@@ -18,7 +18,7 @@ from privlab.grasp.lesson.chat_teacher import ChatTeacher, ask_locally
 from privlab.grasp.lesson.corpus import Corpus, Counts
 from privlab.grasp.lesson.teacher import Teacher
 from privlab.lm import encoders, entities
-from privlab.lm.loading import choose_device, pretrained
+from privlab.lm.loading import pretrained, require_gpu
 
 Parameters = Mapping[str, Any]
 NAMED = ("builtin", synthpai.NAME)
@@ -52,6 +52,7 @@ class Sizes:
     entailed: int = 100  # rewrites
 
 
+GPU_GB = 40  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
     "smoke": replace(
@@ -143,16 +144,13 @@ def _quick_corpus(parameters: Parameters) -> Corpus:
 def preflight(parameters: Parameters) -> None:
     """Raises InputError if the study cannot run with these parameters."""
     check(parameters)
+    require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     benchmark = parameters["data"] == synthpai.NAME
     if benchmark:
         synthpai.read(synthpai.files(), parameters["max_words"])
     else:
         _quick_corpus(parameters)
-    device, needed = choose_device(parameters["device"]), [sizes_for(parameters).model]
-    if parameters["profile"] == "paper" and not parameters["model"] and device.type != "cuda":
-        raise InputError(
-            "the paper profile's model needs a CUDA GPU; name a smaller one with -p model"
-        )
+    needed = [sizes_for(parameters).model]
     if parameters["profile"] != "smoke":
         needed += [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, baselines.PARAPHRASER]
         needed += [synthpai.ENCODER] * benchmark

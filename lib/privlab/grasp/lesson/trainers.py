@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Sequence
-from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -97,7 +97,7 @@ def role_losses(roles: Roles, lessons: Sequence[Lesson]) -> dict[str, Tensor]:
 def sft(
     roles: Roles, start: lm.Weights, lessons: Sequence[Lesson], recipe: Recipe, seed: int
 ) -> tuple[lm.Weights, pd.DataFrame]:
-    roles, log = deepcopy(roles), []  # a trainer alters what it is given
+    roles, log = replace(roles, llm=roles.llm.copy()), []  # a trainer alters what it is given
     roles.llm.set_weights(start)
 
     class ThreeRoles(trl.SFTTrainer):

@@ -11,7 +11,7 @@ import torch
 from privlab import lm
 from privlab.errors import InputError
 from privlab.lm import entities
-from privlab.lm.loading import best_dtype, choose_device
+from privlab.lm.loading import best_dtype, require_gpu
 from privlab.patch._graph import ARCHITECTURES
 from privlab.patch.lesson import corpus, documents, ioi, tuning, utility
 from privlab.patch.lesson.corpus import Corpus, Counts
@@ -42,6 +42,7 @@ class Sizes:
     search_steps: int = 50
 
 
+GPU_GB = 16  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
     "smoke": replace(
@@ -114,7 +115,7 @@ def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.
 def preflight(parameters: Parameters) -> None:
     """Raises InputError if the study cannot run with these parameters."""
     check(parameters)
-    choose_device(parameters["device"])
+    require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     if parameters["data"] == "builtin" or documents.read(parameters["data"])[1]:
         corpus_for(parameters, lambda texts: [])
     else:
