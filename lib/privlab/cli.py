@@ -50,7 +50,10 @@ def _run(args: argparse.Namespace) -> int:
     status = 0
     for study, values in plan:
         profile = values["profile"]
-        print(f"{study.name}: {profile} profile, about {study.minutes[profile]:g} min", flush=True)
+        time = (
+            f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
+        )
+        print(f"{study.name}: {profile} profile, {time}", flush=True)
         try:
             runner.execute(study, values, args.out, args.fresh)
         except runner.RunFailed as failure:

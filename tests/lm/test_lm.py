@@ -1,8 +1,12 @@
 """The shared core against stock transformers and peft, on five tiny architectures."""
 
+from copy import deepcopy
+
 import peft
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 from transformers import AutoModelForCausalLM
 
@@ -27,11 +31,18 @@ def examples(model):
     return [model.example(prompt, response) for prompt in TEXTS for response in TEXTS[1:]]
 
 
+def plain(network):
+    """With transformers' own attention."""
+    network = deepcopy(network, {id(weight): weight for weight in network.parameters()})
+    network.set_attn_implementation("sdpa")
+    return network
+
+
 def stock(network, example, **options):
     tokens = torch.tensor([example.prompt + example.response])
     labels = tokens.clone()
     labels[:, : len(example.prompt)] = -100
-    return network(input_ids=tokens, labels=labels, **options)
+    return plain(network)(input_ids=tokens, labels=labels, **options)
 
 
 @pytest.mark.parametrize("tokens_per_pass", [1, 10_000])
@@ -60,6 +71,44 @@ def test_gradients_and_hidden_states_equal_stock(model, examples):
         )
 
 
+def test_a_shared_start_is_computed_once_and_nothing_is_padded():
+    model, seen = lm.tiny(TEXTS, 0, "llama", **GROUPED), []
+    model.network.get_input_embeddings().register_forward_hook(lambda _, x, __: seen.append(x[0]))
+    lm.log_probs(model, [lm.Example((1, 2), tail) for tail in [(3, 4, 5), (3, 6, 7, 8), (9,)]])
+    assert [sorted(tokens.flatten().tolist()) for tokens in seen] == [[1, 2, 3, 4, 6, 7]]
+
+
+def test_a_frugal_model_gets_the_same_gradient_and_keeps_no_pass(model, examples, monkeypatch):
+    monkeypatch.setattr(batching, "TOKENS_PER_PASS", 100)
+    slopes, kept = [], []
+    for model.frugal in (False, True):
+        sizes = []
+
+        def note(tensor, sizes=sizes):
+            sizes.append(tensor.numel())
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            loss = lm.nll(model, examples)
+        slopes.append(torch.autograd.grad(loss, list(model.trainable().values())))
+        kept.append(sum(sizes))
+    torch.testing.assert_close(*slopes)
+    assert kept[1] < kept[0] / 1000
+
+
+def test_a_copy_shares_only_what_is_frozen(model):
+    model.add_lora(2)
+    pairs = zip(model.network.parameters(), model.copy().network.parameters(), strict=True)
+    assert all((own is other) != own.requires_grad for own, other in pairs)
+
+
+@given(st.integers(1, 700), st.integers(1, 12))
+def test_the_likeliest_tokens_are_those_of_topk(vocabulary, k):
+    logits = torch.randn(5, vocabulary, generator=torch.Generator().manual_seed(k))
+    logits[0, -1] = 9  # in the odd end, if there is one
+    torch.testing.assert_close(sampling.likeliest(logits, k), logits.topk(min(k, vocabulary)))
+
+
 @pytest.mark.parametrize("cached_tokens", [100, 10_000])
 def test_greedy_output_equals_stock_whatever_the_batch(model, cached_tokens, monkeypatch):
     monkeypatch.setattr(sampling, "CACHED_TOKENS", cached_tokens)
@@ -68,7 +117,7 @@ def test_greedy_output_equals_stock_whatever_the_batch(model, cached_tokens, mon
     free = lm.sample(model, prompts, 12)
     model.network.generation_config.eos_token_id = [0, free[0][0], free[1][3], free[2][7]]
     expected = [
-        model.network.generate(torch.tensor([prompt]), max_new_tokens=12, do_sample=False)
+        plain(model.network).generate(torch.tensor([prompt]), max_new_tokens=12, do_sample=False)
         for prompt in prompts
     ]
     expected = [tuple(e[0, len(p) :].tolist()) for e, p in zip(expected, prompts, strict=True)]
@@ -145,7 +194,7 @@ def test_a_loaded_model_computes_what_the_stock_one_does(model, examples, tmp_pa
     model.save(tmp_path)
     loaded = lm.load(str(tmp_path), "cpu", torch.float64)
     expected = stock(model.network, examples[0]).logits
-    found = stock(loaded.network, examples[0]).logits
+    found = loaded.network(torch.tensor([examples[0].prompt + examples[0].response])).logits
     # The plain attention takes its softmax in single precision.
     torch.testing.assert_close(found, expected, atol=2e-5, rtol=0)
 

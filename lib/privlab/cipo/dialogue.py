@@ -19,7 +19,7 @@ class Reply(NamedTuple):
 
 
 def _thinks_natively(model: lm.LanguageModel) -> bool:
-    return OPEN in str(model.tokenizer.chat_template)
+    return any(tag in str(model.tokenizer.chat_template) for tag in (OPEN, CLOSE))
 
 
 def opening(model: lm.LanguageModel, question: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from privlab.errors import InputError, unknown
-from privlab.suite.studies import PROFILES
+from privlab.suite.studies import PROFILES, Study
 
 LARGEST_SEED = 2**32 - 1
 
@@ -65,3 +65,9 @@ def resolve(notebook: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     if not 0 <= values["seed"] <= LARGEST_SEED:
         raise InputError(f"seed must be from 0 to {LARGEST_SEED}, not {values['seed']}")
     return values
+
+
+def for_run(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
+    """As `resolve`, but at the paper profile the data is by default the paper's too."""
+    defaults = {"data": study.paper_data} if given.get("profile") == "paper" else {}
+    return resolve(study.notebook, {**defaults, **given})

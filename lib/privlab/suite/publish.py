@@ -19,7 +19,7 @@ def publish(folder: Path) -> Path:
     defaults = {name: p.default for name, p in parameters.declared(study.notebook).items()}
     unusual = {name for name in values if values[name] != defaults[name]}
     switches = {name for name in values if isinstance(values[name], bool)}
-    if unusual - {"profile", "data"} - switches or Path(values["data"]).suffix:
+    if unusual - {"profile", "data", "seed"} - switches or Path(values["data"]).suffix:
         raise InputError("a reference uses built-in or benchmark data, and default parameters")
     # A profile's reference shows its true time, which a run from the cache does not measure.
     # Benchmarks and the slow sections take hours, and may have been resumed.
@@ -43,8 +43,8 @@ def publish(folder: Path) -> Path:
         figures = folders.project() / "figures" / study.notebook_name
         shutil.rmtree(figures, ignore_errors=True)
         shutil.copytree(folder / "figures", figures)
-    if replaces:
-        results.write(reference, run)
+    if replaces:  # nothing is drawn from another seed's run
+        results.write(reference, run | {"series": {}} if "seed" in unusual else run)
     return reference
 
 

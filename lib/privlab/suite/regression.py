@@ -3,8 +3,11 @@
 from pathlib import Path
 
 from privlab.errors import InputError
-from privlab.suite import parameters, results, studies
+from privlab.suite import parameters, results, seeds, studies
 from privlab.suite.results import Results
+
+# Another processor rounds otherwise, and in training that grows into something like another seed.
+DEVIATIONS = 3
 
 
 def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
@@ -20,7 +23,7 @@ def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
         )
     reference = results.read(reference_run / run["study"])
     require_comparable(run, reference)
-    problems = differences(run, reference)
+    problems = differences(run, reference, None if against else seeds.spread(reference))
     counted = f"{len(reference['metrics'])} metrics and {len(reference['claims'])} verdicts"
     outcome = f"{len(problems)} of {counted} differ from" if problems else f"{counted} agree with"
     return problems, f"{outcome} {reference_run}"
@@ -43,9 +46,13 @@ def require_comparable(run: Results, reference: Results) -> None:
         raise InputError(f"{run['study']}: not comparable with the reference: {'; '.join(unlike)}")
 
 
-def differences(run: Results, reference: Results) -> list[str]:
-    """A line for each of the reference's metrics and verdicts that moved or is missing."""
+def differences(run: Results, reference: Results, spread: seeds.Spread | None = None) -> list[str]:
+    """A line for each of the reference's metrics and verdicts that moved or is missing.
+
+    With `spread`, what a change of seed would explain does not count.
+    """
     tolerances = studies.find(run["study"]).tolerances
+    _, deviations, seen = spread or seeds.Spread([], {}, {})
     values = {(m["method"], m["metric"]): m["value"] for m in run["metrics"]}
     problems = []
     for metric in reference["metrics"]:
@@ -57,13 +64,14 @@ def differences(run: Results, reference: Results) -> list[str]:
             problems.append(f"{name} moved from no value to {now:.4g}")
         elif now is not None:
             absolute, relative = tolerances.get(metric["metric"], studies.Tolerance(0))
-            allowed = max(absolute, relative * abs(was))
+            allowed = max(absolute, relative * abs(was), DEVIATIONS * deviations.get(key, 0))
             if not abs(now - was) <= allowed + 1e-9:
                 problems.append(
                     f"{name} moved from {was:.4g} to {now:.4g} (tolerance {allowed:.2g})"
                 )
     verdicts = {claim["id"]: claim["verdict"] for claim in run["claims"]}
     for claim in reference["claims"]:
-        if (now := verdicts.get(claim["id"], "missing")) != claim["verdict"]:
+        now = verdicts.get(claim["id"], "missing")
+        if now not in (claim["verdict"], *seen.get(claim["id"], ())):
             problems.append(f"{claim['id']} changed from {claim['verdict']} to {now}")
     return problems

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from privlab import folders
-from privlab.suite import pages, results, studies
+from privlab.suite import pages, results, seeds, studies
 from privlab.suite.files import replacing, set_aside
 
 
@@ -37,6 +37,7 @@ def _section(folder: Path) -> dict[str, Any]:
         "order": study.notebook_name if study else folder.name,
         "results": found,
         "verdicts": _tally(found["claims"] if found else []),
+        "spread": seeds.spread(found) if found else None,
         "figures": figures,
         "linked": (folder / "notebook.html").exists(),
     }
@@ -63,7 +64,9 @@ def copy_reference(run: Path) -> None:
 
 def reference_claims(names: Sequence[str]) -> dict[str, str]:
     """For a notebook to display: each study's tally of verdicts, which unfolds into its claims."""
-    found = {name: results.reference(name)["claims"] for name in names}
-    rows = [(studies.find(name), claims, _tally(claims)) for name, claims in found.items()]
-    plain = "\n".join(f"{study.name}: {dict(tally)}" for study, _, tally in rows)
+    rows = [
+        (studies.find(it["study"]), it["claims"], _tally(it["claims"]), seeds.spread(it))
+        for it in map(results.reference, names)
+    ]
+    plain = "\n".join(f"{study.name}: {dict(tally)}" for study, _, tally, _ in rows)
     return {"text/html": pages.render("verdicts.html", studies=rows), "text/plain": plain}

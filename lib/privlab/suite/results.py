@@ -84,6 +84,7 @@ def reference_run(parameters: Mapping[str, Any]) -> Path:
     parts += [] if profile == "laptop" else [profile]
     switches = sorted(name for name, value in parameters.items() if value is True)
     parts += ["extras"] if "extras" in switches else switches
+    parts += [f"seed{seed}"] if (seed := parameters.get("seed")) else []
     return folders.project() / "papermill_runs" / "-".join(parts)
 
 

@@ -30,7 +30,7 @@ class RunFailed(Exception):
 
 def prepare(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
     """The study's resolved parameters. Raises InputError before any work is done."""
-    values = parameters.resolve(study.notebook, given)
+    values = parameters.for_run(study, given)
     importlib.import_module(study.package).preflight(values)
     return values
 

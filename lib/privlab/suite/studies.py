@@ -28,8 +28,9 @@ class Study:
     notebook_name: str
     package: str
     key_figures: tuple[str, ...]  # the report shows these, and folds the rest away
-    minutes: Mapping[str, float]  # by profile, on one CPU core
-    tolerances: Mapping[str, Tolerance]  # by metric
+    minutes: Mapping[str, float]  # by profile, on one CPU core, where that has been measured
+    tolerances: Mapping[str, Tolerance]  # by metric; the spread between seeds may widen them
+    paper_data: str = "builtin"  # what the paper profile runs on, unless told otherwise
 
     @property
     def notebook(self) -> Path:
@@ -48,8 +49,9 @@ STUDIES = (
         "Unlearning in a reasoning model",
         "01_cipo_unlearning",
         "privlab.cipo.settings",
+        paper_data="r_tofu",
         key_figures=("methods", "attacks"),
-        minutes={"smoke": 1.5, "laptop": 40, "paper": 240},
+        minutes={"smoke": 1.5, "laptop": 40},
         tolerances={
             **dict.fromkeys(
                 [
@@ -89,8 +91,9 @@ STUDIES = (
         "Hiding what a text implies about its author",
         "02_grasp_anonymization",
         "privlab.grasp.lesson.settings",
+        paper_data="synthpai",
         key_figures=("frontier", "room"),
-        minutes={"smoke": 1, "laptop": 50, "paper": 600},
+        minutes={"smoke": 1, "laptop": 50},
         tolerances={
             **dict.fromkeys(
                 [
@@ -126,8 +129,9 @@ STUDIES = (
         "Patching the circuits that leak PII",
         "03_patch_circuits",
         "privlab.patch.lesson.settings",
+        paper_data="tab_echr_dev_text",
         key_figures=("circuit", "trade_off"),
-        minutes={"smoke": 1, "laptop": 40, "paper": 600},
+        minutes={"smoke": 1, "laptop": 40},
         tolerances={
             **dict.fromkeys(
                 [
@@ -166,8 +170,9 @@ STUDIES = (
         "RLHF with differential privacy",
         "04_privmedchat_dp_rlhf",
         "privlab.privmedchat.settings",
+        paper_data="genmedgpt5k",
         key_figures=("attacks", "quality"),
-        minutes={"smoke": 1, "laptop": 55, "paper": 600},
+        minutes={"smoke": 1, "laptop": 55},
         tolerances={
             **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
             # A record's influence, on sound steps and on broken ones.
@@ -252,7 +257,7 @@ STUDIES = (
         "06_defences_compared",
         "privlab.compare.settings",
         key_figures=("grid", "frontier"),
-        minutes={"smoke": 1, "laptop": 28, "paper": 120},
+        minutes={"smoke": 1, "laptop": 28},
         tolerances={
             **dict.fromkeys(
                 [

@@ -90,4 +90,4 @@ def points(study: Study, over: Sequence[str], fixed: Mapping[str, Any]) -> list[
     names = sorted(axes, key=lambda name: (name == "seed", name))
     combinations = itertools.product(*(axes[name] for name in names))
     grid = (dict(zip(names, values, strict=True)) for values in combinations)
-    return [Point(study, it, parameters.resolve(study.notebook, {**fixed, **it})) for it in grid]
+    return [Point(study, it, parameters.for_run(study, {**fixed, **it})) for it in grid]

@@ -27,6 +27,7 @@ class Recipe(NamedTuple):
 def prepare(llm: lm.LanguageModel) -> None:
     """Leave the blocks trainable. The vocabulary's matrices would double the cost of a step."""
     llm.centre_output()
+    llm.frugal = False  # a pass that ran again would lack the hooks that had cut its edges
     for layer in llm.network.modules():
         if isinstance(layer, torch.nn.Embedding) or layer is llm.network.get_output_embeddings():
             layer.requires_grad_(False)

@@ -1,0 +1,38 @@
+"""What the reference runs on several seeds say about how far a result can move by chance."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from privlab import folders
+from privlab.suite import results
+from privlab.suite.results import Results
+
+
+class Spread(NamedTuple):
+    seeds: list[int]
+    deviations: dict[tuple[str, str], float]  # by method and metric
+    verdicts: dict[str, Counter[str]]  # by claim
+
+
+def _setting(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in parameters.items() if name != "seed"}
+
+
+def spread(run: Results) -> Spread | None:
+    """Of the references that differ from `run` in their seed alone, if there are several."""
+    paths = (folders.project() / "papermill_runs").glob(f"reference*/{run['study']}/{results.FILE}")
+    stored = (results.read(path.parent) for path in paths)
+    alike = [it for it in stored if _setting(it["parameters"]) == _setting(run["parameters"])]
+    if len(alike) < 2:
+        return None
+    values, verdicts = defaultdict(list), defaultdict[str, Counter[str]](Counter)
+    for each in alike:
+        for metric in each["metrics"]:
+            if metric["value"] is not None:
+                values[metric["method"], metric["metric"]].append(metric["value"])
+        for claim in each["claims"]:
+            verdicts[claim["id"]][claim["verdict"]] += 1
+    deviations = {key: statistics.stdev(some) for key, some in values.items() if len(some) > 1}
+    return Spread(sorted(each["parameters"]["seed"] for each in alike), deviations, dict(verdicts))

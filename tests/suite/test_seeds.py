@@ -1,0 +1,75 @@
+"""What `check` and the report make of reference runs on several seeds."""
+
+from copy import deepcopy
+
+import pytest
+
+from privlab import folders
+from privlab.cli import main
+from privlab.suite import seeds, studies
+from privlab.suite.results import reference_run, write
+
+
+@pytest.fixture
+def run(results, tmp_path, monkeypatch):
+    """`results` is seed 0 of three. `cost` is 2, 3 and 4 in them, and the rest never moves."""
+    (tmp_path / "notebooks").symlink_to(studies.start_page().parent)
+    monkeypatch.setattr(folders, "project", lambda: tmp_path)
+    others = [(0, "laptop", 2, "reproduced"), (5, "laptop", 3, "inconclusive")]
+    others += [(6, "laptop", 4, "reproduced"), (0, "smoke", 99, "not tested")]
+    for seed, profile, cost, verdict in others:
+        each = deepcopy(results)
+        each["parameters"] |= {"seed": seed, "profile": profile}
+        each["metrics"][2]["value"], each["claims"][0]["verdict"] = cost, verdict
+        write(reference_run(each["parameters"]) / each["study"], each)
+
+    def written():
+        write(tmp_path / "run" / results["study"], results)
+        return str(tmp_path / "run")
+
+    return written
+
+
+def test_only_runs_that_differ_in_the_seed_alone_count(run, results):
+    spread = seeds.spread(results)
+    assert spread.seeds == [0, 5, 6]
+    assert list(spread.deviations.values()) == [0, 0, 1]
+    assert spread.verdicts == {"counterfactuals-1": {"reproduced": 2, "inconclusive": 1}}
+    results["parameters"]["profile"] = "smoke"
+    assert seeds.spread(results) is None
+
+
+@pytest.mark.parametrize(
+    ("index", "value", "status"), [(2, 4.9, 0), (2, 5.1, 1), (0, 0.92, 0), (0, 0.94, 1)]
+)
+def test_a_metric_may_move_by_three_deviations_or_its_own_tolerance(
+    run, results, index, value, status
+):
+    results["metrics"][index]["value"] = value
+    assert main(["check", run()]) == status
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("inconclusive", 0), ("not reproduced", 1)])
+def test_a_verdict_may_be_any_that_a_seed_gave(run, results, verdict, status):
+    results["claims"][0]["verdict"] = verdict
+    assert main(["check", run()]) == status
+
+
+def test_against_a_named_run_the_spread_excuses_nothing(run, results):
+    reference = str(reference_run(results["parameters"]))
+    results["metrics"][2]["value"] = 3
+    assert main(["check", run(), "--against", reference]) == 1
+
+
+def test_another_seed_is_checked_against_its_own_reference(run, results, capsys):
+    results["parameters"]["seed"] = 6
+    assert main(["check", run()]) == 0
+    assert "reference-seed6" in capsys.readouterr().out
+    results["parameters"]["seed"] = 7
+    assert main(["check", run()]) == 2
+
+
+def test_the_report_says_how_often_each_verdict_held(run, tmp_path):
+    assert main(["report", run()]) == 0
+    page = (tmp_path / "run" / "index.html").read_text(encoding="utf-8")
+    assert "seeds 0, 5, 6:</i> <strong>reproduced</strong> on 2, <strong>inconclusive" in page
