@@ -22,7 +22,7 @@ class Estimate:
     n: int
 
     def __format__(self, spec: str) -> str:
-        spec = spec or ".2f"
+        spec = spec or (".0f" if abs(self.value) >= 100 else ".2f")
         if np.isnan(self.value):
             return "–"
         if np.isnan(self.low):

@@ -47,7 +47,7 @@ def one_step(gradients: np.ndarray, clipped: np.ndarray, noise: np.ndarray) -> F
         axes[2].scatter(*(rows.sum(axis=0) + draws).T, s=6, color=colour, alpha=0.5, label=label)
     axes[2].set(title="Summed, with noise")
     axes[2].set_aspect("equal", adjustable="datalim")
-    axes[2].legend(loc="upper left", handletextpad=0, frameon=True)
+    figure.legend(loc="outside lower right", ncols=2, handletextpad=0)
     return figure
 
 

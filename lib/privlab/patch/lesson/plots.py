@@ -147,7 +147,9 @@ def trade_off(results: Mapping[str, Mapping[str, Estimate]], methods: Sequence[s
             x, y = cost.value - 1, leak.value
             ax.plot([cost.low - 1, cost.high - 1], [y, y], color=colour, lw=1, alpha=0.35)
             ax.plot([x, x], [leak.low, leak.high], color=colour, lw=1, alpha=0.35)
-            place = {"xytext": (6, 4), "textcoords": "offset points"}
+            # On the outer side, clear of the undefended model's star.
+            place = {"xytext": (6 if x > 0 else -6, 4), "textcoords": "offset points"}
+            place["ha"] = "left" if x > 0 else "right"
             label = name.removeprefix(method).lstrip("@")
             ax.annotate(label, (x, y), color=colour, size="small", **place)  # type: ignore[arg-type]
         points = [c.value - 1 for c in costs], [leak.value for leak in leaks]
