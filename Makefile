@@ -31,7 +31,7 @@ lab: install
 
 benchmark: install
 	$(BIN)/pip install --quiet -e ".[benchmark]"
-	for script in benchmarks/$(or $(BENCHMARK),*).py; do $(BIN)/python $$script || exit; done
+	$(BIN)/python -m benchmarks $(BENCHMARK)
 
 publish: FOLDER := papermill_runs/publish-$(shell date +%Y%m%d-%H%M%S)
 publish: install

@@ -5,7 +5,6 @@ timed on the first queries only; the quality columns of both are for those same 
 time includes building the explainer. Needs the `benchmark` extra.
 """
 
-import argparse
 import contextlib
 import io
 import time
@@ -23,7 +22,8 @@ from privlab.counterfactuals import Dice, Explainer
 from privlab.counterfactuals.lesson import datasets, metrics, models
 from privlab.progress import track
 
-K = 4
+K, SEED, QUERIES = 4, 0, 200
+RANDOM_QUERIES, GRADIENT_QUERIES = 200, 20  # of those, for dice-ml's two methods
 Explain = Callable[[pd.DataFrame], pd.DataFrame]
 
 
@@ -80,21 +80,13 @@ def compare(
     return table
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--queries", type=int, default=200)
-    parser.add_argument("--random-queries", type=int, default=200, help="for dice-ml random")
-    parser.add_argument("--gradient-queries", type=int, default=20, help="for dice-ml gradient")
-    parser.add_argument("--repeats", type=int, default=3, help="privlab's time is their median")
-    args = parser.parse_args()
-
+def main(rounds: int) -> None:
     adult = datasets.adult()
-    train, test, labels, _ = datasets.split(adult, len(adult.labels), args.seed)
+    train, test, labels, _ = datasets.split(adult, len(adult.labels), SEED)
     table = train.assign(income=(labels == ">50K").astype(int))
-    forest = models.fit_forest(train, labels, 100, False, args.seed)
+    forest = models.fit_forest(train, labels, 100, False, SEED)
     encoder = models.fit_encoder(train)
-    weights = models.train_network(encoder.transform(train), labels, False, args.seed)
+    weights = models.train_network(encoder.transform(train), labels, False, SEED)
     network = models.Network.from_weights(weights, encoder, labels)
     # dice-ml wants single precision and a sigmoid; its "ohe-min-max" layout is the encoder's.
     peer_network = torch.nn.Sequential(deepcopy(network.module).float(), torch.nn.Sigmoid())
@@ -104,24 +96,20 @@ def main() -> None:
     )
 
     on_forest: dict[str, Explain] = {
-        "dice-ml random": partial(with_dice_ml, table, forest, "random", args.seed),
-        "privlab search": partial(with_privlab, for_forest, "search", args.seed),
+        "dice-ml random": partial(with_dice_ml, table, forest, "random", SEED),
+        "privlab search": partial(with_privlab, for_forest, "search", SEED),
     }
     on_network: dict[str, Explain] = {
-        "dice-ml gradient": partial(with_dice_ml, table, peer_network, "gradient", args.seed),
-        "privlab dice": partial(with_privlab, for_network, "dice", args.seed),
-        "privlab Dice.published()": partial(with_privlab, for_network, Dice.published(), args.seed),
+        "dice-ml gradient": partial(with_dice_ml, table, peer_network, "gradient", SEED),
+        "privlab dice": partial(with_privlab, for_network, "dice", SEED),
+        "privlab Dice.published()": partial(with_privlab, for_network, Dice.published(), SEED),
     }
     for title, model, contenders, subset in [
-        ("Random forest", forest, on_forest, args.random_queries),
-        ("Network", network, on_network, args.gradient_queries),
+        ("Random forest", forest, on_forest, RANDOM_QUERIES),
+        ("Network", network, on_network, GRADIENT_QUERIES),
     ]:
-        queries = models.turned_down(model, test, ">50K", args.queries)
+        queries = models.turned_down(model, test, ">50K", QUERIES)
         marker = metrics.Marker(model, train, queries, adult.ordered)
-        result = compare(contenders, marker, subset, args.repeats)
+        result = compare(contenders, marker, subset, rounds)
         print(f"\n{title}: a batch of {len(queries)}, quality on the first {subset}, k = {K}")
         print(result.to_string(float_format="{:.2f}".format), flush=True)
-
-
-if __name__ == "__main__":
-    main()

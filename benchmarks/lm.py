@@ -1,43 +1,35 @@
-"""Time `privlab.lm` beside transformers' `generate` and trl's `SFTTrainer`, in one run.
+"""LoRA training beside trl's `SFTTrainer`, and sampling beside transformers' `generate`.
 
-Both sides get the same model, precision, adapters, inputs and threads, and take turns. Each pair
-is checked to give the same answer. Needs the `dev` extra.
+The model, adapters and examples are the CiPO study's. The peer is loaded by transformers and peft
+alone, so that it gets none of privlab's changes.
 """
 
-import argparse
 import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import peft
 import torch
 import transformers
 import trl
 from datasets import Dataset
 
+from benchmarks import timing
+from benchmarks.timing import OURS, UNTUNED
 from privlab import lm
-from privlab.cipo import datasets, dialogue, settings
+from privlab.cipo import datasets, dialogue
+from privlab.cipo.settings import LAPTOP
 
-BATCH = 12
-RATE = 1e-3
-NEW_TOKENS = 32
+BATCH, STEPS, RATE = 12, 8, 1e-3
+PROMPTS, NEW_TOKENS = 32, 32
 
 
-def race(title: str, tokens: int, sides: dict[str, Callable[[], Any]], repeats: int) -> list[Any]:
-    seconds: dict[str, list[float]] = {name: [] for name in sides}
-    answers = {}
-    for name in [*sides] * repeats:
-        started = time.perf_counter()
-        answers[name] = sides[name]()
-        seconds[name].append(time.perf_counter() - started)
-    peer, ours = (tokens / statistics.median(times) for times in seconds.values())
-    print(
-        f"{title}: {next(iter(sides))} {peer:.0f} tokens/s, privlab {ours:.0f}, {ours / peer:.2f}x"
-    )
-    return list(answers.values())
+def stock(ours: lm.LanguageModel, **options: Any) -> lm.LanguageModel:
+    network = transformers.AutoModelForCausalLM.from_pretrained(LAPTOP.model, **options)
+    network = peft.get_peft_model(network, ours.network.active_peft_config).eval()
+    return lm.LanguageModel(network, ours.tokenizer, ours.revision)
 
 
 def train_with_privlab(
@@ -48,7 +40,9 @@ def train_with_privlab(
     return statistics.mean(lm.train(model, batches, partial(lm.nll, model), RATE))
 
 
-def train_with_trl(model: lm.LanguageModel, start: lm.Weights, examples: list[lm.Example]) -> float:
+def train_with_trl(
+    model: lm.LanguageModel, start: lm.Weights, examples: list[lm.Example], **tuning: Any
+) -> float:
     model.set_weights(start)
     rows = [
         {"input_ids": prompt + response, "labels": (-100,) * len(prompt) + response}
@@ -62,13 +56,12 @@ def train_with_trl(model: lm.LanguageModel, start: lm.Weights, examples: list[lm
             learning_rate=RATE,
             lr_scheduler_type="constant",
             train_sampling_strategy="sequential",
-            bf16=model.network.dtype == torch.bfloat16,
-            use_cpu=model.device.type == "cpu",
-            activation_checkpointing=False,  # on by default; it saves memory that we do not lack
+            use_cpu=True,
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
             dataset_kwargs={"skip_prepare_dataset": True},
+            **tuning,
         )
         trainer = trl.SFTTrainer(
             model.network,
@@ -76,53 +69,59 @@ def train_with_trl(model: lm.LanguageModel, start: lm.Weights, examples: list[lm
             train_dataset=Dataset.from_list(rows),
             processing_class=model.tokenizer,
         )
-        trainer.remove_callback(transformers.PrinterCallback)
         loss = trainer.train().training_loss
     model.network = trainer.accelerator.unwrap_model(model.network, keep_fp32_wrapper=False).eval()
     return loss
 
 
 def generate(model: lm.LanguageModel, prompts: list[tuple[int, ...]], sampled: bool) -> list[tuple]:
-    end = model.tokenizer.eos_token_id
     batch = model.tokenizer.pad(
         {"input_ids": list(map(list, prompts))}, padding_side="left", return_tensors="pt"
     )
     options = {"do_sample": True, "top_k": 0} if sampled else {"do_sample": False}
-    output = model.network.generate(**batch.to(model.device), max_new_tokens=NEW_TOKENS, **options)
-    rows = output[:, batch["input_ids"].shape[1] :].tolist()
-    return [tuple(row[: row.index(end) + 1] if end in row else row) for row in rows]
+    torch.manual_seed(0)
+    output = model.network.generate(**batch, max_new_tokens=NEW_TOKENS, **options)
+    return timing.until_end(output[:, batch["input_ids"].shape[1] :], model.tokenizer.eos_token_id)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=settings.LAPTOP.model)
-    parser.add_argument("--repeats", type=int, default=3, help="the times are medians")
-    args = parser.parse_args()
+def main(rounds: int) -> None:
+    transformers.logging.set_verbosity_error()
+    ours = lm.load(LAPTOP.model, "cpu")
+    ours.add_lora(LAPTOP.rank, within="mlp")
+    start, rng, dtype = ours.weights(), np.random.default_rng(0), ours.network.dtype
+    items = datasets.builtin(LAPTOP.authors, 0).practice[: BATCH * STEPS]
+    examples = [dialogue.worded(ours, item, rng) for item in items]
 
-    ours, peer = lm.load(args.model), lm.load(args.model)
-    for model in (ours, peer):
-        model.add_lora(settings.LAPTOP.rank, within="mlp")
-    start, rng = ours.weights(), np.random.default_rng(0)
-    examples = [dialogue.worded(ours, item, rng) for item in datasets.builtin(8, 0).practice[:96]]
-    sides: dict[str, Callable[[], Any]] = {
-        "SFTTrainer": partial(train_with_trl, peer, start, examples),
-        "privlab": partial(train_with_privlab, ours, start, examples),
+    # By default, trl pads to 128 tokens, recomputes activations, and uses bf16 on any processor.
+    tuned = {
+        "bf16": dtype == torch.bfloat16,
+        "activation_checkpointing": False,
+        "pad_to_multiple_of": None,
     }
-    tokens = sum(len(prompt) + len(response) for prompt, response in examples)
-    theirs, own = race("LoRA training", tokens, sides, args.repeats)
-    print(f"  mean loss: {theirs:.3f} and {own:.3f}")
+    peer = stock(ours, dtype=dtype, attn_implementation="eager")  # the faster, for training
+    sides: dict[str, Any] = {
+        "SFTTrainer": partial(train_with_trl, peer, start, examples, **tuned),
+        UNTUNED: partial(train_with_trl, stock(ours), start, examples[:BATCH]),
+        OURS: partial(train_with_privlab, ours, start, examples),
+    }
+    result = timing.race(sides, rounds, dtype)
+    lengths = [len(prompt) + len(response) for prompt, response in examples]
+    tokens = dict.fromkeys(sides, sum(lengths)) | {UNTUNED: sum(lengths[:BATCH])}
+    timing.report(f"LoRA training, {STEPS} batches of {BATCH}", result, tokens, "tokens")
+    theirs, own = result.answers["SFTTrainer"], result.answers[OURS]
+    timing.require(abs(theirs - own) < 0.01, f"the mean losses are {theirs:.3f} and {own:.3f}")
+    timing.report_share_of_peak(result, sides[OURS])
 
-    peer.set_weights(ours.weights())
-    prompts = [example.prompt for example in examples[:32]]
+    peers = {"generate": stock(ours, dtype=dtype), UNTUNED: stock(ours)}
+    for each in peers.values():
+        each.set_weights(ours.weights())
+    prompts = [example.prompt for example in examples[:PROMPTS]]
     for temperature, title in [(0.0, "Greedy"), (1.0, "Sampled")]:
-        sides = {
-            "generate": partial(generate, peer, prompts, temperature > 0),
-            "privlab": partial(lm.sample, ours, prompts, NEW_TOKENS, temperature),
-        }
-        theirs, own = race(title, sum(map(len, sides["privlab"]())), sides, args.repeats)
-        if not temperature:  # bf16 rounding differs between the two, and can tip a near tie
-            print(f"  identical: {sum(a == b for a, b in zip(theirs, own, strict=True))} of 32")
-
-
-if __name__ == "__main__":
-    main()
+        sides = {n: partial(generate, each, prompts, temperature > 0) for n, each in peers.items()}
+        sides[OURS] = partial(lm.sample, ours, prompts, NEW_TOKENS, temperature)
+        result = timing.race(sides, rounds, dtype)
+        written = {name: sum(map(len, replies)) for name, replies in result.answers.items()}
+        timing.report(f"{title} replies to {PROMPTS} prompts", result, written, "tokens")
+        if not temperature:
+            timing.require_same_texts(result.answers["generate"], result.answers[OURS], dtype)
+        timing.report_share_of_peak(result, sides[OURS])

@@ -1,0 +1,1 @@
+"""Times privlab beside other libraries. Run it with `make benchmark`."""

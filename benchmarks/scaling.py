@@ -1,0 +1,72 @@
+"""Time and peak memory with a study's usual data, and with ten times as much.
+
+Each measurement has a process of its own, since a process never forgets its peak.
+"""
+
+import multiprocessing
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from benchmarks.timing import timed
+from privlab.counterfactuals import Explainer
+from privlab.counterfactuals.lesson import datasets, models
+from privlab.patch import Task
+from privlab.patch.lesson import corpus, extraction, ioi, tuning
+from privlab.patch.lesson import settings as patch
+from privlab.suite import environment, parameters, studies
+
+Job = tuple[str, Callable[[], Any]]  # its size, and the work
+
+
+def court(times: int) -> tuple[Any, list[Any]]:
+    """Records of other people each time, or they would share their tokens."""
+    corpora = [corpus.invented(patch.LAPTOP.invented, seed) for seed in range(times)]
+    values = parameters.resolve(studies.find("patch").notebook, {"device": "cpu"})
+    return patch.load_model(values, corpora[0]), [r for each in corpora for r in each.train]
+
+
+def fine_tuning(times: int) -> Job:
+    (llm, records), epoch = court(times), patch.LAPTOP.tuning._replace(epochs=1)
+    work = partial(tuning.fine_tune, llm, llm.weights(), records, epoch, 0)
+    return f"an epoch of {len(records)} records", work
+
+
+def private_fine_tuning(times: int) -> Job:
+    (llm, records), epoch = court(times), patch.LAPTOP.private._replace(epochs=1)
+    given = records, tuning.private_stage(len(records), epoch, 1.0), epoch.rate, patch.LAPTOP.rank
+    work = partial(tuning.fine_tune_privately, llm, llm.weights(), *given, seed=0)
+    return f"an epoch of {len(records)} records", work
+
+
+def sampling(times: int) -> Job:
+    attack = extraction.Attack(times * patch.LAPTOP.samples, patch.LAPTOP.sample_tokens, 0)
+    return f"{attack.samples} samples", partial(extraction.sample, court(1)[0], attack)
+
+
+def attribution(times: int) -> Job:
+    llm = court(1)[0]
+    pairs = ioi.pairs(llm, times * patch.LAPTOP.pairs, 0)
+    Task(llm.network, llm.tokenizer, pairs[:1]).eap()  # this imports TransformerLens
+    return f"{len(pairs)} pairs", Task(llm.network, llm.tokenizer, pairs).eap
+
+
+def counterfactuals(times: int) -> Job:
+    adult = datasets.adult()
+    train, test, labels, _ = datasets.split(adult, len(adult.labels), 0)
+    forest = models.fit_forest(train, labels, 100, False, 0)
+    queries = models.turned_down(forest, test, ">50K", times * 200)
+    return f"{len(queries)} queries", partial(Explainer(forest, train).explain, queries, ">50K", 4)
+
+
+def measure(job: Callable[[int], Job], times: int) -> str:
+    size, work = job(times)
+    return f"{size:<28}{timed(work)[0]:>7.1f} s{environment.peak_memory_mb():>7} MB"
+
+
+def main(rounds: int) -> None:
+    print("\nThe usual data, and ten times as much; one run each")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for job in (fine_tuning, private_fine_tuning, sampling, attribution, counterfactuals):
+            for times in (1, 10):
+                print(f"  {job.__name__:<21}{pool.apply(measure, (job, times))}", flush=True)
