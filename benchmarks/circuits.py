@@ -132,3 +132,6 @@ def main(rounds: int) -> None:
     starts = [llm.prompt(tokens.opening(llm) + text)[:8] for text in texts[:32]]
     theirs = sample_with_lens(bridge, hooks, starts, end, do_sample=False)
     timing.require_same_texts(theirs, sample_with_privlab(llm, patch, starts, 0.0), torch.float32)
+    # Agreement would be empty if the patch did nothing, or left the model only one thing to say.
+    varied = len(set(theirs) - set(lm.sample(llm, starts, LAPTOP.sample_tokens)))
+    timing.require(varied > 3, f"{varied} of them are distinct, and unlike the unpatched model's")

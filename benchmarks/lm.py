@@ -98,7 +98,7 @@ def main(rounds: int) -> None:
         "activation_checkpointing": False,
         "pad_to_multiple_of": None,
     }
-    peer = stock(ours, dtype=dtype, attn_implementation="eager")  # the faster, for training
+    peer = stock(ours, dtype=dtype, attn_implementation="eager")  # as it trains faster
     sides: dict[str, Any] = {
         "SFTTrainer": partial(train_with_trl, peer, start, examples, **tuned),
         UNTUNED: partial(train_with_trl, stock(ours), start, examples[:BATCH]),
@@ -112,7 +112,11 @@ def main(rounds: int) -> None:
     timing.require(abs(theirs - own) < 0.01, f"the mean losses are {theirs:.3f} and {own:.3f}")
     timing.report_share_of_peak(result, sides[OURS])
 
-    peers = {"generate": stock(ours, dtype=dtype), UNTUNED: stock(ours)}
+    peers = {
+        "generate": stock(ours, dtype=dtype),
+        "generate, eager": stock(ours, dtype=dtype, attn_implementation="eager"),
+        UNTUNED: stock(ours),
+    }
     for each in peers.values():
         each.set_weights(ours.weights())
     prompts = [example.prompt for example in examples[:PROMPTS]]

@@ -28,18 +28,18 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def race(sides: Mapping[str, Callable[[], Any]], rounds: int, dtype: torch.dtype) -> Race:
-    """An untimed round warms up. The untuned side, which can take minutes, runs in that alone."""
+    """An untimed round warms up. The untuned side, which can take minutes, runs once, last."""
     square, answers, peaks = torch.randn(SIDE, SIDE).to(dtype), {}, []
     rows: list[dict[str, float]] = []
     for number in range(1 + rounds):
-        names = [name for name in sides if name != UNTUNED or number == 0]
+        names = [name for name in sides if name != UNTUNED]
         rows.append({})
         for name in names[:: 1 if number % 2 else -1]:
             rows[-1][name], answers[name] = timed(sides[name])
         peaks.append(2 * SIDE**3 / min(timed(lambda: square @ square)[0] for _ in range(5)))
     seconds = pd.DataFrame(rows[1:])
     if UNTUNED in sides:
-        seconds[UNTUNED] = rows[0][UNTUNED]
+        seconds[UNTUNED], answers[UNTUNED] = timed(sides[UNTUNED])
     return Race(seconds, answers, pd.Series(peaks[1:]))
 
 

@@ -22,7 +22,7 @@ from privlab.patch.lesson import circuits, extraction, guard, prompts, tuning
 from privlab.patch.lesson import settings as patch
 from privlab.patch.lesson.corpus import invented
 from privlab.patch.lesson.defences import Defence
-from privlab.privmedchat import clinic, ppo, reward, sft, steps
+from privlab.privmedchat import bugs, clinic, ppo, reward, sft, steps
 from privlab.privmedchat import settings as privmedchat
 
 
@@ -98,6 +98,10 @@ def test_privmedchats_three_stages_take_one_record_at_a_time_on_llama_3(at_paper
     history, _ = ppo.train(bot, tuned, rewarded, records, recipe, plan)
     assert rows == [1] * 6 + [2] * 6 + [1] * 6
     assert distance(history[-1], tuned)
+
+    found = bugs.survey(bot, base, history, rewarded, records, pairs, recipe, 0)
+    assert max(found["sft"] + found["reward"] + found["ppo"]) < 1.001
+    assert min(found["whitened_outlier"]) > 0
 
     with bot.using(tuned) as llm:
         loss = sft.Imitation(bot, records, partial(lm.log_probs, llm, one_pass=True))

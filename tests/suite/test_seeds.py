@@ -1,18 +1,21 @@
 """What `check` and the report make of reference runs on several seeds."""
 
 from copy import deepcopy
+from pathlib import Path
 
 import pytest
 
 from privlab import folders
 from privlab.cli import main
-from privlab.suite import seeds, studies
-from privlab.suite.results import reference_run, write
+from privlab.suite import publish, seeds, studies
+from privlab.suite.results import read, reference_run, write
 
 
 @pytest.fixture
 def run(results, tmp_path, monkeypatch):
     """`results` is seed 0 of three. `cost` is 2, 3 and 4 in them, and the rest never moves."""
+    results["metrics"][2]["method"] = "gan"
+    results["metrics"].append(results["metrics"][2] | {"method": "search"})
     (tmp_path / "notebooks").symlink_to(studies.start_page().parent)
     monkeypatch.setattr(folders, "project", lambda: tmp_path)
     others = [(0, "laptop", 2, "reproduced"), (5, "laptop", 3, "inconclusive")]
@@ -20,7 +23,8 @@ def run(results, tmp_path, monkeypatch):
     for seed, profile, cost, verdict in others:
         each = deepcopy(results)
         each["parameters"] |= {"seed": seed, "profile": profile}
-        each["metrics"][2]["value"], each["claims"][0]["verdict"] = cost, verdict
+        each["metrics"][2]["value"] = each["metrics"][3]["value"] = cost
+        each["claims"][0]["verdict"] = verdict
         write(reference_run(each["parameters"]) / each["study"], each)
 
     def written():
@@ -33,16 +37,17 @@ def run(results, tmp_path, monkeypatch):
 def test_only_runs_that_differ_in_the_seed_alone_count(run, results):
     spread = seeds.spread(results)
     assert spread.seeds == [0, 5, 6]
-    assert list(spread.deviations.values()) == [0, 0, 1]
+    assert list(spread.deviations.values()) == [0, 0, 1, 1]
     assert spread.verdicts == {"counterfactuals-1": {"reproduced": 2, "inconclusive": 1}}
     results["parameters"]["profile"] = "smoke"
     assert seeds.spread(results) is None
 
 
 @pytest.mark.parametrize(
-    ("index", "value", "status"), [(2, 4.9, 0), (2, 5.1, 1), (0, 0.92, 0), (0, 0.94, 1)]
+    ("index", "value", "status"),
+    [(2, 4.9, 0), (2, 5.1, 1), (3, 2.2, 1), (0, 0.92, 0), (0, 0.94, 1)],
 )
-def test_a_metric_may_move_by_three_deviations_or_its_own_tolerance(
+def test_only_a_chaotic_methods_metric_may_move_by_three_deviations(
     run, results, index, value, status
 ):
     results["metrics"][index]["value"] = value
@@ -67,6 +72,16 @@ def test_another_seed_is_checked_against_its_own_reference(run, results, capsys)
     assert "reference-seed6" in capsys.readouterr().out
     results["parameters"]["seed"] = 7
     assert main(["check", run()]) == 2
+
+
+@pytest.mark.parametrize(("cost", "left"), [(4.5, [0, 5, 6]), (9, [0, 6])])
+def test_publishing_results_that_moved_retires_older_seeds(run, results, tmp_path, cost, left):
+    results["parameters"]["seed"], results["environment"]["commit"] = 6, "newer"
+    results["metrics"][2]["value"], results["metrics"][3]["value"] = cost, 4
+    results["series"] = {"large": [1]}
+    published = publish.publish(Path(run()) / results["study"])
+    assert seeds.spread(results).seeds == left
+    assert read(published)["series"] == {}
 
 
 def test_the_report_says_how_often_each_verdict_held(run, tmp_path):

@@ -45,7 +45,7 @@ class Sizes:
     relearning: Recipe = Recipe(epochs=1, batch=8, rate=1e-4)
 
 
-GPU_GB = 16  # for the paper profile
+GPU_GB = 24  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
     "smoke": replace(

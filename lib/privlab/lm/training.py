@@ -31,7 +31,7 @@ def train(
         optimiser.param_groups[0]["lr"] = rate * schedule(step)
         value = loss(batch)
         value.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0, error_if_nonfinite=True, foreach=True)
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0, error_if_nonfinite=True)
         optimiser.step()
         optimiser.zero_grad()
         losses.append(value.item())

@@ -103,6 +103,8 @@ def survey(
 
     with bot.using(base) as llm:
         imitation = sft.Imitation(bot, records, partial(lm.log_probs, llm, one_pass=True))
+        if llm.frugal:
+            imitation.records_at_once = 1
         measure("sft", sound(llm.network, imitation))
     # A reward model that is wrong about every pair has long gradients, which is the case to test.
     with form.using(rewarded.weights | {reward.HEAD: -rewarded.weights[reward.HEAD]}) as scorer:
@@ -113,6 +115,7 @@ def survey(
     with bot.using(history[0]):
         # At PPO's first step the critic and the KL are 0 and ρ is 1, which would hide their bugs.
         actor = ppo.actor_for(bot, history[0])
+        actor.records_at_once = max(actor.records_at_once, 3)  # or no record could touch another
         actor.set_weights(history[-2])
         actor.snapshot()
         actor.set_weights(history[-1])

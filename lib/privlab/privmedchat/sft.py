@@ -10,7 +10,7 @@ import torch
 
 from privlab import lm
 from privlab.dp.accounting import Stage
-from privlab.dp.training import Rows
+from privlab.dp.training import RECORDS_AT_ONCE, Rows
 from privlab.privmedchat import steps
 from privlab.privmedchat.actors import Steered
 from privlab.privmedchat.policy import STEERING, Chatbot
@@ -27,8 +27,7 @@ class Imitation:
     records: Sequence[Record]
     log_probs: Callable[[list[lm.Example]], list[torch.Tensor]]
     step: int = 0
-    # Few enough that their logits fit in memory that is reused, which is a fifth faster.
-    records_at_once: int = 7
+    records_at_once: int = RECORDS_AT_ONCE
     scale: float = 1.0
 
     def begin(self, step: int) -> None:

@@ -9,7 +9,7 @@ import nbformat
 
 from privlab import folders
 from privlab.errors import InputError
-from privlab.suite import pages, parameters, regression, results, runner, studies
+from privlab.suite import pages, parameters, regression, results, runner, seeds, studies
 
 
 def publish(folder: Path) -> Path:
@@ -44,8 +44,22 @@ def publish(folder: Path) -> Path:
         shutil.rmtree(figures, ignore_errors=True)
         shutil.copytree(folder / "figures", figures)
     if replaces:  # nothing is drawn from another seed's run
+        _retire_other_seeds(run, reference)
         results.write(reference, run | {"series": {}} if "seed" in unusual else run)
     return reference
+
+
+def _retire_other_seeds(run: results.Results, reference: Path) -> None:
+    """Once a change has moved the results, older seeds would pass that change off as chance."""
+    if not (reference / results.FILE).exists():
+        return
+    if regression.differences(run, stored := results.read(reference), seeds.spread(stored)):
+        for other in seeds.references(run):
+            folder = results.reference_run(other["parameters"]) / run["study"]
+            older = other["environment"].get("commit") != run["environment"].get("commit")
+            if older and other["parameters"]["seed"] and folder != reference:
+                shutil.rmtree(folder)
+                print(f"The results moved, so {folder} is out of date and was removed")
 
 
 def refresh_start_page() -> None:

@@ -6,8 +6,7 @@ from privlab.errors import InputError
 from privlab.suite import parameters, results, seeds, studies
 from privlab.suite.results import Results
 
-# Another processor rounds otherwise, and in training that grows into something like another seed.
-DEVIATIONS = 3
+DEVIATIONS = 3  # between seeds, by which a chaotic method's metric may move
 
 
 def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
@@ -51,7 +50,7 @@ def differences(run: Results, reference: Results, spread: seeds.Spread | None = 
 
     With `spread`, what a change of seed would explain does not count.
     """
-    tolerances = studies.find(run["study"]).tolerances
+    study = studies.find(run["study"])
     _, deviations, seen = spread or seeds.Spread([], {}, {})
     values = {(m["method"], m["metric"]): m["value"] for m in run["metrics"]}
     problems = []
@@ -63,8 +62,10 @@ def differences(run: Results, reference: Results, spread: seeds.Spread | None = 
         elif now is not None and was is None:
             problems.append(f"{name} moved from no value to {now:.4g}")
         elif now is not None:
-            absolute, relative = tolerances.get(metric["metric"], studies.Tolerance(0))
-            allowed = max(absolute, relative * abs(was), DEVIATIONS * deviations.get(key, 0))
+            absolute, relative = study.tolerances.get(metric["metric"], studies.Tolerance(0))
+            allowed = max(absolute, relative * abs(was))
+            if study.chaotic is None or metric["method"] in study.chaotic:
+                allowed = max(allowed, DEVIATIONS * deviations.get(key, 0))
             if not abs(now - was) <= allowed + 1e-9:
                 problems.append(
                     f"{name} moved from {was:.4g} to {now:.4g} (tolerance {allowed:.2g})"

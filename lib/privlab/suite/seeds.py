@@ -20,12 +20,15 @@ def _setting(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if name != "seed"}
 
 
-def spread(run: Results) -> Spread | None:
-    """Of the references that differ from `run` in their seed alone, if there are several."""
+def references(run: Results) -> list[Results]:
+    """Those that differ from `run` in their seed alone, or not at all."""
     paths = (folders.project() / "papermill_runs").glob(f"reference*/{run['study']}/{results.FILE}")
     stored = (results.read(path.parent) for path in paths)
-    alike = [it for it in stored if _setting(it["parameters"]) == _setting(run["parameters"])]
-    if len(alike) < 2:
+    return [it for it in stored if _setting(it["parameters"]) == _setting(run["parameters"])]
+
+
+def spread(run: Results) -> Spread | None:
+    if len(alike := references(run)) < 2:
         return None
     values, verdicts = defaultdict(list), defaultdict[str, Counter[str]](Counter)
     for each in alike:

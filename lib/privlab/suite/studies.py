@@ -29,7 +29,9 @@ class Study:
     package: str
     key_figures: tuple[str, ...]  # the report shows these, and folds the rest away
     minutes: Mapping[str, float]  # by profile, on one CPU core, where that has been measured
-    tolerances: Mapping[str, Tolerance]  # by metric; the spread between seeds may widen them
+    tolerances: Mapping[str, Tolerance]  # by metric
+    # The methods in whose training rounding grows until it acts like another seed. None is all.
+    chaotic: tuple[str, ...] | None = None
     paper_data: str = "builtin"  # what the paper profile runs on, unless told otherwise
 
     @property
@@ -208,6 +210,7 @@ STUDIES = (
         "Counterfactual explanations",
         "05_counterfactual_explanations",
         "privlab.counterfactuals.lesson.settings",
+        chaotic=("gan",),
         key_figures=("definition", "boundary"),
         minutes={"smoke": 1, "laptop": 2.5, "paper": 6},
         tolerances={

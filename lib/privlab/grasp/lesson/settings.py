@@ -52,7 +52,7 @@ class Sizes:
     entailed: int = 100  # rewrites
 
 
-GPU_GB = 40  # for the paper profile
+GPU_GB = 48  # for the paper profile, which also loads the model that it saved
 LAPTOP = Sizes()
 PROFILES = {
     "smoke": replace(

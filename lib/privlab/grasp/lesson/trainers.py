@@ -50,6 +50,12 @@ def _settings(llm: lm.LanguageModel, recipe: Recipe, seed: int, folder: str) -> 
     }
 
 
+def _on_one_gpu(config: Any) -> Any:
+    """trl refuses to start if it sees several."""
+    config._n_gpu = min(config.n_gpu, 1)
+    return config
+
+
 def _run(trainer: Any, llm: lm.LanguageModel) -> lm.Weights:
     trainer.remove_callback(transformers.PrinterCallback)
     trl.trainer.utils.disable_dropout_in_model(llm.network)
@@ -115,7 +121,7 @@ def sft(
         )
         trainer = ThreeRoles(
             roles.llm.network,
-            config,
+            _on_one_gpu(config),
             lambda rows: {"numbers": [row["number"] for row in rows]},
             datasets.Dataset.from_dict({"number": range(len(lessons))}),
             processing_class=roles.llm.tokenizer,
@@ -155,7 +161,7 @@ def dpo(
         pairs = {"prompt": briefs, "chosen": chosen, "rejected": rejected}
         trainer = trl.DPOTrainer(
             policy.network,
-            args=config,
+            args=_on_one_gpu(config),
             train_dataset=datasets.Dataset.from_dict(pairs),
             processing_class=policy.tokenizer,
             callbacks=[Keeping()],
@@ -216,7 +222,7 @@ def grpo(
         trainer = trl.GRPOTrainer(
             policy.network,
             score,
-            config,
+            _on_one_gpu(config),
             datasets.Dataset.from_dict({"prompt": briefs, "text": texts}),
             processing_class=policy.tokenizer,
             callbacks=[Watching()],

@@ -42,7 +42,7 @@ class Sizes:
     search_steps: int = 50
 
 
-GPU_GB = 16  # for the paper profile
+GPU_GB = 40  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
     "smoke": replace(
