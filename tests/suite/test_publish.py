@@ -46,7 +46,7 @@ def test_a_resumed_benchmark_is_published(published):
     assert published(3.0, cached=True, data="lending_club") == 3.0
 
 
-@pytest.mark.parametrize("given", [{"seed": 1}, {"data": "mine.csv"}])
-def test_another_seed_or_a_users_file_is_no_reference(published, given):
+@pytest.mark.parametrize("given", [{"k": 3}, {"data": "mine.csv"}])
+def test_another_setting_or_a_users_file_is_no_reference(published, given):
     with pytest.raises(InputError, match="default parameters"):
         published(2.0, cached=False, **given)

@@ -67,7 +67,7 @@ def test_against_a_named_run_the_spread_excuses_nothing(run, results):
 
 
 def test_another_seed_is_checked_against_its_own_reference(run, results, capsys):
-    results["parameters"]["seed"] = 6
+    results["parameters"]["seed"], results["metrics"][3]["value"] = 6, 4
     assert main(["check", run()]) == 0
     assert "reference-seed6" in capsys.readouterr().out
     results["parameters"]["seed"] = 7
