@@ -1,5 +1,6 @@
 """A DP-SGD step beside privlab's own ordinary step, as the PrivMedChat study takes them."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,6 @@ from privlab.dp.accounting import Stage
 from privlab.privmedchat import settings, sft, steps
 from privlab.suite import parameters, studies
 
-PLAIN = "ordinary step"
-
 
 def main(rounds: int) -> None:
     values = parameters.resolve(studies.find("privmedchat").notebook, {"device": "cpu"})
@@ -23,14 +22,18 @@ def main(rounds: int) -> None:
     start = sft.ordinary(
         bot, bot.llm.weights(), records, 8, 1, rate, 0
     )  # or half the gradient is 0
+    # The ordinary step shares the starts of its records, which per-record gradients forbid.
+    unshared = replace(bot, llm=bot.llm.copy())
+    unshared.llm.network.set_attn_implementation("eager")
     sides: dict[str, Any] = {
-        PLAIN: partial(sft.ordinary, bot, start, records, batch, 1, rate, 0),
+        "ordinary step": partial(sft.ordinary, bot, start, records, batch, 1, rate, 0),
+        "with no sharing": partial(sft.ordinary, unshared, start, records, batch, 1, rate, 0),
         OURS: partial(sft.private, bot, start, records, steps.Plan(Stage(noise, 1, 1), rate, None)),
     }
     result = timing.race(sides, 2 * rounds, bot.llm.network.dtype)
     timing.report(f"A DP-SGD step on {batch} records", result, batch, "records")
-    slowdown = (result.seconds[OURS] / result.seconds[PLAIN]).median()
-    print(f"  it takes {slowdown:.2f} times as long")
+    slowdown = result.seconds.rdiv(result.seconds[OURS], axis=0).median()
+    print(f"  it takes {slowdown.iloc[0]:.2f} and {slowdown.iloc[1]:.2f} times as long")
 
     with bot.using(start) as llm:
         plain, private = (
