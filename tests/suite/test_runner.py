@@ -67,3 +67,11 @@ def test_plain_papermill_also_refuses_a_misspelt_parameter(tmp_path):
         papermill.execute_notebook(
             STUDY.notebook, tmp_path / "n.ipynb", {"sede": 1, "profile": "smoke"}
         )
+
+
+@pytest.mark.slow
+def test_peak_memory_is_not_that_of_the_process_which_started_the_run():
+    child = "from privlab.suite.environment import peak_memory_mb as peak; print(peak())"
+    command = [sys.executable, "-c", child]
+    parent = f"import os; big = b'1' * 2**30; os.execv({sys.executable!r}, {command!r})"
+    assert 20 < int(subprocess.check_output([sys.executable, "-c", parent])) < 1024

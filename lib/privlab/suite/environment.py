@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -60,6 +61,9 @@ def describe() -> dict[str, Any]:
 def peak_memory_mb() -> int:
     if sys.platform == "win32":
         return round(psutil.Process().memory_info().peak_wset / 2**20)
+    if sys.platform == "linux":  # there, getrusage would count the peak of our parent too
+        status = Path("/proc/self/status").read_text()
+        return round(int(status.partition("VmHWM:")[2].split()[0]) / 2**10)
     import resource
 
     unit = 1 if sys.platform == "darwin" else 1024
