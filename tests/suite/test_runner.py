@@ -1,6 +1,8 @@
 """The runner, on a two-cell notebook put in the place of a real one."""
 
 import json
+import subprocess
+import sys
 
 import nbformat
 import papermill
@@ -69,7 +71,6 @@ def test_plain_papermill_also_refuses_a_misspelt_parameter(tmp_path):
         )
 
 
-@pytest.mark.slow
 def test_peak_memory_is_not_that_of_the_process_which_started_the_run():
     child = "from privlab.suite.environment import peak_memory_mb as peak; print(peak())"
     command = [sys.executable, "-c", child]
