@@ -53,7 +53,7 @@ STUDIES = (
         "privlab.cipo.settings",
         paper_data="r_tofu",
         key_figures=("methods", "attacks"),
-        minutes={"smoke": 1.5, "laptop": 40},
+        minutes={"smoke": 1.5, "laptop": 30},
         tolerances={
             **dict.fromkeys(
                 [

@@ -64,7 +64,7 @@ PROFILES = {
     "paper": replace(
         LAPTOP,
         model="openai-community/gpt2-medium",
-        real=Counts(3000, 6000, 300, 500),
+        real=Counts(3000, 6000, 1000, 1000),
         words=150,
         tuning=Recipe(4, 16, 1e-4),
         private=Recipe(4, 64, 2e-3),
