@@ -20,7 +20,7 @@ from torch import Tensor
 from privlab import lm
 from privlab.errors import InputError
 from privlab.grasp import _sharing
-from privlab.grasp._sharing import Tokens
+from privlab.lm.batching import Tokens
 from privlab.lm.model import widened
 
 NONE = "none"  # the adversary's answer where a text gives nothing away

@@ -13,9 +13,8 @@ from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
 from privlab import lm
+from privlab.lm.batching import Tokens
 from privlab.lm.scoring import final_states
-
-Tokens = tuple[int, ...]
 
 
 def states(llm: lm.LanguageModel, rows: Sequence[Tokens]) -> list[Tensor]:

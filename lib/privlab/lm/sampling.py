@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from privlab.lm.batching import Tokens
 from privlab.lm.kv_cache import Rows, settled
 from privlab.lm.model import LanguageModel
 from privlab.progress import track
 
-Tokens = tuple[int, ...]
 # Given the network's output, each unfinished response's row in it, which responses those are, and
 # the step: their next tokens.
 Pick = Callable[[Tensor, list[int], list[int], int], Tensor]

@@ -10,12 +10,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from privlab import lm
 from privlab.lm import sampling
+from privlab.lm.batching import Tokens
 from privlab.lm.model import widened
 from privlab.lm.scoring import final_states
 from privlab.privmedchat.policy import BASIS, MENU, STEERING, Chatbot
 from privlab.privmedchat.reward import layer
-
-Tokens = tuple[int, ...]
 
 
 class Scores(NamedTuple):

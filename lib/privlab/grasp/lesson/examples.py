@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from privlab.grasp._sharing import Tokens
 from privlab.grasp.lesson.comments import Comment
 from privlab.grasp.lesson.teacher import Teacher, Trajectory, exposure
+from privlab.lm.batching import Tokens
 
 FAULTS = {"vague": 0.25, "short": 0.15, "garbled": 0.2, "invented": 0.25}
 COPIED = 0.15  # without copies, the judge would take a cue that is left in for a fault
