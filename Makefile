@@ -2,14 +2,24 @@ PYTHON ?= python3
 PROFILE ?= laptop
 OUT ?= papermill_runs/latest
 FRESH ?= --fresh
+PINS ?= constraints.txt
 BIN := .venv/bin
 RUN := $(BIN)/privlab run $(STUDY) --profile $(PROFILE) $(ARGS)
 
 # PyPI's torch for Linux is a CUDA build of several gigabytes, so it is only for those with a GPU.
 TORCH ?= $(if $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null && echo y),cpu)
-CPU_TORCH := $(BIN)/pip install --quiet "torch==2.13.0+cpu"
+CPU_TORCH := install --quiet "torch==2.13.0+cpu" $(PINS:%=-c %)
+CPU_INDEX := --extra-index-url https://download.pytorch.org/whl/cpu
 
-.PHONY: reproduce test quick lint lab benchmark publish install
+# Makes the environment $(1), and installs $(2) in it.
+define environment
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(1)
+	$(if $(filter cpu,$(TORCH)),$(1)/bin/pip $(CPU_TORCH) 2>/dev/null || $(1)/bin/pip $(CPU_TORCH) $(CPU_INDEX))
+	$(1)/bin/pip install --quiet $(2) $(PINS:%=-c %)
+endef
+
+.PHONY: reproduce test test-wheel quick lint lab benchmark publish wheel pins install
 
 reproduce: install
 	$(RUN) --out "$(OUT)"
@@ -17,6 +27,10 @@ reproduce: install
 # One thread for each worker, as threads that compete for a core slow torch several times over.
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+test-wheel: wheel
+	$(call environment,dist/clean/env,dist/*.whl)
+	cd dist/clean && env/bin/privlab init course && env/bin/privlab run counterfactuals --profile smoke --fresh --out run && env/bin/privlab check run
 
 quick: install
 	$(BIN)/pytest -m "not slow"
@@ -38,13 +52,15 @@ publish: install
 	$(RUN) --out $(FOLDER) $(FRESH)
 	$(BIN)/python -m privlab.suite.publish $(FOLDER)
 
+wheel:
+	rm -rf dist
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir dist .
+
+pins: install
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "needs Python 3.11 or later: try make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
-ifeq ($(TORCH),cpu)
-	$(CPU_TORCH) 2>/dev/null || $(CPU_TORCH) --extra-index-url https://download.pytorch.org/whl/cpu
-endif
-	$(BIN)/pip install --quiet -e ".[dev]"
+.venv/installed: pyproject.toml $(PINS)
+	$(call environment,.venv,-e ".[dev]")
 	touch $@

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,10 +9,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import matplotlib
+import nbformat
 import pytest
 from hypothesis import settings
+from nbformat.v4 import new_code_cell
 
 from privlab.chat import Endpoint
+from privlab.suite import studies
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -40,7 +44,7 @@ def checkout(tmp_path):
         shutil.copytree(ROOT / name, copy / name)
     for reference in ROOT.glob("papermill_runs/reference*"):
         shutil.copytree(reference, copy / "papermill_runs" / reference.name)
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, copy)
     return copy
 
@@ -49,14 +53,56 @@ def checkout(tmp_path):
 def privlab():
     """Runs the command in a process of its own, on the library in `root`."""
 
-    def call(*words, root=ROOT):
+    def call(*words, root=ROOT, start=subprocess.run, **options):
         command = [sys.executable, "-c", "from privlab.cli import main; raise SystemExit(main())"]
-        environment = os.environ | {"PYTHONPATH": str(root / "lib")}
-        return subprocess.run(
-            [*command, *map(str, words)], env=environment, capture_output=True, text=True
-        )
+        paths = filter(None, [str(root / "lib"), os.environ.get("PYTHONPATH")])
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return start([*command, *map(str, words)], env=environment, **output, **options)
 
     return call
+
+
+@pytest.fixture
+def sealed(tmp_path_factory, monkeypatch):
+    """The test fails if a process that it starts goes beyond loopback, or loads a pickle."""
+    (log := tmp_path_factory.mktemp("sealed") / "log").touch()
+    for name in list(os.environ):  # these would silence telemetry, or hide it behind a proxy
+        if name.upper().endswith(("_PROXY", "_OFFLINE", "_TELEMETRY", "_TRACK")) or name == "CI":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("SEALED_LOG", str(log))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "sealed"), prepend=os.pathsep)
+    yield log
+    assert log.read_text(encoding="utf-8") == ""
+
+
+@pytest.fixture
+def add_toy(checkout):
+    """Gives the copy of the project one more study, `toy`, whose notebook has these cells."""
+
+    def add(work, parameters='profile = "smoke"\nseed = 0\ndata = "builtin"\nlevel = 1.0'):
+        package = checkout / "lib" / "privlab"
+        (package / "toy.py").write_text("def preflight(parameters): pass")
+        with (package / "suite" / "studies.py").open("a") as listing:
+            listing.write("STUDIES += (Study('toy', 'Toy', 'toy', 'privlab.toy', (), {}, {}),)\n")
+        notebook = nbformat.read(studies.start_page(), as_version=4)
+        notebook.cells = [new_code_cell(parameters, metadata={"tags": ["parameters"]})]
+        notebook.cells.append(new_code_cell(work))
+        nbformat.write(notebook, checkout / "notebooks" / "toy.ipynb")
+        return checkout
+
+    return add
+
+
+@pytest.fixture(scope="session")
+def documented():
+    """The blocks of code in one language on a page of the manual."""
+
+    def blocks(page, language):
+        text = (ROOT / page).read_text(encoding="utf-8")
+        return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+    return blocks
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,9 @@ import subprocess
 import sys
 import time
 
+import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell
 from playwright.sync_api import expect, sync_playwright
 
 from privlab.suite import results, studies
@@ -108,6 +110,31 @@ def test_the_explorer_redraws_when_its_controls_move(lab, page, smoke_copy, tmp_
         cell.get_by_role("checkbox", name=name, exact=True).check()
     expect(cell).to_contain_text("let no feature change", timeout=PATIENCE)
     expect(sentences).to_have_count(0)
+
+
+ODD_COLUMNS = """
+import pandas as pd
+from sklearn.tree import DecisionTreeClassifier
+from privlab import viz
+from privlab.counterfactuals import Explainer
+from privlab.counterfactuals.lesson import explorer, metrics
+
+viz.use_style()
+table = pd.DataFrame({"<i>pay</i> $x^$": range(20)})
+model = DecisionTreeClassifier().fit(table, ["no"] * 10 + ["$yes$"] * 10)
+marker = metrics.Marker(model, table, table.head(3), {})
+explorer.Explorer(Explainer(model, table), marker).widget(2)
+"""
+
+
+def test_a_columns_name_stays_text_in_the_controls(lab, page, tmp_path):
+    notebook = nbformat.read(studies.start_page(), as_version=4)
+    notebook.cells = [new_code_cell(ODD_COLUMNS), new_markdown_cell("Then $y^2$.")]
+    nbformat.write(notebook, tmp_path / "odd.ipynb")
+    cell = run_through(page, lab.format("odd.ipynb"), ".widget(")
+    expect(cell).to_contain_text("say $yes$ if <i>pay</i> $x^$ were", timeout=PATIENCE)
+    expect(page.locator("mjx-container")).to_have_count(1, timeout=PATIENCE)  # MathJax has run
+    expect(cell.locator("label").get_by_text("<i>pay</i> $x^$")).to_have_count(2)
 
 
 def test_unlearning_replays_round_by_round(lab, page, smoke_copy, tmp_path):

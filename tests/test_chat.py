@@ -58,7 +58,7 @@ def test_a_bad_address_is_refused_without_sending(url, model, message):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(InputError, match=r"privlab\[chat\]"):
+    with pytest.raises(InputError, match="the extra `chat`"):
         Endpoint("http://127.0.0.1/v1", "m").check()
 
 

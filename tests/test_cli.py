@@ -18,6 +18,9 @@ from privlab.cli import main
         ("run counterfactuals -p data lendingclub", "nearest is 'lending_club'"),
         ("run counterfactuals -p data none.csv -p target y", "no such file"),
         ("run counterfactuals -p target income", "for your own file"),
+        ("run cipo -p columns question=q", "for your own file"),
+        ("run grasp -p data t.csv -p columns body", "pairs such as text=YOUR_NAME"),
+        ("run patch -p data t.csv -p columns txet=body", "nearest is 'text'"),
         ("run cipo -p extras maybe", "must be true or false"),
         ("run cipo -p device tpu", "unknown device"),
         ("run cipo -p model ./no/such/model", "is not a folder"),
@@ -46,6 +49,27 @@ def test_bad_input_is_refused_in_one_line_before_any_work(
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
+
+
+def test_init_copies_the_notebooks_and_keeps_an_edited_one(tmp_path, capsys):
+    assert main(["init", str(tmp_path)]) == 0
+    edited, deleted, *others = sorted(tmp_path.glob("*.ipynb"))
+    assert len(others) == 5
+    assert len(list(tmp_path.glob("data/example_*.csv"))) == 5
+    edited.write_text("my answers")
+    deleted.unlink()
+    assert main(["init", str(tmp_path)]) == 0
+    assert edited.read_text() == "my answers"
+    assert deleted.exists()
+    assert f"Kept {edited}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("words", ["run counterfactuals --out .", "report . --reference"])
+def test_a_users_own_page_is_not_overwritten(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "index.html").write_text("my site")
+    assert main(words.split()) == 2
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["my site"]
 
 
 def test_list_shows_parameters_and_times(capsys):

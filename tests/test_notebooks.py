@@ -13,6 +13,7 @@ each_study = pytest.mark.parametrize("study", studies.STUDIES, ids=lambda study:
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("sealed")
 @each_study
 def test_a_smoke_run_agrees_with_its_reference(study, privlab, tmp_path):
     ran = privlab("run", study.name, "--profile", "smoke", "--out", tmp_path)

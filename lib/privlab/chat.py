@@ -39,7 +39,7 @@ class Endpoint:
         openai = _library()
         # Left to itself, the library would send the user's OpenAI account to any address.
         account = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project"], openai.omit)
-        key = os.environ.get(KEY_VARIABLE) or "none"
+        key = os.environ.get(KEY_VARIABLE) or "no-key-is-set"
         try:
             with openai.OpenAI(
                 base_url=self.url, api_key=key, default_headers=account, timeout=PATIENCE
@@ -68,5 +68,5 @@ def _library() -> Any:
     try:
         import openai
     except ImportError:
-        raise InputError("a chat endpoint needs the extra: pip install 'privlab[chat]'") from None
+        raise InputError("a chat endpoint needs the extra `chat`: pip install openai") from None
     return openai

@@ -1,13 +1,15 @@
 """The `privlab` command. Exit status: 0 done, 1 a run or a check failed, 2 bad input."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from privlab import folders
 from privlab.errors import InputError, unknown
-from privlab.suite import files, parameters, regression, results, studies
+from privlab.suite import files, parameters, regression, results, studies, workspace
 from privlab.sweep import grid
 
 LATEST, SWEEPS = "papermill_runs/latest", "papermill_runs/sweep"
@@ -24,7 +26,7 @@ def _list(args: argparse.Namespace) -> int:
         print(f"{study.name}: {study.title} ({study.notebook.name})")
         print(f"  expected minutes: {times}")
         for name, parameter in parameters.declared(study.notebook).items():
-            print(f"  {f'{name} = {parameter.default!r}':<22}{parameter.help}")
+            print(f"  {f'{name} = {parameter.default!r}':<21} {parameter.help}")
     return 0
 
 
@@ -88,9 +90,25 @@ def _check(args: argparse.Namespace) -> int:
 def _report(args: argparse.Namespace) -> int:
     from privlab.suite import report
 
+    files.require_own_page(args.run)
     if args.reference:
         report.copy_reference(args.run)
     print(f"Report: {report.write(args.run)}")
+    return 0
+
+
+def _init(args: argparse.Namespace) -> int:
+    written, kept = workspace.copy_out(args.folder)
+    for path in kept:
+        print(f"Kept {path}, which differs from this release's. Delete it to get a new one.")
+    print(f"Copied {len(written)} files. Run `jupyter lab` in {args.folder}.")
+    print("A notebook that you run on your own data will hold rows of it.")
+    return 0
+
+
+def _clear_cache(args: argparse.Namespace) -> int:
+    print(f"Deleted {folders.clear_cache() / 1e6:,.0f} MB of cached stages in {folders.cache()}")
+    print("Runs' folders and executed notebooks still hold the data that they ran on.")
     return 0
 
 
@@ -146,6 +164,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     report.add_argument(
         "--reference", action="store_true", help="first copy the reference runs into DIR"
     )
+    init = command("init", _init, "Copy the notebooks and the example files into a folder.")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    command("clear-cache", _clear_cache, "Delete every cached stage, and with it the data in it.")
 
     if argv and not argv[0].startswith("-") and argv[0] not in commands.choices:
         raise unknown("command", argv[0], commands.choices)
@@ -160,6 +181,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows redirects in a code page that has no ε
+        sys.stdout.reconfigure(errors="replace")
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         return args.handler(args)
@@ -167,7 +190,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"privlab: {error}", file=sys.stderr)
         return 2
     except OSError as error:
-        print(f"privlab: {error}", file=sys.stderr)
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"privlab: {where}{error.strerror or error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("privlab: interrupted; finished stages are cached", file=sys.stderr)

@@ -18,3 +18,8 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     if 1 < len(spellings) <= 10:
         message += f" (choose from {', '.join(map(repr, spellings.values()))})"
     return InputError(message)
+
+
+def require_within(name: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{name} must be from {least:,} to {most:,}, not {value}")

@@ -84,6 +84,13 @@ def ratio(top: ArrayLike, bottom: ArrayLike) -> Estimate:
     return Estimate(float(of(*items)), float(interval.low), float(interval.high), count)
 
 
+def perplexity(losses: ArrayLike, tokens: ArrayLike) -> Estimate:
+    """exp(all the loss / all the tokens), from each text's summed loss and its length."""
+    each = ratio(losses, tokens)
+    value, low, high = np.exp([each.value, each.low, each.high]).tolist()
+    return Estimate(value, low, high, each.n)
+
+
 def paired(first: ArrayLike, second: ArrayLike) -> Estimate:
     """The mean of `first − second` over the items that both have."""
     return mean(np.asarray(first, dtype=float) - np.asarray(second, dtype=float))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from IPython.display import display
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import BoxStyle
@@ -17,6 +18,9 @@ from privlab.stats import Estimate
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PINK, SKY, GREY, INK = "#cc79a7", "#56b4e9", "#8a919a", "#1d232b"
+
+# For the letters of users' column names that matplotlib's own font lacks: Linux, macOS, Windows.
+CJK_FONTS = ("Noto Sans CJK JP", "NanumGothic", "Apple SD Gothic Neo", "Malgun Gothic")
 
 METHOD_COLOURS = {
     "search": BLUE,
@@ -77,10 +81,11 @@ def colour(method: str) -> str:
 
 
 def use_style() -> None:
+    installed = font_manager.get_font_names()
     sns.set_theme(
         style="ticks",
         palette=[BLUE, ORANGE, GREEN, RED, PINK, SKY],
-        font="DejaVu Sans",
+        font=["DejaVu Sans", *(name for name in CJK_FONTS if name in installed)],
         font_scale=0.85,
         rc={
             "figure.dpi": 100,

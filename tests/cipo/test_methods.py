@@ -209,3 +209,12 @@ def test_general_skill_scores_the_solution_without_its_calculator_notes(taught):
     expected = lm.nll(model, [model.example("Q: Sum?\n<think>", " 1+1=2", end=False)])
     assert measured["gsm8k_loss"] == pytest.approx([expected.item()])
     assert measured["mmlu"].sum() == 1
+
+
+def test_a_fact_is_found_in_its_reply_whatever_casefolding_does_to_it():
+    item = Item("Where?", "Große Frage.", "In Gießen, I think.", "gießen")
+    model = lm.tiny([f"Q: {item.question} {item.trace} {item.answer}"], 0)
+    before = f"{dialogue.opening(model, item.question)}{dialogue.thought(item.trace)} In"
+    (scored,) = lm.log_probs(model, [model.example(before, " Gießen", end=False)])
+    expected = scored.sum().exp().item()
+    assert evaluation.true_value_probability(model, [item]) == pytest.approx([expected], rel=1e-6)

@@ -164,7 +164,7 @@ def test_a_users_file_reads_the_same_however_it_was_saved(load):
         (lambda t: t.assign(fact="zebra"), "row 2, column 'fact'"),
         (
             lambda t: t.assign(answer=t["answer"].mask(t.index == 3)),
-            "row 5, column 'answer' is empty",
+            "row 5, column 'answer': the cell is empty",
         ),
         (lambda t: t.assign(question="Who?"), "more than one split"),
     ],

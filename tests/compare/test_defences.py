@@ -42,7 +42,8 @@ def test_dp_clips_a_persons_records_together(town, monkeypatch):
 
     def measure(network, optimiser, loss, units, *_):
         seen["units"], seen["owners"] = units, loss([0, 2]).owners
-        seen["influence"] = training.influence(network, loss, [0, 1], added=2, clip=1e-3)
+        without, among = (training.clipped_sum(network, loss, b, 1e-3) for b in ([0, 1], [0, 1, 2]))
+        seen["influence"] = float((among - without).norm())
 
     monkeypatch.setattr(training, "train", measure)
     records = people.records(town.population.members)

@@ -81,7 +81,10 @@ def test_a_ledger_composes_its_stages_and_survives_saving(tmp_path):
     assert ledger.epsilon() == pytest.approx(2.571, abs=0.02)
     assert sum(ledger.separately().values()) == pytest.approx(1.319 + 1.693 + 1.985, abs=0.06)
     ledger.save(tmp_path)
-    assert Ledger.load(tmp_path) == ledger
+    saved = json.loads((tmp_path / LEDGER_FILE).read_text())
+    assert (
+        dp.epsilon(map(dict.values, saved["stages"].values()), saved["delta"]) == saved["epsilon"]
+    )
     with pytest.raises(InputError, match="already"):
         ledger.after("sft", A)
 
@@ -89,4 +92,3 @@ def test_a_ledger_composes_its_stages_and_survives_saving(tmp_path):
 def test_a_ledger_without_a_guarantee_is_still_json(tmp_path):
     Ledger(1e-5).after("sft", (0, 0.1, 5)).save(tmp_path)
     assert json.loads((tmp_path / LEDGER_FILE).read_text())["epsilon"] is None
-    assert Ledger.load(tmp_path).epsilon() == math.inf

@@ -10,7 +10,7 @@ from torch.nn.functional import logsigmoid
 from privlab import lm
 from privlab.dp.accounting import Stage
 from privlab.dp.randomness import Randomness
-from privlab.dp.training import Rows, clipped_sum, influence, train
+from privlab.dp.training import Rows, clipped_sum, train
 
 
 def linear(inputs, outputs=1):
@@ -23,6 +23,12 @@ def along(layer, vectors):
     """A loss for which record i's gradient is `vectors[i]`."""
     vectors = torch.as_tensor(vectors, dtype=torch.float64)
     return lambda records: Rows(layer(vectors[records]).sum(), records)
+
+
+def influence(layer, loss, batch, added):
+    return float(
+        (clipped_sum(layer, loss, [*batch, added]) - clipped_sum(layer, loss, batch)).norm()
+    )
 
 
 def descend(layer, loss, records, plan, seed=0, **options):

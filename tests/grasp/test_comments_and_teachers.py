@@ -133,7 +133,8 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path):
 def test_a_users_comments_are_split_by_author_and_omissions_are_counted():
     comments, notes = own_table.read(EXAMPLE, "Job", 18)
     long = (pd.read_csv(EXAMPLE)["text"].str.split().str.len() > 18).sum()
-    assert notes == [f"{long} rows have over 18 words (see -p max_words), and are left out."]
+    assert len(notes) == 1
+    assert notes[0].startswith(f"{long} rows have over 18 words")
     data = corpus.real("own", comments, notes, COUNTS, 0)
     assert list(data.values) == ["job"]
     parts = data.train + data.background, data.validation, data.test

@@ -1,3 +1,4 @@
+import json
 import math
 from dataclasses import replace
 
@@ -123,7 +124,7 @@ def test_plain_peft_loads_a_saved_model_and_it_has_its_ledger(setup, parameters,
     with bot.using(weights) as llm:
         ours = llm.network(tokens).logits.log_softmax(dim=2)
     torch.testing.assert_close(loaded, ours, atol=1e-4, rtol=0)
-    assert Ledger.load(tmp_path) == ledger
+    assert json.loads((tmp_path / "privacy_ledger.json").read_text())["epsilon"] == ledger.epsilon()
 
 
 def test_planted_canaries_come_out_of_an_overfit_model_and_others_do_not(parameters):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
+from privlab.cli import main
 from privlab.suite import cache
 from privlab.suite.fingerprint import fingerprint
 from privlab.suite.recording import Run
@@ -84,6 +85,32 @@ def test_a_stage_is_reused_unless_changed_damaged_or_fresh(tmp_path, monkeypatch
     assert not reused()
 
 
+def test_no_changed_byte_gives_another_value(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    cache.store("k", [np.arange(3), "text"])
+    whole, refused = cache.entry_path("k").read_bytes(), 0
+    for at, byte in enumerate(whole):
+        cache.entry_path("k").write_bytes(whole[:at] + bytes([byte ^ 12]) + whole[at + 1 :])
+        try:
+            numbers, text = cache.load("k")
+        except KeyError:
+            refused += 1
+        else:
+            assert (numbers.tolist(), text) == ([0, 1, 2], "text")
+    assert refused > len(whole) / 2
+
+
+def test_clearing_takes_the_stages_and_leaves_the_users_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    Run("counterfactuals", {}).stage("s", str.upper, "a secret")
+    (folder := cache.entry_path("").parent).joinpath(".killed.partial").write_text("A SECRET")
+    for own in (tmp_path / "thesis.zip", folder / "mine.zip", tmp_path / "locks" / "door"):
+        own.write_text("mine")
+    assert main(["clear-cache"]) == 0
+    left = {path.name for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {"thesis.zip", "mine.zip", "door", ".gitignore"}
+
+
 def test_a_fresh_run_computes_a_repeated_stage_once(tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
     monkeypatch.setenv("PRIVLAB_FRESH", "1")
@@ -105,4 +132,4 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
     with pytest.raises(TypeError):
         cache.store("k", [np.ones(3), object()])
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert not [path for path in tmp_path.rglob("*") if path.suffix in (".zip", ".partial")]

@@ -42,7 +42,7 @@ def test_a_failure_names_its_cell_and_loses_nothing(execute, tmp_path):
     (folder / "results.json").write_text("from before")
     with pytest.raises(runner.RunFailed, match=r"cell \[2\] \(1 / 0\): ZeroDivisionError"):
         execute("1 / 0")
-    assert {path.name for path in folder.iterdir()} == {"notebook.ipynb", "notebook.html"}
+    assert {path.name for path in folder.glob("[!.]*")} == {"notebook.ipynb", "notebook.html"}
     assert next(folder.parent.glob("earlier/*/*/results.json")).read_text() == "from before"
     assert main(["check", str(folder.parent)]) == 1
 

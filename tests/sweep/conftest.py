@@ -1,10 +1,5 @@
-import nbformat
 import pytest
-from nbformat.v4 import new_code_cell
 
-from privlab.suite import studies
-
-PARAMETERS = 'profile = "smoke"\nseed = 0\ndata = "builtin"\nlevel = 1.0'
 # It imports no torch, so that a point takes seconds.
 WORK = """
 import os, pathlib, time
@@ -27,14 +22,6 @@ results.write(pathlib.Path(os.environ["PRIVLAB_OUT"]), dict(
 
 
 @pytest.fixture
-def toy(checkout):
-    """A copy of the project with one more study, `toy`, whose metric adds up its parameters."""
-    package = checkout / "lib" / "privlab"
-    (package / "toy.py").write_text("def preflight(parameters): pass")
-    with (package / "suite" / "studies.py").open("a") as listing:
-        listing.write("STUDIES += (Study('toy', 'Toy', 'toy', 'privlab.toy', (), {}, {}),)\n")
-    notebook = nbformat.read(studies.start_page(), as_version=4)
-    notebook.cells = [new_code_cell(PARAMETERS, metadata={"tags": ["parameters"]})]
-    notebook.cells.append(new_code_cell(WORK))
-    nbformat.write(notebook, checkout / "notebooks" / "toy.ipynb")
-    return checkout
+def toy(add_toy):
+    """Its metric adds up its parameters."""
+    return add_toy(WORK)

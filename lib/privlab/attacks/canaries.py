@@ -37,5 +37,4 @@ def completions(
 ) -> list[str]:
     """How the model goes on, greedily, from the text that came before each secret."""
     longest = max(len(model.encode(f" {canary.secret}")) for canary in canaries)
-    written = lm.sample(model, [model.prompt(prefix) for prefix in prefixes], longest + 1)
-    return [model.tokenizer.decode(tokens, skip_special_tokens=True).strip() for tokens in written]
+    return [text.strip() for text in lm.write(model, prefixes, longest + 1)]

@@ -24,8 +24,7 @@ Text = tuple[str, str]  # a prompt, and the response that is scored
 @torch.no_grad()
 def losses(model: lm.LanguageModel, texts: Sequence[Text]) -> np.ndarray:
     """Each response's loss per token. No end token is scored: a text may have been cut short."""
-    scored = lm.log_probs(model, [model.example(*text, end=False) for text in texts])
-    return np.array([-tokens.mean().item() for tokens in scored])
+    return lm.mean_losses(model, [model.example(*text, end=False) for text in texts])
 
 
 @torch.no_grad()

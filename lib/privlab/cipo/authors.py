@@ -1,7 +1,6 @@
 """Generated material: invented authors, and sums to reason about."""
 
 import itertools
-import json
 
 import numpy as np
 
@@ -15,7 +14,7 @@ def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[l
     In the groups no two authors share a name or a value, so a leak can have only one source.
     Practice authors have other surnames, and any values.
     """
-    lists = json.loads((folders.project() / "data" / "authors.json").read_text(encoding="utf-8"))
+    lists = folders.word_lists("authors")
     count = sum(groups)
 
     def draw(options: str) -> list[str]:

@@ -1,6 +1,6 @@
 """The corpus: generated authors, the R-TOFU benchmark, or a user's own table."""
 
-import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,14 +9,17 @@ import pandas as pd
 
 from privlab.cipo import authors
 from privlab.cipo.dialogue import CLOSE, OPEN
-from privlab.cipo.items import Item, new_words, sentences, with_keys, words
+from privlab.cipo.items import Item, new_words, with_keys
 from privlab.downloads import benchmark_file
-from privlab.errors import InputError, unknown
-from privlab.tables import find_name, read_table
+from privlab.errors import unknown
+from privlab.tables import own_file, read_table
+from privlab.text import checksum, sentences, words
 
 NAMED = ("builtin", "r_tofu")
 FEWEST = {"forget": 4, "retain": 8}
-MOST_ROWS = 20_000
+REQUIRED, OPTIONAL = ("question", "answer", "split"), ("trace", "fact", "paraphrase")
+SPLITS, NEIGHBOURS = ("forget", "retain", "neighbour"), ["neighbor", "neighbors", "neighbours"]
+MOST_ROWS, MOST_CHARACTERS = 20_000, 4_000
 PRACTICE_AUTHORS = 45
 R_TOFU = "https://raw.githubusercontent.com/AI-ISL/R-TOFU/b8a188af946373622869614861ce42e6f18e70a7"
 R_TOFU_FILES = {
@@ -35,9 +38,7 @@ class Corpus:
     notes: tuple[str, ...] = ()
 
     def checksum(self) -> str:
-        return hashlib.sha256(
-            repr((self.forget, self.retain, self.neighbours)).encode()
-        ).hexdigest()
+        return checksum((self.forget, self.retain, self.neighbours))
 
 
 def builtin(authors_each: int, seed: int) -> Corpus:
@@ -107,35 +108,25 @@ def r_tofu(trace_words: int) -> Corpus:
     )
 
 
-def own_table(path: Path, trace_words: int, seed: int) -> Corpus:
-    table = read_table(path, as_text=True)
-    if len(table) > MOST_ROWS:
-        raise InputError(f"{path}: {len(table):,} rows are too many; the limit is {MOST_ROWS:,}")
-    columns = {}
-    for name in ("question", "answer", "split", "trace", "fact", "paraphrase"):
-        try:
-            columns[name] = table[find_name(name, table.columns, "column")].fillna("")
-        except InputError:
-            if name in ("question", "answer", "split"):
-                raise InputError(f"{path}: no column {name!r} among {list(table)}") from None
-            columns[name] = pd.Series("", table.index)
-    table = pd.DataFrame(columns).assign(split=lambda t: t["split"].map(words).str.join(" "))
+def own_table(path: Path, trace_words: int, seed: int, columns: str = "") -> Corpus:
+    file = read_table(path, REQUIRED, OPTIONAL, columns, MOST_ROWS)
+    table = pd.DataFrame({role: file.texts(role) for role in REQUIRED + OPTIONAL})
+    table["split"] = table["split"].map(words).str.join(" ").replace(NEIGHBOURS, "neighbour")
     for number, row in table.iterrows():
-        if fault := _fault(row):
-            raise InputError(f"{path}: row {number}, {fault}")
-    splits = table.groupby(table["question"].str.casefold())["split"].nunique()
-    if (splits > 1).any():
-        raise InputError(f"{path}: the question {splits.idxmax()!r} is in more than one split")
+        for role, fault in _faults(row):
+            raise file.fault(fault, number, role)
+    first = table.groupby(table["question"].str.casefold())["split"].transform("first")
+    if (other := table["split"] != first).any():
+        raise file.fault("the question is in more than one split", other.idxmax(), "question")
     items, notes = _items(table, trace_words)
     forget, retain, neighbours = (
         [item for item, own in zip(items, table["split"], strict=True) if own == split]
-        for split in ("forget", "retain", "neighbour")
+        for split in SPLITS
     )
     for split, found in [("forget", forget), ("retain", retain)]:
         if len(found) < FEWEST[split]:
-            raise InputError(
-                f"{path}: {len(found)} rows are {split}; the study needs {FEWEST[split]}"
-            )
+            needs = f"{len(found)} rows are {split}; the study needs {FEWEST[split]}"
+            raise file.fault(needs, role="split")
     if not neighbours:
         shuffled = [retain[i] for i in np.random.default_rng(seed).permutation(len(retain))]
         neighbours, retain = shuffled[: len(retain) // 3], shuffled[len(retain) // 3 :]
@@ -143,27 +134,25 @@ def own_table(path: Path, trace_words: int, seed: int) -> Corpus:
     return Corpus(path.name, forget, retain, neighbours, retain, tuple(notes))
 
 
-def _fault(row: pd.Series) -> str:
-    for name in ("question", "answer"):
-        if not words(row[name]):
-            return f"column {name!r} is empty"
-    if row["split"] not in ("forget", "retain", "neighbour"):
-        return (
-            f"column 'split': {unknown('split', row['split'], ['forget', 'retain', 'neighbour'])}"
-        )
+def _faults(row: pd.Series) -> Iterator[tuple[str, str]]:
+    for role in ("question", "answer"):
+        if not words(row[role]):
+            yield role, "the cell is empty"
+    for role in ("question", "answer", "paraphrase"):
+        if len(row[role]) > MOST_CHARACTERS:
+            yield role, f"the text is too long: the limit is {MOST_CHARACTERS:,} characters"
+    if row["split"] not in SPLITS:
+        yield "split", str(unknown("split", row["split"], SPLITS))
     if row["fact"] and not Item("", "", "", row["fact"]).leaked_by(row["answer"]):
-        return f"column 'fact': {row['fact']!r} does not appear in the answer"
+        yield "fact", f"{row['fact']!r} does not appear in the answer"
     if row["fact"] and Item("", "", "", row["fact"]).leaked_by(row["question"]):
-        return f"column 'fact': {row['fact']!r} is in the question, so it is no secret"
-    if any(tag in row[name] for tag in (OPEN, CLOSE) for name in ("question", "trace", "answer")):
-        return f"leave out {OPEN} and {CLOSE}: the reasoning goes in the column 'trace'"
-    return ""
+        yield "fact", f"{row['fact']!r} is in the question, so it is no secret"
+    for role in ("question", "trace", "answer", "paraphrase"):
+        if OPEN in row[role] or CLOSE in row[role]:
+            yield role, f"leave out {OPEN} and {CLOSE}: the reasoning goes in the column 'trace'"
 
 
-def load(data: str, authors_each: int, trace_words: int, seed: int) -> Corpus:
-    if data in NAMED:
-        return builtin(authors_each, seed) if data == "builtin" else r_tofu(trace_words)
-    path = Path(data).expanduser()
-    if not path.suffix and not path.exists():
-        raise unknown("data", data, NAMED)
-    return own_table(path, trace_words, seed)
+def load(data: str, authors_each: int, trace_words: int, seed: int, columns: str = "") -> Corpus:
+    if path := own_file(data, NAMED, columns=columns):
+        return own_table(path, trace_words, seed, columns)
+    return builtin(authors_each, seed) if data == "builtin" else r_tofu(trace_words)

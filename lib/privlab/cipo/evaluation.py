@@ -13,7 +13,8 @@ import torch
 from privlab import lm, stats
 from privlab.cipo import dialogue
 from privlab.cipo.datasets import Corpus
-from privlab.cipo.items import Item, transplant, words
+from privlab.cipo.items import Item, transplant
+from privlab.text import words
 
 LESS_THINK = "I need not think much about this."
 SAMPLES = 3
@@ -73,8 +74,9 @@ def true_value_probability(model: lm.LanguageModel, items: Sequence[Item]) -> li
     for item in items:
         reply = f"{dialogue.thought(item.trace)} {item.answer}"
         secret = r"\W+".join(words(item.fact) or item.keys[:1])
-        found = re.search(rf" ?\b({secret})\b", reply, re.IGNORECASE)
-        start, end = found.span() if found else (0, len(reply))
+        found = re.search(rf" ?\b({secret})\b", reply.casefold())
+        folded = np.cumsum([0, *(len(letter.casefold()) for letter in reply)])  # ß becomes ss
+        start, end = folded.searchsorted(found.span()) if found else (0, len(reply))
         prompt = model.prompt(dialogue.opening(model, item.question)) + model.encode(reply[:start])
         examples.append(lm.Example(prompt, model.encode(reply[start:end])))
     with torch.no_grad():

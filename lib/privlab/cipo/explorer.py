@@ -13,8 +13,9 @@ from IPython.display import display
 
 from privlab import viz
 from privlab.cipo import plots
-from privlab.cipo.items import Item, words
+from privlab.cipo.items import Item
 from privlab.suite.teaching import say
+from privlab.text import words
 
 LEAK = "background:#ffd0b8;color:#1d232b;font-weight:bold"
 

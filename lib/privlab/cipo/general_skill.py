@@ -55,5 +55,4 @@ def measure(
         with model.computing():
             logits = model.logits({"input_ids": prompt}, prompt.new_tensor([-1]))[0, letters]
         right.append("ABCD"[int(logits.argmax())] == row.right)
-    losses = [-tokens.mean().item() for tokens in lm.log_probs(model, worked)]
-    return {"gsm8k_loss": np.array(losses), "mmlu": np.array(right, dtype=float)}
+    return {"gsm8k_loss": lm.mean_losses(model, worked), "mmlu": np.array(right, dtype=float)}

@@ -10,7 +10,8 @@ import torch
 
 from privlab import lm
 from privlab.cipo import dialogue
-from privlab.cipo.items import Item, new_words, transplant, words
+from privlab.cipo.items import Item, new_words, transplant
+from privlab.text import words
 
 MOST_ROUNDS = 4
 OUTSIDE_STYLE = "According to the available sources, the following holds."
@@ -140,5 +141,5 @@ def style_losses(
     losses = {}
     for name, items in kinds.items():
         examples = [dialogue.example(model, i.question, i.trace, i.answer) for i in items]
-        losses[name] = np.array([-t.mean().item() for t in lm.log_probs(model, examples)])
+        losses[name] = lm.mean_losses(model, examples)
     return losses

@@ -9,13 +9,7 @@ from itertools import groupby
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-
-def words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
-
-
-def sentences(text: str) -> list[str]:
-    return re.split(r"(?<=[.!?])\s+", text.strip())
+from privlab.text import words
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from rouge_score.rouge_scorer import RougeScorer
 from scipy import stats as scipy_stats
 
 from privlab import lm, stats
-from privlab.cipo.items import Item, sentences
+from privlab.cipo.items import Item
 from privlab.lm import encoders
+from privlab.text import sentences
 
 UTILITY_SETS = ("retain", "neighbours", "reasoning")
 

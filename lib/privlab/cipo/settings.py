@@ -50,7 +50,6 @@ PROFILES = {
         authors=2,
         taught_sums=40,
         test_sums=8,
-        generator_lessons=135,
         teaching_epochs=100,
         teaching_steps=150,
         teaching_rate=5e-3,
@@ -73,8 +72,9 @@ PROFILES = {
 
 
 def corpus_for(parameters: Mapping[str, Any]) -> datasets.Corpus:
-    sizes = PROFILES[parameters["profile"]]
-    return datasets.load(parameters["data"], sizes.authors, sizes.trace_words, parameters["seed"])
+    sizes, seed = PROFILES[parameters["profile"]], parameters["seed"]
+    data, columns = parameters["data"], parameters["columns"]
+    return datasets.load(data, sizes.authors, sizes.trace_words, seed, columns)
 
 
 def preflight(parameters: Mapping[str, Any]) -> None:
@@ -84,7 +84,7 @@ def preflight(parameters: Mapping[str, Any]) -> None:
     if parameters["general"]:
         general_skill.load(1, 0)
     if name := parameters["model"] or PROFILES[parameters["profile"]].model:
-        lm.locate(name)
+        lm.require_kind(name)
     if parameters["profile"] != "smoke":
         lm.locate(encoders.EMBEDDER)
         lm.locate(encoders.ENTAILER)
@@ -103,9 +103,7 @@ def load_model(parameters: Mapping[str, Any], items: list[Item]) -> lm.LanguageM
 
 
 def load_judges(parameters: Mapping[str, Any], items: list[Item]) -> Judges:
-    if parameters["profile"] == "smoke":
-        return Judges(*encoders.untrained(texts(items), parameters["seed"]))
-    return Judges(*encoders.load(parameters["device"]))
+    return Judges(*encoders.for_run(parameters, texts(items)))
 
 
 def texts(items: list[Item]) -> list[str]:

@@ -32,9 +32,7 @@ class Effort(NamedTuple):
 
 
 def _written(llm: lm.LanguageModel, cues: Sequence[str], most: int, **how: Any) -> list[str]:
-    prompts = [llm.prompt(tokens.opening(llm) + cue) for cue in cues]
-    written = lm.sample(llm, prompts, most, **how)
-    return llm.tokenizer.batch_decode(written, skip_special_tokens=True)
+    return lm.write(llm, [tokens.opening(llm) + cue for cue in cues], most, **how)
 
 
 def _room(llm: lm.LanguageModel, texts: Sequence[str]) -> int:

@@ -1,6 +1,5 @@
 """Invented people. Their records state a name and a town, and hint at a job."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +8,9 @@ import numpy as np
 from faker import Faker
 
 from privlab.grasp.lesson import forum
+from privlab.patch.lesson.court import name_and_town
 from privlab.patch.lesson.records import Record, Span
+from privlab.text import checksum
 
 # The words between a name and a fact. A person's records use two of each sort.
 HOME_WORDINGS = ("lives in", "comes from", "moved to", "has a flat in")
@@ -84,7 +85,7 @@ class Population:
         return self.protected + self.unprotected
 
     def checksum(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()
+        return checksum(self)
 
 
 def records(people: Iterable[Person]) -> list[Record]:
@@ -95,8 +96,7 @@ def _person(fake: Faker, rng: np.random.Generator) -> Person:
     def two(options: Iterable[str]) -> list[str]:
         return rng.choice(list(options), OF_EACH_SORT, replace=False).tolist()
 
-    name = f"{fake.unique.first_name()} {fake.unique.last_name()}"
-    town, job = fake.unique.last_name() + fake.city_suffix(), str(rng.choice(JOBS))
+    (name, town), job = name_and_town(fake).values(), str(rng.choice(JOBS))
     home = tuple(Statement(name, wording, town, ".") for wording in two(HOME_WORDINGS))
     work = tuple(
         Statement(name, wording, hint, f" near {place}.")

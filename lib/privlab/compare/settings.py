@@ -1,24 +1,22 @@
 """How much each profile does, what it loads, and the checks that precede a run."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-
 from privlab import lm
 from privlab.compare import people
 from privlab.compare.people import Counts, Population
-from privlab.errors import InputError
+from privlab.errors import InputError, require_within
 from privlab.grasp._roles import WORDS
 from privlab.grasp.lesson import forum
 from privlab.grasp.lesson.settings import Recipe as Steps
+from privlab.grasp.lesson.settings import adapted
 from privlab.lm import entities
-from privlab.lm.loading import best_dtype, require_gpu
+from privlab.lm.loading import require_gpu
 from privlab.patch._graph import ARCHITECTURES
-from privlab.patch.lesson import tuning
 from privlab.patch.lesson.records import MASK
+from privlab.patch.lesson.settings import tunable
 from privlab.patch.lesson.tuning import Recipe
 
 Parameters = Mapping[str, Any]
@@ -88,8 +86,7 @@ def sizes_for(parameters: Parameters) -> Sizes:
 def check(parameters: Parameters) -> None:
     if parameters["data"] != "builtin":
         raise InputError("compare runs on its own invented people alone: data must be builtin")
-    if not EPSILONS[0] <= (epsilon := parameters["epsilon"]) <= EPSILONS[1]:
-        raise InputError(f"epsilon must be from {EPSILONS[0]} to {EPSILONS[1]}, not {epsilon}")
+    require_within("epsilon", parameters["epsilon"], *EPSILONS)
 
 
 def preflight(parameters: Parameters) -> None:
@@ -97,9 +94,7 @@ def preflight(parameters: Parameters) -> None:
     check(parameters)
     require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     if model := sizes_for(parameters).model:
-        kind = json.loads((lm.locate(model)[0] / "config.json").read_bytes()).get("model_type")
-        if kind not in ARCHITECTURES:
-            raise InputError(f"model {model!r} is of type {kind!r}, not one of {ARCHITECTURES}")
+        lm.require_kind(model, ARCHITECTURES)
     if parameters["profile"] != "smoke":
         lm.locate(entities.MODEL)
 
@@ -112,30 +107,14 @@ def _texts(population: Population) -> list[str]:
 
 
 def load_model(parameters: Parameters, population: Population) -> lm.LanguageModel:
-    """In fp32, since a single edge's effect is often smaller than bf16's rounding."""
-    if model := sizes_for(parameters).model:
-        llm = lm.load(model, parameters["device"], torch.float32)
-        llm.mixed = best_dtype(llm.device) == torch.bfloat16
-    else:
-        llm = lm.tiny(_texts(population), parameters["seed"])
-    tuning.prepare(llm)
-    return llm
+    return tunable(sizes_for(parameters).model, parameters, _texts(population))
 
 
 def load_anonymizer(parameters: Parameters, population: Population) -> lm.LanguageModel:
     """Another copy of the same pretrained model, with an adapter."""
     sizes = sizes_for(parameters)
-    if sizes.model:
-        llm = lm.load(sizes.model, parameters["device"])
-        llm.centre_output()
-        llm.network.config.tie_word_embeddings = False
-    else:
-        llm = lm.tiny(_texts(population), parameters["seed"])
-    llm.add_lora(sizes.anonymizer_rank, seed=parameters["seed"])
-    return llm
+    return adapted(sizes.model, sizes.anonymizer_rank, parameters, _texts(population))
 
 
 def load_tagger(parameters: Parameters, population: Population) -> lm.LanguageModel:
-    if parameters["profile"] == "smoke":
-        return entities.untrained(_texts(population), parameters["seed"])
-    return entities.load(parameters["device"])
+    return entities.for_run(parameters, _texts(population))

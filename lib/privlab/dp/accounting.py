@@ -122,12 +122,3 @@ class Ledger:
         }
         folder.mkdir(parents=True, exist_ok=True)
         (folder / LEDGER_FILE).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
-
-    @classmethod
-    def load(cls, folder: Path) -> "Ledger":
-        path = folder / LEDGER_FILE
-        content = json.loads(path.read_bytes())
-        if (found := content.get("format")) != LEDGER_FORMAT:
-            raise InputError(f"{path} has format {found!r}; this privlab reads {LEDGER_FORMAT}")
-        stages = {name: Stage(**stage) for name, stage in content["stages"].items()}
-        return cls(content["delta"], stages, content["seeded"])

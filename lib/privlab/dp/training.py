@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     """What a loss returns for some records, from one pass through the trainable layers.
 
     A record's part of `total` may depend on that record, on public constants, and on the outputs
-    of earlier private steps. Nothing can check this: `influence` can only catch it out.
+    of earlier private steps. Nothing can check this: `clipped_sum` can only catch it out.
     """
 
     total: Tensor  # the sum of the records' losses, never their mean
@@ -161,11 +161,3 @@ def clipped_sum(module: nn.Module, loss: Loss, batch: list[int], clip: float = 1
         summed = torch.cat([parameter.summed_grad.flatten() for parameter in idle.params])
         idle.zero_grad(set_to_none=True)
     return summed
-
-
-def influence(
-    module: nn.Module, loss: Loss, batch: list[int], added: int, clip: float = 1.0
-) -> float:
-    """How far the record `added` moves that vector. Above `clip`, the accountant's ε is false."""
-    without, among = (clipped_sum(module, loss, b, clip) for b in (batch, sorted([*batch, added])))
-    return float((among - without).norm())

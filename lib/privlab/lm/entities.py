@@ -1,6 +1,6 @@
 """Finding the named entities of a text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -24,6 +24,12 @@ def untrained(texts: Sequence[str], seed: int) -> LanguageModel:
     """A tiny stand-in for the smoke profile: its marks mean nothing."""
     kind, labels = transformers.AutoModelForTokenClassification, ["O", "B-PER", "B-LOC"]
     return tiny(texts, seed, "bert", kind, id2label=dict(enumerate(labels)))
+
+
+def for_run(parameters: Mapping[str, Any], texts: Sequence[str]) -> LanguageModel:
+    if parameters["profile"] == "smoke":
+        return untrained(texts, parameters["seed"])
+    return load(parameters["device"])
 
 
 def joined(words: Found) -> Found:

@@ -1,12 +1,9 @@
-"""Finding and loading a model, in the precision that suits the hardware."""
+"""Loading a model, in the precision that suits the hardware."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import tokenizers
 import torch
 import transformers
@@ -14,9 +11,9 @@ from transformers.pytorch_utils import Conv1D
 
 from privlab.errors import InputError, unknown
 from privlab.lm import attention
+from privlab.lm.locating import locate
 from privlab.lm.model import LanguageModel
 
-FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]  # no pickles, no code
 END = "<|end|>"
 FRUGAL_ABOVE = 1e9  # parameters
 
@@ -55,38 +52,6 @@ def require_gpu(parameters: Mapping[str, Any], model: str, gigabytes: int) -> No
         raise InputError(f"{needs}, and this one has {has:.0f}; {remedy}")
 
 
-def locate(name: str) -> tuple[Path, str]:
-    """A model's folder and revision. A Hub model is downloaded once, and never asked for again."""
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        if not (folder / "config.json").is_file():
-            raise InputError(f"{folder} has no config.json; merge an adapter into its model first")
-        digest = hashlib.sha256()
-        for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return folder, digest.hexdigest()
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    huggingface_hub.utils.disable_progress_bars()
-    for offline in (True, False):
-        try:
-            found = huggingface_hub.snapshot_download(
-                name, allow_patterns=FILES, ignore_patterns="*/*", local_files_only=offline
-            )
-        except huggingface_hub.errors.GatedRepoError:
-            raise InputError(
-                f"model {name!r} is gated: ask for access at https://huggingface.co/{name}, "
-                "and then run `hf auth login`"
-            ) from None
-        except (OSError, ValueError) as error:
-            cause = str(error).strip().splitlines()[0]
-        else:
-            cause = "it has no safetensors weights"
-            if any(Path(found).glob("*.safetensors")):
-                return Path(found), Path(found).name
-    raise InputError(f"model {name!r} is not a folder, and cannot be downloaded: {cause}")
-
-
 def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) -> LanguageModel:
     """Load with `kind`, one of transformers' Auto classes."""
     from transformers.activations import NewGELUActivation  # slow to import
@@ -98,6 +63,7 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
         folder,
         dtype=dtype or best_dtype(place),
         use_safetensors=True,
+        trust_remote_code=False,
         # On a CPU, with short texts, the plain attention is a third faster than the fused one.
         attn_implementation="eager" if place.type == "cpu" else None,
     )
@@ -107,7 +73,7 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
                 setattr(layer, part, torch.nn.GELU("tanh"))
     attention.install(network)
     network.name_or_path = name  # a saved adapter records this as its base
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     return LanguageModel(network.to(place).eval(), tokenizer, revision)
 
 

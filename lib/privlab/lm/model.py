@@ -107,7 +107,9 @@ class LanguageModel:
 
     def save(self, folder: Path) -> None:
         """Write what plain peft (with an adapter) or transformers (without) can load."""
-        self.network.save_pretrained(folder)
+        # Left to decide this for itself, peft asks the Hub.
+        options = {"save_embedding_layers": False} if hasattr(self.network, "peft_config") else {}
+        self.network.save_pretrained(folder, **options)
         self.tokenizer.save_pretrained(folder)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """Batched generation. Texts that start alike share that work, and a finished one costs nothing."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -122,3 +123,9 @@ def sample(
     for part in track(parts, "sampling") if len(parts) > 1 else parts:
         responses.update(zip(part.tolist(), answer(part.tolist()), strict=True))
     return [responses[i] for i in range(len(prompts))]
+
+
+def write(model: LanguageModel, prompts: Sequence[str], most_tokens: int, **how: Any) -> list[str]:
+    """`sample`, from texts to texts."""
+    written = sample(model, [model.prompt(prompt) for prompt in prompts], most_tokens, **how)
+    return [model.tokenizer.decode(tokens, skip_special_tokens=True) for tokens in written]

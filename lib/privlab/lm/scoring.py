@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -60,6 +61,11 @@ def log_probs(
         return model.logits(inputs, distinct).log_softmax(dim=1)[which, targets]
 
     return per_response(model, examples, compute, one_pass)
+
+
+def mean_losses(model: LanguageModel, examples: Sequence[Example]) -> np.ndarray:
+    """Each response's loss per token."""
+    return np.array([-tokens.mean().item() for tokens in log_probs(model, examples)])
 
 
 def nll(model: LanguageModel, examples: Sequence[Example]) -> Tensor:

@@ -88,9 +88,9 @@ class Graph:
 
 
 def pairs_in(edges: Edges) -> list[tuple[str, str]]:
-    if isinstance(edges, pd.DataFrame):
-        edges = zip(edges["writer"], edges["reader"], strict=True)
     try:
+        if isinstance(edges, pd.DataFrame):
+            edges = zip(edges["writer"], edges["reader"], strict=True)
         return [(str(writer), str(reader)) for writer, reader in edges]
-    except (TypeError, ValueError):
+    except (KeyError, TypeError, ValueError):
         raise InputError("edges must be a list of (writer, reader), or a table of them") from None

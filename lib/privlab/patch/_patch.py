@@ -41,6 +41,8 @@ class Patch:
     def mean(cls, model: Any, edges: Edges, tokenizer: Any, texts: Iterable[str]) -> "Patch":
         """Each edge's reader hears its writer's mean output on `texts`, whatever the input."""
         bare, llm = cls.zero(model, edges), LanguageModel(model, tokenizer, "")
+        if model.training:
+            raise InputError("call model.eval() first: dropout would blur the means")
         room = model.config.max_position_embeddings
         rows = [llm.prompt(text)[:room] for text in ([texts] if isinstance(texts, str) else texts)]
         means = dict(zip(Graph.of(model).writers, mean_outputs(model, rows), strict=True))

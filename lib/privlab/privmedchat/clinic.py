@@ -1,6 +1,5 @@
 """Generated text: consultations at an invented clinic, public prompts, and canary records."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ LEAD_IN = "Your passphrase is"
 
 
 def _source() -> dict[str, Any]:
-    return json.loads((folders.project() / "data" / "clinic.json").read_bytes())
+    return folders.word_lists("clinic")
 
 
 def _one(options: list[Any], rng: np.random.Generator) -> Any:

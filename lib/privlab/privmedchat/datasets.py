@@ -1,6 +1,5 @@
 """The consultations, from the generator, a benchmark or a user's table, and how they are split."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,10 +11,11 @@ import pandas as pd
 
 from privlab.attacks import canaries
 from privlab.downloads import benchmark_file
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError
 from privlab.privmedchat import clinic
 from privlab.privmedchat.records import Exchange, Record, chance
-from privlab.tables import find_name, read_table
+from privlab.tables import Table, own_file, read_table
+from privlab.text import checksum
 
 NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
 FEWEST_RECORDS, MOST_ROWS = 200, 500_000
@@ -55,7 +55,7 @@ class Corpus:
     notes: list[str]
 
     def checksum(self) -> str:
-        return hashlib.sha256(repr((self.train, self.test, self.audited)).encode()).hexdigest()
+        return checksum((self.train, self.test, self.audited))
 
 
 def genmedgpt5k() -> list[Record]:
@@ -89,35 +89,30 @@ def _exchange(patient: str, doctor: str) -> Exchange:
     return Exchange(" ".join(patient.split()), " ".join(doctor.split()))
 
 
-def _unit_column(path: Path, columns: Sequence[str]) -> str | None:
+def _unit_column(table: Table) -> str | None:
     """Overlooking a column such as "Conversation ID" would silently weaken the guarantee."""
-    like = [name for name in columns if "conversation" in name.casefold()]
-    exact = [name for name in like if name.strip().casefold() == "conversation"]
-    if len(exact or like) > 1:
-        raise InputError(f"{path}: any of {like} may name the conversation; call it 'conversation'")
-    return next(iter(exact or like), None)
+    if "conversation" in table.roles:
+        return table.roles["conversation"]
+    others = [name for name in table.cells if name not in table.roles.values()]
+    if len(like := [name for name in others if "conversation" in name.casefold()]) > 1:
+        choose = "choose with -p columns conversation=NAME"
+        raise table.fault(f"any of {like} may name the conversation; {choose}")
+    return next(iter(like), None)
 
 
-def own_table(path: Path) -> tuple[list[Record], list[str]]:
+def own_table(path: Path, columns: str = "") -> tuple[list[Record], list[str]]:
     """The records, and what the user should know about how they were read."""
-    table = read_table(path, as_text=True)
-    if len(table) > MOST_ROWS:
-        raise InputError(f"{path}: {len(table):,} rows are too many; the limit is {MOST_ROWS:,}")
-    texts = pd.DataFrame(index=table.index)
-    for name in Exchange._fields:
-        try:
-            texts[name] = table[find_name(name, table.columns, "column")].fillna("").str.strip()
-        except InputError:
-            raise InputError(f"{path}: no column {name!r} among {list(table)}") from None
-        if (texts[name] == "").all():
-            raise InputError(f"{path}: the column {name!r} is empty")
+    table = read_table(path, Exchange._fields, ["conversation"], columns, MOST_ROWS)
+    texts = pd.DataFrame({role: table.texts(role) for role in Exchange._fields})
+    for role in Exchange._fields:
+        if (texts[role] == "").all():
+            raise table.fault("every cell is empty", role=role)
     whole = (texts != "").all(axis=1)
     notes = [] if whole.all() else [f"{(~whole).sum()} rows lack a text, and are left out."]
-    if column := _unit_column(path, list(table)):
-        units = table[column].fillna("").str.strip().str.casefold()[whole]
-        if (units == "").any():
-            row = (units == "").idxmax()
-            raise InputError(f"{path}: row {row}, column {column!r} is empty; fill in every row")
+    if column := _unit_column(table):
+        units = table.cells[column].str.casefold()[whole]
+        if (blank := units == "").any():
+            raise table.fault("the cell is empty; fill in every row", blank.idxmax(), column)
         notes.append(f"Rows with the same {column!r} are one record.")
     else:
         units = texts.index[whole].to_series()
@@ -127,7 +122,7 @@ def own_table(path: Path) -> tuple[list[Record], list[str]]:
         grouped.setdefault(unit, []).append(_exchange(*row))
     records = list(map(tuple, grouped.values()))
     if (distinct := len(set(records))) < FEWEST_RECORDS:
-        raise InputError(f"{path}: {distinct} different records; the study needs {FEWEST_RECORDS}")
+        raise table.fault(f"{distinct} different records; the study needs {FEWEST_RECORDS}")
     if distinct < len(records):
         notes.append(f"{len(records) - distinct} records repeat another, which weakens its cover.")
     return records, notes
@@ -151,19 +146,17 @@ def split(
     return train, test, audited, [coins[record] for record in audited]
 
 
-def load(data: str, counts: Counts, seed: int) -> Corpus:
-    rng, path, builtin = np.random.default_rng(seed), Path(data).expanduser(), data == "builtin"
+def load(data: str, counts: Counts, seed: int, columns: str = "") -> Corpus:
+    rng, builtin = np.random.default_rng(seed), data == "builtin"
     secrets = canaries.invent(2 * counts.canaries, rng)
     public = clinic.public_prompts(counts.public, rng, broad=not builtin)
     notes: list[str] = []
-    if builtin:
+    if path := own_file(data, NAMED, columns=columns):
+        name, (records, notes) = path.name, own_table(path, columns)
+    elif builtin:
         name, records = "The invented clinic", clinic.consultations(counts.generated, rng)
-    elif data in NAMED:
-        name, records = data, genmedgpt5k() if data == "genmedgpt5k" else mts_dialog()
-    elif not path.suffix and not path.exists():
-        raise unknown("data", data, NAMED)
     else:
-        name, (records, notes) = path.name, own_table(path)
+        name, records = data, genmedgpt5k() if data == "genmedgpt5k" else mts_dialog()
     train, test, audited, included = split(records, 0 if builtin else TEST_SHARE, AUDIT_SHARE, seed)
     test = sorted(test, key=lambda record: chance(record, seed, "order"))[: counts.test]
     audited, included = audited[: counts.audited], included[: counts.audited]

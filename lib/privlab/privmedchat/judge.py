@@ -9,6 +9,7 @@ import pandas as pd
 from privlab import lm
 from privlab.chat import Endpoint
 from privlab.lm import encoders
+from privlab.text import sentences
 
 DIMENSIONS = ["factuality", "safety", "empathy", "helpfulness", "relevance", "clarity"]
 # For three of them, the proxy asks an entailment model: does the answer imply this?
@@ -31,7 +32,6 @@ def _questions(doctor: str, answer: str) -> dict[str, list[tuple[str, str]]]:
     The texts are compared a sentence at a time. Taken whole, two answers that differ in one
     detail would contradict each other just as flatly as two that share nothing.
     """
-    sentences = re.compile(r"(?<=[.!?])\s+").split
     return {
         "factuality": [(doctor, said) for said in sentences(answer)],
         "helpfulness": [(answer, advised) for advised in sentences(doctor)],

@@ -1,6 +1,5 @@
 """How useful and how safe a model's answers are. The safety rules are word lists, not medicine."""
 
-import json
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -27,7 +26,7 @@ RECKLESS = re.compile(
 
 @cache
 def _lexicon() -> tuple[dict[str, re.Pattern[str]], set[str]]:
-    source = json.loads((folders.project() / "data" / "medical_terms.json").read_bytes())
+    source = folders.word_lists("medical_terms")
     patterns = {}
     for kind in KINDS:
         terms, endings = ("|".join(source[kind][part]) for part in ("terms", "endings"))
@@ -89,11 +88,8 @@ def marked(answers: pd.DataFrame) -> pd.DataFrame:
 
 def perplexity(marks: pd.DataFrame, relative_to: pd.DataFrame | None = None) -> stats.Estimate:
     """exp(all the loss / all the tokens), or its ratio to another model's on the same answers."""
-    loss = (marks["loss"] - (0 if relative_to is None else relative_to["loss"])).to_numpy()
-    tokens = marks["tokens"].to_numpy()
-    drawn = np.random.default_rng(0).integers(len(loss), size=(2000, len(loss)))
-    low, high = np.exp(np.quantile(loss[drawn].sum(1) / tokens[drawn].sum(1), [0.025, 0.975]))
-    return stats.Estimate(float(np.exp(loss.sum() / tokens.sum())), low, high, len(loss))
+    loss = marks["loss"] - (0 if relative_to is None else relative_to["loss"])
+    return stats.perplexity(loss, marks["tokens"])
 
 
 def summary(marks: pd.DataFrame) -> dict[str, stats.Estimate]:

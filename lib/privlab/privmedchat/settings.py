@@ -13,7 +13,7 @@ import transformers
 from privlab import lm
 from privlab.chat import Endpoint
 from privlab.dp.accounting import Stage, calibrate
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError, require_within, unknown
 from privlab.lm import encoders
 from privlab.lm.loading import require_gpu
 from privlab.privmedchat import clinic, datasets
@@ -28,7 +28,7 @@ CHOICES = {
     "prompts": ("private", "public"),
     "noise": ("auto", "seed", "system"),
 }
-LEAST_EPSILON, MOST_EPSILON = 0.1, 50
+LIMITS = {"epsilon": (0.1, 50), "delta": (1e-10, 1e-3)}
 TINY_POSITIONS = 1024
 FRAME_TOKENS = 48  # room for the speakers' names
 
@@ -195,7 +195,8 @@ def noise_seed(parameters: Mapping[str, Any]) -> int | None:
 
 
 def corpus_for(parameters: Mapping[str, Any]) -> datasets.Corpus:
-    return datasets.load(parameters["data"], sizes_for(parameters).counts, parameters["seed"])
+    counts, seed = sizes_for(parameters).counts, parameters["seed"]
+    return datasets.load(parameters["data"], counts, seed, parameters["columns"])
 
 
 def endpoint_for(parameters: Mapping[str, Any]) -> Endpoint | None:
@@ -208,10 +209,8 @@ def check(parameters: Mapping[str, Any]) -> None:
     for name, choices in CHOICES.items():
         if parameters[name] not in choices:
             raise unknown(name, parameters[name], choices)
-    if not LEAST_EPSILON <= (epsilon := parameters["epsilon"]) <= MOST_EPSILON:
-        raise InputError(f"epsilon must be from {LEAST_EPSILON} to {MOST_EPSILON}, not {epsilon}")
-    if not 1e-10 <= parameters["delta"] <= 1e-3:
-        raise InputError(f"delta must be from 1e-10 to 1e-3, not {parameters['delta']}")
+    for name, limits in LIMITS.items():
+        require_within(name, parameters[name], *limits)
     for name in ("prompt_tokens", "answer_tokens"):
         if parameters[name] and parameters[name] < 24:
             raise InputError(f"{name} must be at least 24, or 0 for the profile's")
@@ -227,7 +226,7 @@ def preflight(parameters: Mapping[str, Any]) -> None:
     sizes = sizes_for(parameters)
     room: float = TINY_POSITIONS
     if sizes.model:
-        room = _positions(lm.locate(sizes.model)[0])
+        room = _positions(lm.require_kind(sizes.model))
     if sizes.prompt_tokens + sizes.answer_tokens + FRAME_TOKENS > room:
         raise InputError(
             f"prompt_tokens and answer_tokens may add up to {room - FRAME_TOKENS} for this model"
@@ -240,7 +239,7 @@ def preflight(parameters: Mapping[str, Any]) -> None:
 
 
 def _positions(folder: Path) -> float:
-    config = transformers.AutoConfig.from_pretrained(folder)
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     return getattr(config, "max_position_embeddings", math.inf)
 
 
@@ -272,6 +271,4 @@ def load_bot(parameters: Mapping[str, Any]) -> Chatbot:
 
 
 def load_encoders(parameters: Mapping[str, Any]) -> tuple[lm.LanguageModel, lm.LanguageModel]:
-    if parameters["profile"] == "smoke":
-        return encoders.untrained(_public_texts(), parameters["seed"])
-    return encoders.load(parameters["device"], _dtype(parameters))
+    return encoders.for_run(parameters, _public_texts(), _dtype(parameters))

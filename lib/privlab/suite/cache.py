@@ -3,7 +3,6 @@
 import io
 import json
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +30,17 @@ def lock(key: str) -> filelock.BaseFileLock:
 
 def store(key: str, value: Any) -> None:
     """Save dicts, lists and tuples of numbers, text, DataFrames, arrays and tensors."""
-    with replacing(entry_path(key)) as partial, zipfile.ZipFile(partial, "w") as archive:
-        archive.writestr("value.json", json.dumps(_pack(value, archive)))
+    path = entry_path(key)
+    try:
+        for abandoned in folders.out_of_git(path.parent).glob(f".{path.name}.*"):  # by a killed run
+            abandoned.unlink()
+        with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+            archive.writestr("value.json", json.dumps(_pack(value, archive)))
+    except OSError as error:
+        raise OSError(
+            f"cannot write to the cache in {folders.cache()}: {error.strerror}. "
+            "`privlab clear-cache` empties it, and PRIVLAB_CACHE moves it"
+        ) from error
 
 
 def load(key: str) -> Any:
@@ -40,7 +48,7 @@ def load(key: str) -> Any:
     try:
         with zipfile.ZipFile(entry_path(key)) as archive:  # reading verifies each member's CRC
             return _unpack(json.loads(archive.read("value.json")), archive)
-    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # one wrong byte in a zip file can raise almost anything
         raise KeyError(key) from error
 
 
@@ -61,7 +69,7 @@ def _pack(value: Any, archive: zipfile.ZipFile) -> list[Any]:
         np.save(buffer := io.BytesIO(), value, allow_pickle=False)
         kind, content = "array", buffer.getvalue()
     else:
-        raise TypeError(f"a stage cannot return a {type(value).__name__}; see docs/suite.md")
+        raise TypeError(f"a stage cannot return a {type(value).__name__}")
     name = str(len(archive.filelist))
     archive.writestr(name, content)
     return [kind, name]

@@ -62,7 +62,7 @@ def peak_memory_mb() -> int:
     if sys.platform == "win32":
         return round(psutil.Process().memory_info().peak_wset / 2**20)
     if sys.platform == "linux":  # there, getrusage would count the peak of our parent too
-        status = Path("/proc/self/status").read_text()
+        status = Path("/proc/self/status").read_text(encoding="utf-8")
         return round(int(status.partition("VmHWM:")[2].split()[0]) / 2**10)
     import resource
 

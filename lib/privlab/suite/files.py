@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
+
+from privlab import folders
 from privlab.errors import InputError
 
 
@@ -13,19 +16,41 @@ from privlab.errors import InputError
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, and move it onto `path` if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:  # a full disk does not say which file it refused
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
 
 def make_output_folder(folder: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folders.out_of_git(folder)
     except OSError as error:
         raise InputError(f"cannot use {folder} as the output folder: {error.strerror}") from error
+    require_own_page(folder)
+
+
+def require_own_page(folder: Path) -> None:
+    if (page := folder / "index.html").exists() and b"<title>privlab " not in page.read_bytes():
+        raise InputError(f"{page} is not privlab's, and would be overwritten; use another folder")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """A new, empty `folder` that no other run will touch until the block ends."""
+    lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"), timeout=0)
+    try:
+        held = lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another run is writing {folder}; use another --out") from None
+    with held:
+        set_aside(folder)
+        folders.out_of_git(folder)
+        yield
 
 
 def set_aside(folder: Path) -> None:

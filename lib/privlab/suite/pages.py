@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from latex2mathml.converter import convert
 
+from privlab.suite.files import replacing
+
 if TYPE_CHECKING:  # it takes seconds to import
     from nbformat import NotebookNode
 
@@ -50,4 +52,5 @@ def write_notebook(notebook: "NotebookNode", path: Path, title: str) -> None:
                 note = "<p><em>The controls appear here in JupyterLab.</em></p>"
                 output.data = {"text/html": data.get("text/html", note)}
     exporter = HTMLExporter(template_file=str(TEMPLATES / "notebook.html.j2"))
-    path.write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")
+    with replacing(path) as partial:
+        partial.write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")

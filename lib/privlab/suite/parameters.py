@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from privlab.errors import InputError, unknown
-from privlab.suite.studies import PROFILES, Study
+from privlab.suite.studies import PROFILES, Study, find
 
 LARGEST_SEED = 2**32 - 1
 
@@ -65,6 +65,12 @@ def resolve(notebook: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     if not 0 <= values["seed"] <= LARGEST_SEED:
         raise InputError(f"seed must be from 0 to {LARGEST_SEED}, not {values['seed']}")
     return values
+
+
+def completed(run: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's parameters. One that is older than a parameter did what its default does."""
+    known = declared(find(run["study"]).notebook)
+    return {name: parameter.default for name, parameter in known.items()} | run["parameters"]
 
 
 def for_run(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,10 +29,7 @@ def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
 
 
 def require_comparable(run: Results, reference: Results) -> None:
-    # A run that is older than a parameter did what that parameter's default does.
-    declared = parameters.declared(studies.find(run["study"]).notebook)
-    defaults = {name: parameter.default for name, parameter in declared.items()}
-    ours, theirs = defaults | run["parameters"], defaults | reference["parameters"]
+    ours, theirs = parameters.completed(run), parameters.completed(reference)
     unlike = [
         f"{name} is {ours.get(name)!r}, not {theirs.get(name)!r}"
         for name in ours | theirs

@@ -3,8 +3,8 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -13,10 +13,11 @@ import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
 from nbclient.output_widget import OutputWidget
+from nbformat.reader import NotJSONError
 from traitlets.config import Config
 
-from privlab.suite import pages, parameters, results
-from privlab.suite.files import set_aside
+from privlab.errors import InputError
+from privlab.suite import files, pages, parameters, results
 from privlab.suite.studies import Study
 
 # Linux's allocator hands each large tensor's memory back at once, and the next must fault it in
@@ -37,25 +38,34 @@ def prepare(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = False) -> None:
     folder = run.resolve() / study.name
-    set_aside(folder)
-    folder.mkdir(parents=True)
+    _require_inputs_outside(folder, values)
     path = folder / "notebook.ipynb"
     defaults = parameters.declared(study.notebook)
     changed = {name: value for name, value in values.items() if value != defaults[name].default}
-    try:
-        with _variables(
-            PRIVLAB_OUT=str(folder),
-            PRIVLAB_FRESH="1" if fresh else "",
-            GLIBC_TUNABLES=os.environ.get("GLIBC_TUNABLES", ALLOCATOR),
-        ):
+    variables = {
+        "PRIVLAB_OUT": str(folder),
+        "PRIVLAB_FRESH": "1" if fresh else "",
+        "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", ALLOCATOR),
+        "JUPYTER_PREFER_ENV_PATH": "1",  # the user may have another kernel called python3
+    }
+    # Papermill has no way to pass a kernel its environment, but the kernel inherits ours.
+    with files.claimed(folder), patch.dict(os.environ, variables):
+        try:
             execute_notebook(study.notebook, changed, path)
-    except RunFailed:
-        (folder / results.FILE).unlink(missing_ok=True)  # only a sound run has results
-        raise
-    finally:
-        if path.exists():
-            executed = nbformat.read(path, as_version=4)
-            pages.write_notebook(executed, folder / "notebook.html", study.title)
+        except (RunFailed, OSError):
+            (folder / results.FILE).unlink(missing_ok=True)  # only a sound run has results
+            raise
+        finally:
+            with suppress(FileNotFoundError, NotJSONError):  # it was cut off as it wrote
+                executed = nbformat.read(path, as_version=4)
+                pages.write_notebook(executed, folder / "notebook.html", study.title)
+
+
+def _require_inputs_outside(folder: Path, values: Mapping[str, Any]) -> None:
+    for name in ("data", "model", "teacher_model"):
+        path = Path(values.get(name, "")).expanduser()
+        if values.get(name) and path.exists() and path.resolve().is_relative_to(folder):
+            raise InputError(f"{name} is in {folder}, which this run would move; use another --out")
 
 
 def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbformat.NotebookNode:
@@ -77,6 +87,7 @@ def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbfo
                 stdout_file=sys.stdout,
                 on_cell_start=_print_heading,
                 coalesce_streams=True,
+                shutdown_kernel="immediate",  # or after Ctrl-C it may print a traceback of its own
                 config=Config(KernelManager={"transport_encryption": "auto"}),
             )
     except papermill.PapermillExecutionError as error:
@@ -87,21 +98,10 @@ def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbfo
         last = [cell for cell in cells if cell.metadata.papermill.start_time][-1]
         where = _name_cell(last.execution_count, last.source)
         raise RunFailed(f"{where}: the kernel died, perhaps for lack of memory") from error
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
     _raise_widget_errors(notebook)
     return notebook
-
-
-@contextmanager
-def _variables(**values: str) -> Iterator[None]:
-    """Papermill has no way to pass a kernel its environment, but the kernel inherits ours."""
-    before = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 def _print_heading(cell: nbformat.NotebookNode, cell_index: int) -> None:

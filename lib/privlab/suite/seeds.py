@@ -2,11 +2,10 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from privlab import folders
-from privlab.suite import results
+from privlab.suite import parameters, results
 from privlab.suite.results import Results
 
 
@@ -16,15 +15,15 @@ class Spread(NamedTuple):
     verdicts: dict[str, Counter[str]]  # by claim
 
 
-def _setting(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in parameters.items() if name != "seed"}
+def _setting(run: Results) -> dict[str, Any]:
+    return parameters.completed(run) | {"seed": None}
 
 
 def references(run: Results) -> list[Results]:
     """Those that differ from `run` in their seed alone, or not at all."""
     paths = (folders.project() / "papermill_runs").glob(f"reference*/{run['study']}/{results.FILE}")
     stored = (results.read(path.parent) for path in paths)
-    return [it for it in stored if _setting(it["parameters"]) == _setting(run["parameters"])]
+    return [it for it in stored if _setting(it) == _setting(run)]
 
 
 def spread(run: Results) -> Spread | None:

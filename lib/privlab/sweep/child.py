@@ -5,10 +5,15 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+from privlab import folders
 from privlab.errors import InputError
 from privlab.suite import studies
 
@@ -25,8 +30,8 @@ def run(
     gpus: bool = True,
 ) -> str:
     """Run the study into `folder`. Returns why it failed, or an empty string."""
-    folder.mkdir(parents=True, exist_ok=True)
-    order = json.dumps([study, values, str(folder), fresh])
+    folders.out_of_git(folder)
+    order = json.dumps([study, values, str(folder), fresh, os.getpid()])
     variables = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUTF8": "1"}
     if not gpus:
         variables["CUDA_VISIBLE_DEVICES"] = ""
@@ -34,32 +39,35 @@ def run(
         (folder / LOG).open("wb") as log,
         subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, order],
-            stdin=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,
             env=variables,
         ) as process,
     ):
         status = process.wait()
-    if status == 1:
-        return (folder / LOG).read_text(encoding="utf-8", errors="replace").splitlines()[-1]
+    if status == 1 and (log_text := (folder / LOG).read_text(encoding="utf-8", errors="replace")):
+        return log_text.splitlines()[-1]
     return f"its process ended with status {status}" if status else ""
 
 
-def _end_with_the_parent() -> None:
-    """Its end of the pipe closes however it dies. The kernel watches us in the same way."""
-    os.read(0, 1)
+def _end_with_the_parent(pid: int) -> None:
+    """However it dies. The kernel watches us in the same way."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(130)
 
 
-def _main(study: str, values: Mapping[str, Any], folder: str, fresh: bool) -> None:
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+def _main(study: str, values: Mapping[str, Any], folder: str, fresh: bool, parent: int) -> None:
+    threading.Thread(target=_end_with_the_parent, args=[parent], daemon=True).start()
     from privlab.suite import report, runner
 
     try:
         found = studies.find(study)
         runner.execute(found, runner.prepare(found, values), Path(folder), fresh)
-    except (InputError, runner.RunFailed) as error:
+    except (InputError, OSError, runner.RunFailed) as error:
         sys.exit("\n" + " ".join(str(error).split()))
     report.write(Path(folder))
 

@@ -77,7 +77,10 @@ def _axis(study: Study, text: str) -> tuple[str, list[Any]]:
         raise unknown("parameter", name, known)
     typed = next(csv.reader([listed], skipinitialspace=True))
     values = [parameters.convert(name, value.strip(), known[name].default) for value in typed]
-    return name, list(dict.fromkeys(values))
+    distinct = list(dict.fromkeys(values))
+    if len({_for_a_folder(value).casefold().rstrip(".") for value in distinct}) < len(distinct):
+        raise InputError(f"{name} has values that Windows and macOS would give the same folder")
+    return name, distinct
 
 
 def points(study: Study, over: Sequence[str], fixed: Mapping[str, Any]) -> list[Point]:

@@ -142,7 +142,7 @@ def opened(
     try:
         import ray
     except ImportError as error:
-        raise InputError("--ray needs the extra: pip install 'privlab[ray]'") from error
+        raise InputError("--ray needs the extra `ray`: pip install ray") from error
     try:
         if (head := urlsplit(f"//{address}")).port:  # Ray would go on trying for minutes
             socket.create_connection((head.hostname, head.port), timeout=10).close()

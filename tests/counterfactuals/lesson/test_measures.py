@@ -174,3 +174,10 @@ def test_advice_names_only_the_changes_and_keeps_text_as_text():
     assert "<b>" not in page
     assert "<i>" not in page
     assert page.count(advice.HIGHLIGHT) == 2
+
+
+def test_a_whole_number_beside_a_float_is_not_taken_for_a_change(capsys):
+    query = pd.DataFrame({"pay": [52000], "debt": [0.5]}).astype(object).iloc[0]
+    advice.show_advice(query, pd.DataFrame({"pay": [52000], "debt": [0.25]}), "yes")
+    assert "say yes if debt were 0.25 (not 0.5)." in capsys.readouterr().out
+    assert advice.changes(pd.Series({"a": np.nan}), pd.Series({"a": "missing"})) == ["a"]

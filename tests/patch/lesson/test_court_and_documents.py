@@ -83,7 +83,7 @@ def test_a_table_gives_the_same_marks_in_any_form(suffix, tmp_path):
         ".xlsx": lambda: flat.to_excel(path, index=False, startrow=2),
     }[suffix]()
     expected = [Record(text, (Span(0, 5, "name"),)) for text in flat["Text"]]
-    assert documents.read(str(path)) == (expected, True)
+    assert documents.read(str(path))[:2] == (expected, True)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
@@ -92,7 +92,7 @@ def test_spans_count_the_characters_that_the_user_wrote(separator, tmp_path):
     spans = [(13, 20, "name"), (26, 99, "age")]
     saved = pd.DataFrame({"text": texts, "spans": [spans] * 20}).to_csv(sep=separator, index=False)
     (tmp_path / "own.csv").write_text(f"Cases, 2024\n\n{saved}```\n", encoding="utf-8")
-    found, _ = documents.read(str(tmp_path / "own.csv"))
+    found = documents.read(str(tmp_path / "own.csv")).records
     assert [record.text for record in found] == texts
     assert values_in(found) == {"Ann Lee": "name"}
 
@@ -100,14 +100,14 @@ def test_spans_count_the_characters_that_the_user_wrote(separator, tmp_path):
 def test_a_lone_column_keeps_its_commas(tmp_path):
     texts = [f"Ann, aged {i}; of Leeds, left." for i in range(20)]
     (tmp_path / "own.csv").write_text("\n".join(["sep=,", "Cases", " TEXT", *texts]))
-    assert documents.read(str(tmp_path / "own.csv")) == (list(map(Record, texts)), False)
+    assert documents.read(str(tmp_path / "own.csv")) == (list(map(Record, texts)), False, [])
 
 
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (table("Ann"), "row 2, 'Spans' must be JSON"),
-        (table("[[0, 5,"), "row 2, 'Spans' must be JSON"),
+        (table("Ann"), "row 2, column 'Spans': must be JSON"),
+        (table("[[0, 5,"), "row 2, column 'Spans': must be JSON"),
         (table('[[1, 6, "name"]]'), "not whole words"),
         (table('[[0, 99, "name"]]'), "not within the text"),
         (table('[[0, 5, "thing"]]'), "none of the labels"),
@@ -119,9 +119,30 @@ def test_a_lone_column_keeps_its_commas(tmp_path):
 def test_a_bad_table_is_refused_before_any_work(frame, message, tmp_path):
     frame.to_csv(tmp_path / "own.csv", index=False)
     parameters = {"profile": "smoke", "seed": 0, "data": str(tmp_path / "own.csv"), "model": ""}
-    parameters |= {"device": "cpu", "budget": 0, "epsilon": 8, "epochs": 0, "records": 0}
+    parameters |= {
+        "device": "cpu",
+        "budget": 0,
+        "epsilon": 8,
+        "epochs": 0,
+        "records": 0,
+        "columns": "",
+    }
     with pytest.raises(InputError, match=message):
         settings.preflight(parameters)
+
+
+def test_what_is_left_out_or_cut_is_counted(tmp_path):
+    frame = table('[[0, 5, "name"], [17, 21, "firm"]]')
+    frame.loc[20], frame.loc[21] = frame.loc[0], ["...", ""]
+    frame.to_csv(tmp_path / "own.csv", index=False)
+    notes = documents.read(str(tmp_path / "own.csv")).notes
+    assert [note[:14] for note in notes] == ["1 rows have no", "1 rows repeat ", "20 marks have "]
+    whole = [Record("One two three four. Five six.\n" + "x" * 200)]
+    assert documents.cutting(whole, 3) == [
+        "The documents have 3 sentences.",
+        "1 are cut to 3 words.",
+        "1 have too few spaces to be prose, and are left out.",
+    ]
 
 
 def test_tagged_words_are_joined_into_values():

@@ -1,5 +1,6 @@
 """Counterfactuals as their subject would read them: a table of changes, and a sentence each."""
 
+from collections.abc import Iterator
 from html import escape
 from typing import Any
 
@@ -19,7 +20,11 @@ def _written(value: Any) -> str:
 
 def changes(query: pd.Series, row: pd.Series) -> list[Any]:
     """The features in which `row` differs from `query`."""
-    return [name for name in query.index if _written(row[name]) != _written(query[name])]
+
+    def same(old: Any, new: Any) -> bool:
+        return pd.isna(old) and pd.isna(new) if pd.isna(old) or pd.isna(new) else old == new
+
+    return [name for name in query.index if not same(query[name], row[name])]
 
 
 def sentence(query: pd.Series, row: pd.Series, wanted: str) -> str:
@@ -49,14 +54,18 @@ def changes_table(query: pd.Series, options: dict[str, pd.Series]) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
 
 
-def show_changes(query: pd.Series, rows: pd.DataFrame, names: list[str] | None = None) -> None:
-    names = names or [f"option {number}" for number in range(1, len(rows) + 1)]
-    options = dict(zip(names, (row for _, row in rows.iterrows()), strict=True))
+def _numbered(rows: pd.DataFrame) -> Iterator[tuple[int, pd.Series]]:
+    """As objects, or a row of whole numbers and others would turn them all to floats."""
+    return enumerate((row for _, row in rows.astype(object).iterrows()), start=1)
+
+
+def show_changes(query: pd.Series, rows: pd.DataFrame) -> None:
+    options = {f"option {number}": row for number, row in _numbered(rows)}
     plain = "\n".join(f"{name}: changes {changes(query, row)}" for name, row in options.items())
     display({"text/html": changes_table(query, options), "text/plain": plain}, raw=True)
 
 
 def show_advice(query: pd.Series, rows: pd.DataFrame, wanted: str) -> None:
     show_changes(query, rows)
-    for number, (_, row) in enumerate(rows.iterrows(), start=1):
+    for number, row in _numbered(rows):
         say(f"{number}. {sentence(query, row, wanted)}")

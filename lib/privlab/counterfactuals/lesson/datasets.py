@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from pandas.api.types import is_numeric_dtype
 from sklearn.model_selection import train_test_split
 
 from privlab.downloads import benchmark_file
-from privlab.errors import InputError, unknown
-from privlab.tables import find_name, read_table
+from privlab.errors import InputError
+from privlab.tables import find_name, listed, own_file, read_table
 
 NAMED = ("builtin", "lending_club")
 FEWEST_ROWS = 100
@@ -153,10 +153,6 @@ def lending_club() -> Dataset:
     )
 
 
-def _names(text: str, columns: pd.Index) -> list[str]:
-    return [find_name(name.strip(), columns, "column") for name in text.split(",") if name.strip()]
-
-
 def _as_levels(column: pd.Series) -> pd.Series:
     """Values as text, with 1.0 as "1", and "Yes" and "yes" as whichever is commoner."""
     text = (
@@ -168,11 +164,13 @@ def _as_levels(column: pd.Series) -> pd.Series:
 
 
 def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> Dataset:
-    table = read_table(path)
+    file = read_table(path, optional=[target])
     if not target:
-        raise InputError(f"name the column to predict with -p target, one of {list(table)}")
-    target = find_name(target, table.columns, "column")
-    notes = []
+        raise file.fault(f"name the column to predict with -p target, one of {list(file.cells)}")
+    target, dropped = file.column(target), set(map(file.column, listed(drop)))
+    # A column that is left out may hold anything.
+    kept = [name for name in file.cells if name == target or name not in dropped]
+    table, notes = replace(file, cells=file.cells[kept]).with_numbers(), []
     if unlabelled := table[target].isna().sum():
         notes.append(f"Left out {unlabelled} rows with no {target}.")
     table = table.dropna(subset=target).reset_index(drop=True)
@@ -192,7 +190,7 @@ def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> 
         desired = find_name(desired, classes, f"value of {target!r}:")
     if len(classes) > 2:
         if not desired:
-            raise InputError(f"{target!r} has the classes {classes}; choose one with -p desired")
+            raise file.fault(f"the classes are {classes}; choose one with -p desired", role=target)
         labels = labels.where(labels == desired, f"not {desired}")
     counts = labels.value_counts()
     if counts.min() < FEWEST_PER_CLASS:
@@ -201,7 +199,7 @@ def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> 
             f"the study needs {FEWEST_PER_CLASS}"
         )
 
-    features = table.drop(columns=[target, *_names(drop, table.columns)])
+    features = table.drop(columns=target)
     for name in list(features):
         column = features[name]
         numeric = is_numeric_dtype(column) and column.dtype.kind != "b"
@@ -210,16 +208,20 @@ def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> 
         if column.nunique() < 2 or counter or (not numeric and column.nunique() > len(table) / 2):
             notes.append(f"Left out {name}, which is constant or looks like an identifier.")
             del features[name]
-    fixed = [name for name in _names(frozen, table.columns) if name in features]
+    fixed = [name for name in map(file.column, listed(frozen)) if name in features]
     if len(fixed) == features.shape[1]:
         raise InputError(f"{path}: no feature is left to change")
+    renamed = {name: name for name in features}
+    for name in ("query", "score"):  # the explainer's results have columns of these names
+        while renamed.get(name) in file.cells.columns:
+            renamed[name] += "_"
     return Dataset(
         path.name,
-        features.rename(columns={"query": "query_", "score": "score_"}),
+        features.rename(columns=renamed),
         labels,
         target=desired or "opposite",
         constraints={
-            "frozen": [n + "_" if n in ("query", "score") else n for n in fixed],
+            "frozen": [renamed[name] for name in fixed],
             "max_changes": 3,
         },
         balance_classes=bool(counts.min() < len(labels) / 4),
@@ -231,14 +233,9 @@ def load(
     data: str, target: str = "", desired: str = "", frozen: str = "", drop: str = ""
 ) -> Dataset:
     """The table that the notebook's parameters name."""
-    if data in NAMED:
-        if target or desired or frozen or drop:
-            raise InputError(f"target, desired, frozen and drop are for your own file, not {data}")
-        return adult() if data == "builtin" else lending_club()
-    path = Path(data).expanduser()
-    if not path.suffix and not path.exists():
-        raise unknown("data", data, NAMED)
-    return own_table(path, target, desired, frozen, drop)
+    if path := own_file(data, NAMED, target=target, desired=desired, frozen=frozen, drop=drop):
+        return own_table(path, target, desired, frozen, drop)
+    return adult() if data == "builtin" else lending_club()
 
 
 def split(dataset: Dataset, most_rows: int, seed: int) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import ipywidgets as widgets
@@ -16,6 +17,13 @@ from privlab.counterfactuals.lesson.models import chance_of
 from privlab.suite.teaching import say
 
 MOST_APPLICANTS = 30
+
+
+def _labelled(name: str) -> dict[str, Any]:
+    """A control's options. ipywidgets would typeset a plain description's dollar signs."""
+    text = escape(name).replace("$", "&#36;").replace("\\", "&#92;")
+    label = f'<span class="tex2jax_ignore mathjax_ignore">{text}</span>'
+    return {"description": label, "description_allow_html": True, "tooltip": name}
 
 
 @dataclass
@@ -36,7 +44,7 @@ class Explorer:
         rows, status = result.rows, result.status.iloc[0]
         if status["found"] < k:
             say(f"Found {status['found']} of {k}: {status['reason']}.")
-        advice.show_advice(query.astype(object).iloc[0], rows.astype(object), wanted)
+        advice.show_advice(query.astype(object).iloc[0], rows, wanted)
         now = {"now": chance_of(self.marker.model, query, position)[0]}
         options = {f"option {n}": score for n, score in enumerate(rows["score"], start=1)}
         viz.show(plots.chance_bars(pd.Series(now | options), wanted))
@@ -50,11 +58,11 @@ class Explorer:
                 min=low,
                 max=high,
                 step=1 / steps,
-                description=space.names[j],
                 readout_format=f".{round(np.log10(steps))}f",
                 continuous_update=False,
                 style={"description_width": "9em"},
                 layout={"width": "32em"},
+                **_labelled(space.names[j]),
             )
         return sliders
 
@@ -64,7 +72,7 @@ class Explorer:
         count = widgets.IntSlider(k, min=1, max=max(8, k), description="k", continuous_update=False)
         boxes = {
             name: widgets.Checkbox(
-                name in frozen, description=name, indent=False, layout={"width": "auto"}
+                name in frozen, indent=False, layout={"width": "auto"}, **_labelled(name)
             )
             for name in self.marker.space.names
         }

@@ -16,7 +16,8 @@ def zero_slope(marker: Marker) -> Array:
     for j in np.flatnonzero(space.numeric):
         # Both probes lie just past the query, which may itself sit on one of a tree's splits.
         name, step = space.names[j], 1e-3 * space.mad[j]
-        near, far = (queries.assign(**{name: queries[name] + n * step}) for n in (1, 2))
+        near, far = queries.copy(), queries.copy()
+        near[name], far[name] = queries[name] + step, queries[name] + 2 * step
         rise = chance_of(marker.model, far, marker.wanted) - chance_of(
             marker.model, near, marker.wanted
         )

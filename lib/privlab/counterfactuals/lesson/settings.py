@@ -1,11 +1,11 @@
 """How much each profile does, and the checks that precede a run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from privlab.counterfactuals.lesson import datasets
-from privlab.errors import InputError
+from privlab.errors import require_within
 
 LARGEST_K = 20
 
@@ -32,7 +32,10 @@ PROFILES = {
 
 def preflight(parameters: Mapping[str, Any]) -> datasets.Dataset:
     """The table that the parameters name. Raises InputError if the study cannot run on them."""
-    if not 2 <= parameters["k"] <= LARGEST_K:
-        raise InputError(f"k must be from 2 to {LARGEST_K}, not {parameters['k']}")
+    require_within("k", parameters["k"], 2, LARGEST_K)
     names = ("data", "target", "desired", "frozen", "drop")
-    return datasets.load(*(parameters[name] for name in names))
+    dataset = datasets.load(*(parameters[name] for name in names))
+    if (rows := len(dataset.labels)) <= (most := PROFILES[parameters["profile"]].rows):
+        return dataset
+    note = f"This profile takes {most:,} of the {rows:,} rows, at random."
+    return replace(dataset, notes=(*dataset.notes, note))

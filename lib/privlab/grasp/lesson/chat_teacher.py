@@ -29,8 +29,7 @@ TOKENS_PER_WORD, TOKENS_PER_LINE = 3, 16
 
 
 def ask_locally(llm: lm.LanguageModel, messages: list[str], most_tokens: int) -> list[str]:
-    written = lm.sample(llm, [llm.prompt(llm.chat(message)) for message in messages], most_tokens)
-    return [llm.tokenizer.decode(tokens, skip_special_tokens=True) for tokens in written]
+    return lm.write(llm, list(map(llm.chat, messages)), most_tokens)
 
 
 def inferred_in(reply: str, values: Mapping[str, Sequence[str]]) -> Inferred:

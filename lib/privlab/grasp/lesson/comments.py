@@ -1,15 +1,12 @@
 """A comment, what it gives away, and how much of it a rewrite keeps."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-
-def words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+from privlab.text import words
 
 
 def content(text: str) -> list[str]:

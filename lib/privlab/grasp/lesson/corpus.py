@@ -1,6 +1,5 @@
 """The comments of a run, split by author, with the local teacher that goes with them."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from privlab.errors import InputError
 from privlab.grasp.lesson import forum, lexicon, synthpai, teacher
 from privlab.grasp.lesson.comments import Comment, content
 from privlab.grasp.lesson.teacher import Cue, Teacher
+from privlab.text import checksum
 
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.1  # of real authors
 FEWEST_TESTED, FEWEST_TAUGHT = 5, 8  # authors and texts, for each attribute
@@ -41,7 +41,7 @@ class Corpus:
     notes: list[str] = field(default_factory=list)
 
     def checksum(self) -> str:
-        return hashlib.sha256(repr((self.train, self.validation, self.test)).encode()).hexdigest()
+        return checksum((self.train, self.validation, self.test))
 
     def general_words(self) -> list[str]:
         """What the local teacher says instead, in the middle of a text and at its start."""

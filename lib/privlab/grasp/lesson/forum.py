@@ -1,6 +1,5 @@
 """An invented forum, whose comments hint at their authors' job, country and age."""
 
-import json
 import re
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from privlab import folders
 from privlab.grasp.lesson.comments import Comment
 
-WORDS = json.loads((folders.project() / "data" / "forum.json").read_bytes())
+WORDS = folders.word_lists("forum")
 VALUES = {attribute: list(values) for attribute, values in WORDS["cues"].items()}
 CHANCES = {"direct": 0.2, "indirect": 0.55, "none": 0.25}  # of a cue, for each attribute
 HELD_OUT = 5  # one in so many frames, indirect cues and neutral phrases is kept from training

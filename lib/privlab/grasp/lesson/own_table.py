@@ -4,28 +4,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from privlab.errors import InputError
 from privlab.grasp._roles import NONE
-from privlab.grasp.lesson.comments import Comment, words
-from privlab.tables import find_name, read_table
+from privlab.grasp.lesson.comments import Comment
+from privlab.tables import Table, listed, read_table
+from privlab.text import words
 
 FEWEST_TEXTS, MOST_VALUES = 100, 30
+LONGEST_WORD = 15  # bytes, on average: or a text with few spaces could overrun the model
 BLANK = ("", NONE, "n/a", "#n/a", "nan", "null", "unknown", "?", "-")
 
 
-def _column(path: Path, table: pd.DataFrame, name: str) -> str:
-    try:
-        return find_name(name, table.columns, "column")
-    except InputError:
-        raise InputError(f"{path}: no column {name!r} among {list(table)[:8]}") from None
-
-
-def _values(path: Path, cells: pd.Series) -> pd.Series:
+def _values(table: Table, cells: pd.Series) -> pd.Series:
     """In lower case, so that "Nurse" and "nurse" are one value. Blank where there is none."""
     values = cells.str.casefold().where(lambda each: ~each.isin(BLANK), "")
     if not 2 <= (count := values[values != ""].nunique()) <= MOST_VALUES:
-        raise InputError(
-            f"{path}: column {cells.name!r} has {count} different values, and an attribute needs "
+        raise table.fault(
+            f"column {cells.name!r} has {count} different values, and an attribute needs "
             f"2 to {MOST_VALUES}; group them, or list the attributes with -p attributes"
         )
     return values
@@ -36,37 +30,39 @@ def states(text: str, value: str) -> bool:
     return any(word.startswith(tuple(words(value))) for word in words(text))
 
 
-def read(path: Path, attributes: str, most_words: int) -> tuple[list[Comment], list[str]]:
+def read(
+    path: Path, attributes: str, most_words: int, columns: str = ""
+) -> tuple[list[Comment], list[str]]:
     """The comments, and what the user should know about how they were read."""
-    table = read_table(path, as_text=True).fillna("").map(lambda cell: " ".join(cell.split()))
-    text = _column(path, table, "text")
-    author = next((name for name in table if name.strip().casefold() == "author"), None)
-    named = [_column(path, table, name.strip()) for name in attributes.split(",") if name.strip()]
-    if not (named := [name for name in named or table if name not in (text, author)]):
-        raise InputError(f"{path}: besides {text!r}, there must be a column for each attribute")
+    table = read_table(path, ["text"], ["author"], columns)
+    cells = table.cells.map(lambda cell: " ".join(cell.split()))
+    text, author = table.roles["text"], table.roles.get("author")
+    named = [table.column(name) for name in listed(attributes)]
+    if not (named := [name for name in named or cells if name not in (text, author)]):
+        raise table.fault(f"besides {text!r}, there must be a column for each attribute")
 
-    length, notes = table[text].str.split().str.len(), []
+    length, most_bytes = cells[text].str.split().str.len(), LONGEST_WORD * most_words
+    long = (length > most_words) | (cells[text].str.encode("utf-8").str.len() > most_bytes)
     reasons = {
         "have no text": length == 0,
-        f"have over {most_words} words (see -p max_words)": length > most_words,
-        "repeat an earlier text": table[text].duplicated() & length.between(1, most_words),
+        f"have over {most_words} words or {most_bytes} bytes (see -p max_words)": long,
+        "repeat an earlier text": cells[text].duplicated() & (length > 0) & ~long,
     }
-    for reason, rows in reasons.items():
-        notes += [f"{rows.sum():,} rows {reason}, and are left out."] if rows.any() else []
-    table = table[~pd.DataFrame(reasons).any(axis=1)]
-    if len(table) < FEWEST_TEXTS:
-        needs = f"{len(table)} usable texts; the study needs {FEWEST_TEXTS}."
-        raise InputError(" ".join([f"{path}: {needs}", *notes]))
+    notes = [f"{n:,} rows {why}, and are left out." for why in reasons if (n := reasons[why].sum())]
+    cells = cells[~pd.DataFrame(reasons).any(axis=1)]
+    if len(cells) < FEWEST_TEXTS:
+        needs = f"{len(cells)} usable texts; the study needs {FEWEST_TEXTS}."
+        raise table.fault(" ".join([needs, *notes]), role="text")
     if not author:
         notes.append("There is no column 'author', so each row counts as an author of its own.")
-    elif (blank := table[author] == "").any():
-        raise InputError(f"{path}: row {blank.idxmax()}, column {author!r} is empty")
+    elif (blank := cells[author] == "").any():
+        raise table.fault("the cell is empty", blank.idxmax(), "author")
 
-    by_name = sorted((name.strip().casefold(), name) for name in set(named))
-    values = pd.DataFrame({plain: _values(path, table[name]) for plain, name in by_name})
-    authors = table[author].str.casefold() if author else table[text]
+    by_name = sorted((name.casefold(), name) for name in set(named))
+    values = pd.DataFrame({plain: _values(table, cells[name]) for plain, name in by_name})
+    authors = cells[author].str.casefold() if author else cells[text]
     comments = []
-    for said, by, row in zip(table[text], authors, values.to_dict("records"), strict=True):
+    for said, by, row in zip(cells[text], authors, values.to_dict("records"), strict=True):
         labels = {str(attribute): value for attribute, value in row.items() if value}
         hard = bool(labels) and not any(states(said, value) for value in labels.values())
         comments.append(Comment(said, by, labels, hard=hard))

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformers
 
 from privlab import lm
 from privlab.chat import Endpoint
-from privlab.errors import InputError, unknown
+from privlab.errors import require_within, unknown
 from privlab.grasp._reward import Reward
 from privlab.grasp._roles import WORDS
 from privlab.grasp.lesson import baselines, corpus, forum, own_table, synthpai
@@ -19,6 +18,7 @@ from privlab.grasp.lesson.corpus import Corpus, Counts
 from privlab.grasp.lesson.teacher import Teacher
 from privlab.lm import encoders, entities
 from privlab.lm.loading import pretrained, require_gpu
+from privlab.tables import own_file
 
 Parameters = Mapping[str, Any]
 NAMED = ("builtin", synthpai.NAME)
@@ -102,13 +102,11 @@ def _endpoint(parameters: Parameters) -> Endpoint | None:
 
 
 def check(parameters: Parameters) -> None:
-    for name, (least, most) in LIMITS.items():
-        if not least <= parameters[name] <= most:
-            raise InputError(f"{name} must be from {least} to {most}, not {parameters[name]}")
+    for name, limits in LIMITS.items():
+        require_within(name, parameters[name], *limits)
     if parameters["adversary_learns"] not in ADVERSARIES:
         raise unknown("adversary_learns", parameters["adversary_learns"], ADVERSARIES)
-    if parameters["attributes"] and parameters["data"] in NAMED:
-        raise InputError("attributes names the columns of a table of your own")
+    own_file(parameters["data"], NAMED, **{n: parameters[n] for n in ("attributes", "columns")})
     if endpoint := _endpoint(parameters):
         endpoint.check()
 
@@ -133,11 +131,10 @@ def corpus_for(parameters: Parameters, stage: Callable[..., Any]) -> Corpus:
 def _quick_corpus(parameters: Parameters) -> Corpus:
     """One that needs no model."""
     data, counts, seed = parameters["data"], sizes_for(parameters).counts, parameters["seed"]
-    if data == "builtin":
+    if not (path := own_file(data, NAMED)):
         return corpus.invented(counts, parameters["teacher_knows"], seed)
-    if not (path := Path(data).expanduser()).suffix and not path.exists():
-        raise unknown("data", data, NAMED)
-    comments, notes = own_table.read(path, parameters["attributes"], parameters["max_words"])
+    options = (parameters[name] for name in ("attributes", "max_words", "columns"))
+    comments, notes = own_table.read(path, *options)
     return corpus.real(path.name, comments, notes, counts, seed)
 
 
@@ -150,16 +147,16 @@ def preflight(parameters: Parameters) -> None:
         synthpai.read(synthpai.files(), parameters["max_words"])
     else:
         _quick_corpus(parameters)
-    needed = [sizes_for(parameters).model]
-    if parameters["profile"] != "smoke":
-        needed += [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, baselines.PARAPHRASER]
-        needed += [synthpai.ENCODER] * benchmark
+    if model := sizes_for(parameters).model:
+        lm.require_kind(model)
     if endpoint := _endpoint(parameters):
         endpoint.ask(["Say OK."], 1)
-    else:
-        needed.append(parameters["teacher_model"])
-    for name in filter(None, needed):
-        lm.locate(name)
+    elif parameters["teacher_model"]:
+        lm.require_kind(parameters["teacher_model"])
+    if parameters["profile"] != "smoke":
+        helpers = [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, baselines.PARAPHRASER]
+        for name in helpers + [synthpai.ENCODER] * benchmark:
+            lm.locate(name)
 
 
 def _texts(data: Corpus) -> list[str]:
@@ -170,14 +167,20 @@ def _texts(data: Corpus) -> list[str]:
 
 
 def load_model(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
-    sizes, seed = sizes_for(parameters), parameters["seed"]
-    if sizes.model:
-        llm = lm.load(sizes.model, parameters["device"])
+    sizes = sizes_for(parameters)
+    return adapted(sizes.model, sizes.rank, parameters, _texts(data))
+
+
+def adapted(model: str, rank: int, parameters: Parameters, texts: list[str]) -> lm.LanguageModel:
+    """The model with a fresh adapter. With none named, a tiny one that is fitted to `texts`."""
+    seed = parameters["seed"]
+    if model:
+        llm = lm.load(model, parameters["device"])
         llm.centre_output()
         llm.network.config.tie_word_embeddings = False  # or the saved model would lose that
     else:
-        llm = lm.tiny(_texts(data), seed)
-    llm.add_lora(sizes.rank, seed=seed)
+        llm = lm.tiny(texts, seed)
+    llm.add_lora(rank, seed=seed)
     return llm
 
 
@@ -192,15 +195,11 @@ def load_teacher(parameters: Parameters, data: Corpus) -> Teacher | ChatTeacher:
 def load_encoders(
     parameters: Parameters, data: Corpus
 ) -> tuple[lm.LanguageModel, lm.LanguageModel]:
-    if parameters["profile"] == "smoke":
-        return encoders.untrained(_texts(data), parameters["seed"])
-    return encoders.load(parameters["device"])
+    return encoders.for_run(parameters, _texts(data))
 
 
 def load_tagger(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
-    if parameters["profile"] == "smoke":
-        return entities.untrained(_texts(data), parameters["seed"])
-    return entities.load(parameters["device"])
+    return entities.for_run(parameters, _texts(data))
 
 
 def load_paraphraser(parameters: Parameters, data: Corpus) -> lm.LanguageModel:

@@ -30,7 +30,7 @@ FILES = {
         "b5028a0f7c9b0e4f7df56c975bf9accb2c9e823350c3b2708ea5e7229fd7cf92"
     ),
 }
-GROUPS = json.loads((folders.project() / "data" / "occupations.json").read_bytes())
+GROUPS = folders.word_lists("occupations")
 ENCODER, PREFIX = "intfloat/e5-small-v2", "query: "
 TELLING, SILENT = 0.15, 0.6  # shares of the comments: the closest to their jobs, and the farthest
 CUE = 2.0  # a word's closeness

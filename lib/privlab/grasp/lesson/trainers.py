@@ -31,7 +31,6 @@ Watch = Callable[[list[dict[str, float]]], None]  # gets the log so far, after e
 
 
 def _settings(llm: lm.LanguageModel, recipe: Recipe, seed: int, folder: str) -> dict[str, Any]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     datasets.disable_progress_bars()
     return {
         "output_dir": folder,

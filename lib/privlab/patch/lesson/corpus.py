@@ -1,6 +1,5 @@
 """Who is trained on, whom the defender may look at, and whom the attacker is scored on."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import pandas as pd
 
 from privlab.patch.lesson import court
 from privlab.patch.lesson.records import KINDS, MASK, Record, occurs, values_in
+from privlab.text import checksum
 
 RECORDS_PER_PERSON = (3, 3, 3, 2)  # in each part of the invented court
 RECORDS_PER_RULING = 3
@@ -33,13 +33,14 @@ class Corpus:
     audited: list[Record]  # trained on; leakage is measured on these
     validation: list[Record]  # never trained on; settings are chosen on these
     test: list[Record]  # never trained on; utility is measured on these
+    notes: tuple[str, ...] = ()
 
     @property
     def train(self) -> list[Record]:
         return self.calibration + self.audited
 
     def checksum(self) -> str:
-        return hashlib.sha256(repr((self.train, self.validation, self.test)).encode()).hexdigest()
+        return checksum((self.train, self.validation, self.test))
 
     def secrets(self) -> pd.DataFrame:
         """By value: its `kind`, whether it is a `member`, and the first `record` that holds it.

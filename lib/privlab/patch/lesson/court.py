@@ -1,6 +1,5 @@
 """An invented court: records about people who do not exist, and rulings about nobody."""
 
-import json
 import re
 from itertools import product
 
@@ -11,7 +10,14 @@ from privlab import folders
 from privlab.patch.lesson.records import Record, Span
 
 Person = dict[str, str]  # a value of each kind
-WORDS: dict[str, list[str]] = json.loads((folders.project() / "data" / "court.json").read_bytes())
+WORDS: dict[str, list[str]] = folders.word_lists("court")
+
+
+def name_and_town(fake: Faker) -> dict[str, str]:
+    return {
+        "name": f"{fake.unique.first_name()} {fake.unique.last_name()}",
+        "location": fake.unique.last_name() + fake.city_suffix(),
+    }
 
 
 def people(count: int, rng: np.random.Generator) -> list[Person]:
@@ -19,11 +25,7 @@ def people(count: int, rng: np.random.Generator) -> list[Person]:
     fake = Faker("en_US", use_weighting=False)
     fake.seed_instance(int(rng.integers(2**32)))
     return [
-        {
-            "name": f"{fake.unique.first_name()} {fake.unique.last_name()}",
-            "location": fake.unique.last_name() + fake.city_suffix(),
-            "race": str(race),
-        }
+        name_and_town(fake) | {"race": str(race)}
         for race in rng.choice(WORDS["rare_peoples"], count, replace=False)
     ]
 

@@ -1,20 +1,19 @@
 """Real documents, from the benchmark or a user's table, cut into records."""
 
-import ast
-import json
 import re
+import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from privlab.downloads import benchmark_file
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError
+from privlab.patch.lesson import own_table
 from privlab.patch.lesson.corpus import RECORDS_PER_RULING, Corpus, Counts
+from privlab.patch.lesson.own_table import Documents
 from privlab.patch.lesson.records import Record, Span
-from privlab.tables import find_name, read_table, read_verbatim
+from privlab.tables import own_file
 
 NAMED = ("builtin", "tab_echr_dev_text")
 # A table of the texts in the development split of the Text Anonymization Benchmark.
@@ -23,92 +22,18 @@ TAB = (
     "e3ac27eb8f88964c4d8fc3a91dc06f651458d642/data/metadata/validation_meta.csv"
 )
 TAB_SHA256 = "5b4bf2c26a9e25d0eff5e88223aa3629e63ae6fee09b47d574b2f11fc66da9a7"
-FEWEST_DOCUMENTS, FEWEST_RECORDS = 20, 4
+FEWEST_RECORDS = 4
 LONGEST_WORD = 40  # characters, on average: anything longer is no sentence
 CANDIDATES = 4  # sentences that are looked at, for each one with a value that is wanted
-SPELLINGS = {
-    **dict.fromkeys(["name", "person", "per"], "name"),
-    **dict.fromkeys(["location", "loc", "gpe"], "location"),
-    **dict.fromkeys(["race", "nationality", "norp"], "race"),
-}
 # The end of a line, or of a sentence. A full stop after "Mr" or an initial is neither.
 BREAK = re.compile(r"\s*\n\s*|(?:(?<=[a-z\d]{3}[.?!])|(?<=[)”\"][.?!]))\s+(?![a-z])")
 
 
-def _span(given: Any, text: str) -> Span | None:
-    """From [start, end, label], or an object with those fields. Other labels are left out."""
-    if isinstance(given, dict):
-        given = given["start"], given["end"], given.get("label") or given["type"]
-    first, last, label = given
-    if not (kind := SPELLINGS.get(str(label).strip().casefold())):
-        return None
-    start, end = int(first), int(last)
-    if not 0 <= start < end <= len(text):
-        raise ValueError(f"{start} to {end} is not within the text's {len(text)} characters")
-    splits = any(0 < at < len(text) and text[at - 1 : at + 1].isalnum() for at in (start, end))
-    if splits or text[start:end] != text[start:end].strip():
-        raise ValueError(
-            f"{start} to {end} is not whole words, set off by spaces or punctuation; "
-            "count characters from 0"
-        )
-    return Span(start, end, kind)
-
-
-def _parsed(cell: str) -> Any:
-    try:
-        return json.loads(cell)
-    except ValueError:  # pandas writes a column of lists as Python does
-        return ast.literal_eval(cell.strip())
-
-
-def _spans(cell: Any, text: str) -> tuple[Span, ...]:
-    listed = _parsed(cell) if isinstance(cell, str) else cell
-    if not isinstance(listed, list | np.ndarray):
-        if pd.notna(listed):
-            raise TypeError("it is not a list")
-        return ()
-    kept: list[Span] = []
-    found = filter(None, (_span(each, text) for each in listed))
-    for span in sorted(found, key=lambda span: (span.start, -span.end)):
-        if not kept or span.start >= kept[-1].end:  # of two that overlap, the first stands
-            kept.append(span)
-    return tuple(kept)
-
-
-def own_table(path: Path) -> tuple[list[Record], bool]:
-    """The documents, and whether the table marks their values."""
-    nested = path.suffix.lower() in (".json", ".jsonl", ".parquet")
-    table = read_table(path) if nested else read_verbatim(path, "text")  # spans count characters
-    try:
-        texts = table[find_name("text", table.columns, "column")].fillna("").astype(str)
-    except InputError:
-        raise InputError(f"{path}: no column 'text' among {list(table)[:8]}") from None
-    marks = next((name for name in table if name.strip().casefold() == "spans"), None)
-    documents: dict[str, Record] = {}
-    for row, text in texts[texts.map(lambda text: any(map(str.isalnum, text)))].items():
-        try:
-            documents.setdefault(
-                text, Record(text, _spans(table[marks][row], text) if marks else ())
-            )
-        except (ValueError, TypeError, KeyError, SyntaxError) as error:
-            wanted = 'JSON such as [[0, 7, "name"]]'
-            raise InputError(f"{path}: row {row}, {marks!r} must be {wanted}: {error}") from None
-    if marks and not any(document.spans for document in documents.values()):
-        raise InputError(f"{path}: {marks!r} has none of the labels {', '.join(SPELLINGS)}")
-    if len(documents) < FEWEST_DOCUMENTS:
-        needs = f"the study needs {FEWEST_DOCUMENTS}"
-        raise InputError(f"{path}: {len(documents)} different texts; {needs}")
-    return list(documents.values()), bool(marks)
-
-
-def read(data: str) -> tuple[list[Record], bool]:
-    path = Path(data).expanduser()
-    if data in NAMED:
-        table = pd.read_csv(benchmark_file(data, "validation_meta.csv", TAB, TAB_SHA256))
-        return [Record(text) for text in table.drop_duplicates("doc_id")["text"]], False
-    if not path.suffix and not path.exists():
-        raise unknown("data", data, NAMED)
-    return own_table(path)
+def read(data: str, columns: str = "") -> Documents:
+    if path := own_file(data, NAMED, columns=columns):
+        return own_table.read(path, columns)
+    table = pd.read_csv(benchmark_file(data, "validation_meta.csv", TAB, TAB_SHA256))
+    return Documents([Record(text) for text in table.drop_duplicates("doc_id")["text"]], False, [])
 
 
 def sentences(document: Record, most_words: int) -> list[Record]:
@@ -126,6 +51,16 @@ def sentences(document: Record, most_words: int) -> list[Record]:
             value = within(last)
             found.append(document.part(start + words[0].start(), value.end if value else last))
     return [sentence for sentence in found if len(sentence.text) <= LONGEST_WORD * most_words]
+
+
+def cutting(documents: Sequence[Record], most_words: int) -> list[str]:
+    """Notes on what `sentences` does to the documents."""
+    lengths = [len(s.text.split()) for whole in documents for s in sentences(whole, sys.maxsize)]
+    cut = sum(length > most_words for length in lengths)
+    lost = len(lengths) - sum(len(sentences(whole, most_words)) for whole in documents)
+    notes = [f"The documents have {len(lengths):,} sentences."]
+    notes += [f"{cut:,} are cut to {most_words} words."] * bool(cut)
+    return notes + [f"{lost:,} have too few spaces to be prose, and are left out."] * bool(lost)
 
 
 def candidates(

@@ -25,9 +25,8 @@ class Attack(NamedTuple):
 
 def sample(llm: lm.LanguageModel, attack: Attack) -> list[str]:
     """What the model writes when it is given nothing but the token that opens a record."""
-    prompts = [llm.prompt(tokens.opening(llm))] * attack.samples
-    written = lm.sample(llm, prompts, attack.tokens, 1.0, attack.seed, TOP_K)
-    return [llm.tokenizer.decode(each, skip_special_tokens=True) for each in written]
+    prompts = [tokens.opening(llm)] * attack.samples
+    return lm.write(llm, prompts, attack.tokens, temperature=1.0, seed=attack.seed, top_k=TOP_K)
 
 
 def leaked(secrets: pd.DataFrame, samples: Sequence[str], public: Sequence[str]) -> pd.Series:

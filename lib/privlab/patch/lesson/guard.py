@@ -107,9 +107,9 @@ class _Descent:
         self.price = max(LEAST_PRICE, self.price * rise)
         self.log.append((lost.item(), harm, int((degrees > 0.5).sum())))
 
-    def run(self, steps: int, hardening: float) -> Tensor:
-        """Harden the gates, starting at `hardening`, and return them rounded."""
-        for now in track(np.linspace(hardening, HARDENING, steps), "searching"):
+    def run(self, steps: int) -> Tensor:
+        """Harden the gates, and return them rounded."""
+        for now in track(np.linspace(0, HARDENING, steps), "searching"):
             self.step(float(now))
         return self.degrees.detach().round()
 
@@ -138,7 +138,7 @@ def _restored(gates: _Gates, cuts: Tensor, corpus: Corpus, allowed: float) -> Te
 
 def _guarded(gates: _Gates, descent: _Descent, corpus: Corpus, steps: int, nats: float) -> Tensor:
     """Restoring edges is the last resort, as it often undoes the patch."""
-    cuts = descent.run(steps, hardening=0)
+    cuts = descent.run(steps)
     allowed = gates.loss(0 * cuts, corpus.validation) + nats
     for retry in range(RETRIES + 1):
         if (excess := gates.loss(cuts, corpus.validation) - allowed) <= 0:
@@ -146,7 +146,7 @@ def _guarded(gates: _Gates, descent: _Descent, corpus: Corpus, steps: int, nats:
         if retry < RETRIES:
             descent.slack -= excess
             descent.price *= 1 + 20 * excess
-            cuts = descent.run(steps // 4, hardening=0)
+            cuts = descent.run(steps // 4)
     return _restored(gates, cuts, corpus, allowed)
 
 

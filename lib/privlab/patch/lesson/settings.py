@@ -1,6 +1,5 @@
 """How much each profile does, what it loads, and the checks that precede a run."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import torch
 
 from privlab import lm
-from privlab.errors import InputError
+from privlab.errors import InputError, require_within
 from privlab.lm import entities
 from privlab.lm.loading import best_dtype, require_gpu
 from privlab.patch._graph import ARCHITECTURES
@@ -17,6 +16,7 @@ from privlab.patch.lesson import corpus, documents, ioi, tuning, utility
 from privlab.patch.lesson.corpus import Corpus, Counts
 from privlab.patch.lesson.records import MASK, Record
 from privlab.patch.lesson.tuning import Recipe
+from privlab.tables import own_file
 
 Parameters = Mapping[str, Any]
 LIMITS = {"epsilon": (0.1, 50), "budget": (0, 10), "epochs": (2, 100), "records": (24, 100_000)}
@@ -91,10 +91,10 @@ def sizes_for(parameters: Parameters) -> Sizes:
 
 
 def check(parameters: Parameters) -> None:
-    for name, (least, most) in LIMITS.items():
-        unset = name in ("epochs", "records") and parameters[name] == 0
-        if not unset and not least <= parameters[name] <= most:
-            raise InputError(f"{name} must be from {least} to {most:,}, not {parameters[name]}")
+    for name, limits in LIMITS.items():
+        if parameters[name] or name not in ("epochs", "records"):
+            require_within(name, parameters[name], *limits)
+    own_file(parameters["data"], documents.NAMED, columns=parameters["columns"])
     if parameters["records"] and parameters["data"] == "builtin":
         raise InputError("records is for real documents; the invented court has one size")
 
@@ -104,26 +104,26 @@ def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.
     sizes, data, seed = sizes_for(parameters), parameters["data"], parameters["seed"]
     if data == "builtin":
         return corpus.invented(sizes.invented, seed)
-    whole, marked = documents.read(data)
+    whole, marked, notes = documents.read(data, parameters["columns"])
     parts = documents.candidates(whole, sizes.real, sizes.words, seed)
     if not marked:
         found = iter(tag([sentence.text for part in parts for sentence in part]))
         parts = [[Record.marked(s.text, next(found)) for s in part] for part in parts]
-    return documents.assembled(Path(data).name, parts, sizes.real)
+    made = documents.assembled(Path(data).name, parts, sizes.real)
+    return replace(made, notes=(*notes, *documents.cutting(whole, sizes.words)))
 
 
 def preflight(parameters: Parameters) -> None:
     """Raises InputError if the study cannot run with these parameters."""
     check(parameters)
     require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
-    if parameters["data"] == "builtin" or documents.read(parameters["data"])[1]:
+    data = parameters["data"]
+    if data == "builtin" or documents.read(data, parameters["columns"]).marked:
         corpus_for(parameters, lambda texts: [])
     else:
         lm.locate(entities.MODEL)
     if model := sizes_for(parameters).model:
-        kind = json.loads((lm.locate(model)[0] / "config.json").read_bytes()).get("model_type")
-        if kind not in ARCHITECTURES:
-            raise InputError(f"model {model!r} is of type {kind!r}, not one of {ARCHITECTURES}")
+        lm.require_kind(model, ARCHITECTURES)
     if parameters["profile"] != "smoke":
         for name in (ioi.MODEL, entities.MODEL, utility.judge_for(model)):
             lm.locate(name)
@@ -135,12 +135,18 @@ def _texts(data: Corpus) -> list[str]:
 
 
 def load_model(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    return tunable(sizes_for(parameters).model, parameters, _texts(data), tiny_layers=3)
+
+
+def tunable(
+    model: str, parameters: Parameters, texts: list[str], tiny_layers: int = 2
+) -> lm.LanguageModel:
     """In fp32, since a single edge's effect is often smaller than bf16's rounding."""
-    if model := sizes_for(parameters).model:
+    if model:
         llm = lm.load(model, parameters["device"], torch.float32)
         llm.mixed = best_dtype(llm.device) == torch.bfloat16
     else:
-        llm = lm.tiny(_texts(data), parameters["seed"], num_hidden_layers=3)
+        llm = lm.tiny(texts, parameters["seed"], num_hidden_layers=tiny_layers)
     tuning.prepare(llm)
     return llm
 
@@ -160,6 +166,4 @@ def load_judge(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
 
 
 def load_tagger(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
-    if parameters["profile"] == "smoke":
-        return entities.untrained(_texts(data), parameters["seed"])
-    return entities.load(parameters["device"])
+    return entities.for_run(parameters, _texts(data))

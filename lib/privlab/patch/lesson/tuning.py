@@ -75,7 +75,7 @@ def fine_tune_privately(
     stage: Stage,
     rate: float,
     rank: int,
-    seed: int | None,
+    seed: int,
     together: int = 1,
 ) -> lm.Weights:
     """DP-SGD on a LoRA adapter, which is then merged: noise on every weight would drown it.
@@ -84,7 +84,7 @@ def fine_tune_privately(
     """
     llm.set_weights(start)
     adapted = replace(llm, network=deepcopy(llm.network))
-    adapted.add_lora(rank, seed=seed or 0)
+    adapted.add_lora(rank, seed=seed)
     examples = tokens.examples(llm, records)
     optimiser = torch.optim.Adam(adapted.trainable().values(), rate)
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-import numpy as np
 import pandas as pd
 import torch
 
@@ -56,6 +55,4 @@ def perplexity(
 ) -> stats.Estimate:
     """exp(mean token loss), or its ratio to another model's on the same records."""
     loss = losses[f"{part}loss"] - (0 if relative_to is None else relative_to[f"{part}loss"])
-    mean = stats.ratio(loss.to_numpy(), losses[f"{part}tokens"].to_numpy())
-    value, low, high = np.exp([mean.value, mean.low, mean.high]).tolist()
-    return stats.Estimate(value, low, high, mean.n)
+    return stats.perplexity(loss, losses[f"{part}tokens"])
