@@ -10,6 +10,6 @@ repos:
         pass_filenames: false
       - id: own-data
         name: notebooks are set to built-in data, since their outputs quote it
-        entry: '^\s*"data = \\"(?!builtin\\")'
+        entry: '^\s*"data = (?!\\"builtin\\")'
         language: pygrep
         types: [jupyter]

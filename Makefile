@@ -44,7 +44,7 @@ lab: install
 	$(BIN)/jupyter lab notebooks
 
 benchmark: install
-	$(BIN)/pip install --quiet -e ".[benchmark]"
+	$(BIN)/pip install --quiet -e ".[benchmark]" $(PINS:%=-c %)
 	$(BIN)/python -m benchmarks $(BENCHMARK)
 
 publish: FOLDER := papermill_runs/publish-$(shell date +%Y%m%d-%H%M%S)

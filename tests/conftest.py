@@ -40,7 +40,7 @@ def isolated(tmp_path_factory):
 def checkout(tmp_path):
     """A copy of the project that a test may edit."""
     copy = tmp_path / "checkout"
-    for name in ("lib", "notebooks", "data", "figures"):
+    for name in ("lib", "notebooks", "data", "docs", "figures"):
         shutil.copytree(ROOT / name, copy / name)
     for reference in ROOT.glob("papermill_runs/reference*"):
         shutil.copytree(reference, copy / "papermill_runs" / reference.name)

@@ -65,11 +65,13 @@ def test_init_copies_the_notebooks_and_keeps_an_edited_one(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("words", ["run counterfactuals --out .", "report . --reference"])
-def test_a_users_own_page_is_not_overwritten(words, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["index.html", "counterfactuals/notes.txt"])
+def test_a_users_own_files_stay_where_they_are(words, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "index.html").write_text("my site")
+    (own := tmp_path / name).parent.mkdir(exist_ok=True)
+    own.write_text("mine")
     assert main(words.split()) == 2
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["my site"]
+    assert own.read_text() == "mine"
 
 
 def test_list_shows_parameters_and_times(capsys):

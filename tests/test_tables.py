@@ -19,13 +19,16 @@ SAVED = {
     "thousands": PLAIN.replace("1200.5", '"$1,200.50"').encode(),
     "title and gaps": ("Pay in 2024,,\n\n" + PLAIN.replace("\nL", "\n,,\nL") + "\n\n").encode(),
     "spaces": PLAIN.replace(",", " , ").encode(),
+    "whole numbers with a point": PLAIN.replace(",4", ",4.0").encode(),
     "index column": CLEAN.to_csv().encode(),
-    "joined files": PLAIN.replace("\nL", "\ntown,pay,age\nL").encode(),
+    "joined files": PLAIN.replace("\nL", "\n\ufeffTown,Pay,Age\nL").encode(),
+    "spaces after quotes": PLAIN.replace("Lyon,", '"Lyon" , ').encode(),
 }
 JSON = {
     "records": CLEAN.to_json(orient="records"),
     "lines": CLEAN.to_json(orient="records", lines=True),
     "columns": CLEAN.to_json(),
+    "split": CLEAN.to_json(orient="split"),
     "lists": json.dumps(CLEAN.to_dict("list")),
     "wrapped": json.dumps({"version": 1, "data": CLEAN.to_dict("records")}),
 }
@@ -75,6 +78,35 @@ def test_a_value_is_not_taken_for_the_name_of_a_column(saved):
         read_table(saved("age,paid\n1,yes\n2,no\n3,yes\n"), ["yes"])
 
 
+def test_a_name_may_be_a_value_too(saved):
+    table = read_table(saved("age,before,churn\n1,no,churn\n2,churn,no\n3,no,no\n"), ["churn"])
+    assert table.cells.shape == (3, 3)
+    with pytest.raises(InputError, match="no column 'text'"):
+        read_table(saved('[{"body": "a", "type": "text"}, {"body": "b"}]', "t.json"), ["text"])
+
+
+def test_only_the_header_says_whether_cells_are_padded(saved):
+    for text in ("May, 2024\ntext,n\n Bob,1\n", 'May\nn, text\n1, " Bob"\n'):
+        assert list(read_table(saved(text), ["text"], verbatim=True).texts("text")) == [" Bob"]
+
+
+def test_typed_formats_lose_no_index_and_no_digit(saved, tmp_path):
+    ids = [2**53 + 1, None]
+    table = pd.DataFrame({"who": ["a", "b"], "id": pd.array(ids, "Int64")})
+    table.assign(image=[{"bytes": b"\xff"}] * 2).set_index("who").to_parquet(tmp_path / "t.parquet")
+    records = json.dumps([{"who": "a", "id": ids[0]}, {"who": "b", "id": None}])
+    for path in (tmp_path / "t.parquet", saved(records, "t.json")):
+        cells = read_table(path).cells[["who", "id"]]
+        assert cells.to_numpy().tolist() == [["a", "9007199254740993"], ["b", ""]]
+
+
+def test_amounts_are_numbers_and_three_plus_is_a_level(saved):
+    rows = ["-$3.50,1", "₩1200,2", "−4 €,0"] * 20 + ["5,3+"] * 3
+    table = read_table(saved("\n".join(["amount,children", *rows]))).with_numbers()
+    assert set(table["amount"]) == {-3.5, 1200, -4, 5}
+    assert set(table["children"]) == {"0", "1", "2", "3+"}
+
+
 @pytest.mark.parametrize(
     ("word", "encoding"),
     [(word, "utf-8") for word in ("Gaë Dôtî-Vuçfäbü", "서울", "№ 5 µm")]
@@ -91,6 +123,12 @@ def test_prose_survives_any_separator(tmp_path_factory, texts, separator):
     path, texts = tmp_path_factory.getbasetemp() / "prose.csv", [f"{text}a" for text in texts]
     pd.DataFrame({"text": texts, "n": 1}).to_csv(path, sep=separator, index=False)
     assert list(read_table(path, ["text"], verbatim=True).texts("text")) == texts
+
+
+@pytest.mark.parametrize("verbatim", [False, True])
+def test_a_no_break_space_is_a_space(saved, verbatim):
+    table = read_table(saved("text\nAnn\u00a0Lee\n"), ["text"], verbatim=verbatim)
+    assert list(table.texts("text")) == ["Ann Lee"]
 
 
 def test_unquoted_tsv_keeps_its_quotation_marks(saved):
@@ -115,6 +153,7 @@ def test_gaps_are_missing_but_none_is_a_word(saved):
         ("t.csv", 'a,b\n1,2\n3,"x\n5,6\n', "row 3: a cell's opening quotation mark"),
         ("t.csv", "a;b\n1,200;x\n3,400;y\n", "row 2, column 'a'.*decimal mark or a thousands"),
         ("t.csv", "a,b\n" + "1,x\n" * 20 + "1O,x\n", "row 22, column 'a': '1O' is not a number"),
+        ("t.csv", "a,b\n1,2\nb,a\n3,4\n", "row 3 repeats the header, but in another order"),
         ("t.json", "[]", "empty"),
         ("t.json", "[1, 2]", "an object for each row"),
         ("t.jsonl", '{"a": 1}\n\n{"a": \n', "line 3 is not JSON"),

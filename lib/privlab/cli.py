@@ -56,6 +56,8 @@ def _run(args: argparse.Namespace) -> int:
             f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
         )
         print(f"{study.name}: {profile} profile, {time}", flush=True)
+        if Path(values["data"]).expanduser().is_file():
+            print(f"{args.out / study.name} and the cache will hold rows of {values['data']}")
         try:
             runner.execute(study, values, args.out, args.fresh)
         except runner.RunFailed as failure:
@@ -107,7 +109,10 @@ def _init(args: argparse.Namespace) -> int:
 
 
 def _clear_cache(args: argparse.Namespace) -> int:
-    print(f"Deleted {folders.clear_cache() / 1e6:,.0f} MB of cached stages in {folders.cache()}")
+    freed, busy = folders.clear_cache()
+    print(f"Deleted {freed / 1e6:,.0f} MB of cached stages in {folders.cache()}")
+    if busy:
+        print(f"{busy} are in use by a run, and stay.")
     print("Runs' folders and executed notebooks still hold the data that they ran on.")
     return 0
 
@@ -164,7 +169,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     report.add_argument(
         "--reference", action="store_true", help="first copy the reference runs into DIR"
     )
-    init = command("init", _init, "Copy the notebooks and the example files into a folder.")
+    init = command("init", _init, "Copy the notebooks, examples and manual into a folder.")
     init.add_argument("folder", type=Path, metavar="DIR")
     command("clear-cache", _clear_cache, "Delete every cached stage, and with it the data in it.")
 

@@ -2,10 +2,15 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
+import filelock
 import platformdirs
+
+# An entry, or what a killed run left of one. The cache may be in a folder with others' files.
+STAGE_FILE = re.compile(r"\.?([0-9a-f]{64}(?=\.zip)|[0-9a-f]{32}(?=\.partial))")
 
 
 def project() -> Path:
@@ -25,20 +30,28 @@ def cache() -> Path:
     return Path(named).expanduser() if named else platformdirs.user_cache_path("privlab")
 
 
-def out_of_git(folder: Path) -> Path:
-    """Make `folder`, which will hold users' data. If it holds nothing else, have git ignore it."""
+def out_of_git(folder: Path, ours: bool = True) -> Path:
+    """Make `folder`, and have git ignore it. One that is not ours must be empty for that."""
     folder.mkdir(parents=True, exist_ok=True)
-    if not any(folder.iterdir()):
+    if not any(folder.glob(".gitignore" if ours else "*")):
         (folder / ".gitignore").write_bytes(b"*\n")
     return folder
 
 
-def clear_cache() -> int:
-    """Delete the stages, and return their bytes. The folder may hold others' files, which stay."""
-    digest = "[0-9a-f]" * 64
-    patterns = f"stages-*/{digest}.zip", "stages-*/.*.partial", f"locks/{digest}"
-    paths = [path for pattern in patterns for path in cache().glob(pattern)]
-    freed = sum(path.stat().st_size for path in paths)
-    for path in paths:
-        path.unlink(missing_ok=True)
-    return freed
+def stage_lock(key: str) -> filelock.BaseFileLock:
+    """Held while a stage is looked up and computed. The system frees it if its holder dies."""
+    return filelock.FileLock(out_of_git(cache() / "locks") / key)
+
+
+def clear_cache() -> tuple[int, int]:
+    """Delete the stages. Returns their bytes, and how many a run is using, which stay."""
+    freed = busy = 0
+    for path in list(cache().glob("stages-*/*")):
+        if ours := STAGE_FILE.match(path.name):
+            try:
+                with stage_lock(ours[1]).acquire(timeout=0):
+                    freed += path.stat().st_size
+                    path.unlink()
+            except filelock.Timeout:
+                busy += 1
+    return freed, busy

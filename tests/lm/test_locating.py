@@ -14,6 +14,8 @@ from huggingface_hub import constants
 from privlab import lm
 from privlab.errors import InputError
 
+SHARD = "model-00001-of-00002.safetensors"
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -35,6 +37,7 @@ def cut_short(path):
     [
         (lambda f: (f / "model.safetensors").rename(f / "pytorch_model.bin"), "loads no pickle"),
         (lambda f: cut_short(f / "model.safetensors"), "model.safetensors is damaged"),
+        (lambda f: (f / "model.safetensors").rename(f / SHARD), "1 of its 2 files"),
         (lambda f: cut_short(f / "config.json"), "config.json is damaged"),
         (lambda f: (f / "config.json").unlink(), "merge an adapter"),
         (lambda f: (f / "tokenizer.json").unlink(), "no tokenizer"),
@@ -96,7 +99,8 @@ def test_a_downloaded_model_is_loaded_and_saved_without_the_hub(folder, tmp_path
 @pytest.mark.parametrize(
     "deed",
     [
-        "import socket; socket.getaddrinfo('example.invalid', 80)",
+        "import sys; sys.audit('socket.getaddrinfo', 'example.invalid', 80, 0, 0, 0)",
+        "import sys; sys.audit('socket.connect', None, ('192.0.2.1', 80))",
         "import pickle; pickle.loads(pickle.dumps(print))",
     ],
 )

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
+from privlab import folders
 from privlab.cli import main
 from privlab.suite import cache
 from privlab.suite.fingerprint import fingerprint
@@ -103,12 +104,16 @@ def test_no_changed_byte_gives_another_value(tmp_path, monkeypatch):
 def test_clearing_takes_the_stages_and_leaves_the_users_files(tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
     Run("counterfactuals", {}).stage("s", str.upper, "a secret")
-    (folder := cache.entry_path("").parent).joinpath(".killed.partial").write_text("A SECRET")
+    (folder := cache.entry_path("").parent).joinpath(f".{'a' * 64}.zip.1.partial").write_text(
+        "A SECRET"
+    )
     for own in (tmp_path / "thesis.zip", folder / "mine.zip", tmp_path / "locks" / "door"):
         own.write_text("mine")
-    assert main(["clear-cache"]) == 0
-    left = {path.name for path in tmp_path.rglob("*") if path.is_file()}
-    assert left == {"thesis.zip", "mine.zip", "door", ".gitignore"}
+    with folders.stage_lock("b" * 64):
+        cache.store("b" * 64, "a run is about to read this")
+        assert main(["clear-cache"]) == 0
+    left = {path.name for path in tmp_path.rglob("*") if path.is_file() and path.read_bytes()}
+    assert left == {"thesis.zip", "mine.zip", "door", ".gitignore", "b" * 64 + ".zip"}
 
 
 def test_a_fresh_run_computes_a_repeated_stage_once(tmp_path, monkeypatch):

@@ -91,7 +91,7 @@ def test_a_run_resumes_after_each_kind_of_death(add_toy, privlab, tmp_path, monk
     assert not list(cache.rglob("*.partial"))
 
     subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
-    listing = ["git", "ls-files", "--others", "--exclude-standard", "out", "cache/stages-2"]
+    listing = ["git", "ls-files", "--others", "--exclude-standard", "out", "cache"]
     assert subprocess.check_output(listing, cwd=tmp_path) == b""
 
 

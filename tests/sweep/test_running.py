@@ -55,6 +55,7 @@ def test_a_failed_point_stops_no_other_and_a_rerun_does_only_what_is_missing(
     assert results.read(out / "level=10" / "toy") == done  # the same process made it
     assert list(pd.read_csv(out / "means.csv")["value"]) == [10, 20]
     assert (out / "figures" / "size.png").exists()
+    assert "too low" in next(out.glob("earlier/*/index.html")).read_text(encoding="utf-8")
 
 
 def test_an_interrupted_sweep_leaves_no_kernel(toy, tmp_path):

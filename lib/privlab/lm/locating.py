@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -93,6 +94,8 @@ def _require_whole(name: str, folder: Path) -> None:
     if not (weights := sorted(folder.glob("model*.safetensors"))):
         raise InputError(f"model {name!r} has no safetensors weights; privlab loads no pickle")
     for path in weights:
+        if (shard := re.search(r"-of-(\d+)", path.name)) and int(shard[1]) > len(weights):
+            raise InputError(f"model {name!r} has {len(weights)} of its {int(shard[1])} files")
         try:
             safetensors.safe_open(path, "pt")
         except safetensors.SafetensorError:

@@ -6,7 +6,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import pandas as pd
 import safetensors.torch
@@ -20,12 +19,6 @@ FORMAT = 2
 
 def entry_path(key: str) -> Path:
     return folders.cache() / f"stages-{FORMAT}" / f"{key}.zip"
-
-
-def lock(key: str) -> filelock.BaseFileLock:
-    """Held while a stage is looked up and computed. The system frees it if its holder dies."""
-    (folder := folders.cache() / "locks").mkdir(parents=True, exist_ok=True)
-    return filelock.FileLock(folder / key)
 
 
 def store(key: str, value: Any) -> None:

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def make_output_folder(folder: Path) -> None:
     try:
-        folders.out_of_git(folder)
+        folders.out_of_git(folder, ours=False)
     except OSError as error:
         raise InputError(f"cannot use {folder} as the output folder: {error.strerror}") from error
     require_own_page(folder)
@@ -54,13 +54,21 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def set_aside(folder: Path) -> None:
-    """Move an earlier run of this study to `earlier/<time>/`, so that nothing is overwritten."""
-    if not folder.exists():
-        return
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(folder.stat().st_mtime))
-    kept = folder.parent / "earlier" / stamp / folder.name
-    while kept.exists():
-        kept = kept.parent.with_name(kept.parent.name + "+") / folder.name
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    folder.rename(kept)
-    print(f"Moved the earlier run to {kept}")
+    """Move an earlier run of this study out of the way, so that nothing is overwritten."""
+    held = {path.name for path in folder.glob("[!.]*")}
+    if folder.is_file() or (held and held.isdisjoint(["notebook.ipynb", "results.json"])):
+        raise InputError(f"{folder} is in the way, and is not a run; use another folder")
+    if folder.exists():
+        print(f"Moved the earlier run to {to_earlier([folder]) / folder.name}")
+
+
+def to_earlier(paths: Sequence[Path]) -> Path:
+    """Move these, which share a folder, to its `earlier/<time>/`."""
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(paths[0].stat().st_mtime))
+    kept = folders.out_of_git(paths[0].parent / "earlier", ours=False) / stamp
+    while any((kept / path.name).exists() for path in paths):
+        kept = kept.with_name(kept.name + "+")
+    kept.mkdir(exist_ok=True)
+    for path in paths:
+        path.rename(kept / path.name)
+    return kept

@@ -14,7 +14,7 @@ import torch
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from privlab import stats, viz
+from privlab import folders, stats, viz
 from privlab.errors import unknown
 from privlab.suite import cache, environment, pages, parameters, results, studies
 from privlab.suite.fingerprint import fingerprint
@@ -59,7 +59,7 @@ class Run:
         """`function(*args, **kwargs)`, from the cache unless its code or inputs have changed."""
         key = fingerprint(function, args, kwargs)
         print(f"{name}…", flush=True, end="\r")
-        with cache.lock(key):  # if another run is computing it, wait and use theirs
+        with folders.stage_lock(key):  # if another run is computing it, wait and use theirs
             try:
                 if os.environ.get("PRIVLAB_FRESH") and key not in self._computed:
                     raise KeyError(key)

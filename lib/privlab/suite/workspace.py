@@ -1,4 +1,4 @@
-"""`privlab init`: copies of the notebooks and the example files, for a user to work on."""
+"""`privlab init`: copies of the notebooks, the example files and the manual."""
 
 from pathlib import Path
 
@@ -10,13 +10,15 @@ def copy_out(folder: Path) -> tuple[list[Path], list[Path]]:
     """The files that were written, and those that were there already and differ."""
     project = folders.project()
     copies = {path: folder / path.name for path in project.glob("notebooks/*.ipynb")}
-    copies |= {path: folder / "data" / path.name for path in project.glob("data/example_*")}
+    for pattern in ("data/example_*", "data/README.md", "docs/*.md"):
+        copies |= {path: folder / path.relative_to(project) for path in project.glob(pattern)}
     written, kept = [], []
     for original, copy in sorted(copies.items()):
+        content = original.read_bytes().replace(b"](../notebooks/", b"](../")
         if not copy.exists():
             with files.replacing(copy) as partial:
-                partial.write_bytes(original.read_bytes())
+                partial.write_bytes(content)
             written.append(copy)
-        elif copy.read_bytes() != original.read_bytes():
+        elif copy.read_bytes() != content:
             kept.append(copy)
     return written, kept

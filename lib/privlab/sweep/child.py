@@ -36,7 +36,7 @@ def run(
     if not gpus:
         variables["CUDA_VISIBLE_DEVICES"] = ""
     with (
-        (folder / LOG).open("wb") as log,
+        (folder / LOG).open("ab") as log,
         subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, order],
             stdin=subprocess.DEVNULL,

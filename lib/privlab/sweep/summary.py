@@ -11,9 +11,11 @@ import pandas as pd
 
 from privlab import viz
 from privlab.suite import pages
-from privlab.suite.files import replacing
+from privlab.suite.files import replacing, to_earlier
 from privlab.sweep import plots, tables
 from privlab.sweep.grid import Point
+
+SUMMARY = ("metrics.csv", "means.csv", "verdicts.csv", "index.html", "figures")
 
 
 def _figures(
@@ -42,8 +44,12 @@ def write(points: Sequence[Point], failures: Mapping[str, str], out: Path) -> Pa
     setting = [name for name in points[0].varied if name != "seed"]
     metrics, verdicts = tables.gathered([p for p in points if p.name not in failures], out)
     means = tables.across_seeds(metrics, setting)
+    if (earlier := out / "metrics.csv").exists() and earlier.read_bytes() != tables.as_csv(metrics):
+        parts = [out / name for name in SUMMARY if (out / name).exists()]
+        print(f"Moved the earlier summary to {to_earlier(parts)}")
     for name, table in {"metrics": metrics, "means": means, "verdicts": verdicts}.items():
-        tables.save(table, out / f"{name}.csv")
+        with replacing(out / f"{name}.csv") as partial:
+            partial.write_bytes(tables.as_csv(table))
     page = pages.render(
         "sweep.html",
         study=points[0].study,

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import stats
 
 from privlab.suite import results
-from privlab.suite.files import replacing
 from privlab.sweep.grid import Point
 
 ESTIMATE = ["value", "low", "high"]
@@ -37,11 +36,10 @@ def across_seeds(metrics: pd.DataFrame, setting: Sequence[str]) -> pd.DataFrame:
     return found[[*ESTIMATE, "least", "most", "seeds"]].reset_index()
 
 
-def save(table: pd.DataFrame, path: Path) -> None:
+def as_csv(table: pd.DataFrame) -> bytes:
     """A spreadsheet would take some texts for formulas, unless they start with an apostrophe."""
 
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
-    with replacing(path) as partial:
-        table.map(inert).to_csv(partial, index=False, float_format="%.6g")
+    return table.map(inert).to_csv(index=False, float_format="%.6g").encode()

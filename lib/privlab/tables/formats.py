@@ -3,8 +3,10 @@
 import csv
 import io
 import json
+import re
 import zipfile
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -34,7 +36,9 @@ def grid(path: Path, wanted: Set[str], most_rows: int, verbatim: bool) -> tuple[
     _within(_unpacked_bytes(path), MOST_BYTES, "bytes")
     if suffix == ".parquet":
         _within(pyarrow.parquet.read_metadata(path).num_rows, most_rows, "rows")
-        return _from_fields(pd.read_parquet(path)), ""
+        table = pyarrow.parquet.read_table(path).to_pandas(integer_object_nulls=True)
+        index = [name for name in table.index.names if name and name not in table]
+        return _from_fields(table.reset_index(index) if index else table), ""
     if suffix in SHEETS:
         return _sheet(path, wanted), ""
     content = path.read_bytes()
@@ -45,8 +49,8 @@ def grid(path: Path, wanted: Set[str], most_rows: int, verbatim: bool) -> tuple[
         raise ValueError("the file is empty")
     if suffix in RECORDS:
         return _from_fields(_records(text)), ""
-    separator = _separator(text, wanted)
-    return _from_rows(_rows(text, separator, most_rows, verbatim)), separator
+    separator, padded = _dialect(text, wanted)
+    return _from_rows(_rows(text, separator, padded or not verbatim, most_rows)), separator
 
 
 def _within(count: int, most: int, unit: str) -> None:
@@ -72,20 +76,22 @@ def _from_rows(rows: Collection[Sequence[str]]) -> pd.DataFrame:
 
 
 def _sheet(path: Path, wanted: Set[str]) -> pd.DataFrame:
-    """The first sheet that has the header."""
+    """The longest of the sheets that have the header."""
     book = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
     sheets = [sheet.to_numpy() for sheet in book.values()]
-    return _from_rows(max(sheets, key=lambda rows: (_has_header(rows, wanted), rows.size > 0)))
+    return _from_rows(max(sheets, key=lambda rows: (_has_header(rows, wanted), len(rows))))
 
 
 def _records(text: str) -> pd.DataFrame:
     """JSON or JSON Lines, whichever the text is: many a .json file has an object on each line."""
     try:
-        found = json.loads(text)
+        found = json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise
         found = [_line(line, n) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if isinstance(found, dict) and {"columns", "data"} <= set(found):  # pandas calls this "split"
+        return pd.DataFrame(found["data"], columns=found["columns"], dtype=object)
     if isinstance(found, dict):  # a table by columns, or one that is wrapped in an object
         lists = [value for value in found.values() if isinstance(value, list)]
         wrapped = [rows for rows in lists if rows and isinstance(rows[0], dict)]
@@ -100,7 +106,7 @@ def _records(text: str) -> pd.DataFrame:
 
 def _line(line: str, number: int) -> Any:
     try:
-        return json.loads(line)
+        return json.loads(line, strict=False)
     except json.JSONDecodeError as error:
         raise ValueError(f"line {number} is not JSON: {error.msg}") from None
 
@@ -108,54 +114,70 @@ def _line(line: str, number: int) -> Any:
 def _from_fields(table: pd.DataFrame) -> pd.DataFrame:
     """The names are row 0, so that the records count from 1. A list is written as JSON."""
 
-    def flat(cell: object) -> object:
-        nested = isinstance(cell, list | dict | np.ndarray)
-        return json.dumps(cell, default=np.ndarray.tolist) if nested else cell
+    def inner(value: object) -> object:
+        return value.tolist() if isinstance(value, np.ndarray) else str(value)
+
+    def written(cell: object) -> str:
+        if isinstance(cell, list | dict | np.ndarray):
+            return json.dumps(cell, default=inner)
+        if isinstance(cell, bytes):
+            return cell.decode(errors="replace")
+        return "" if pd.isna(cell) else str(cell)
 
     columns = [
-        [str(name), *(cells.map(flat) if cells.dtype == object else cells).astype("str")]
+        [str(name), *(map(written, cells) if cells.dtype == object else cells.astype("str"))]
         for name, cells in table.items()
     ]
     return pd.DataFrame(dict(enumerate(columns)), dtype="str").fillna("")
 
 
-def _separator(text: str, wanted: Set[str]) -> str:
-    """The header says most: a cell of prose is too full of commas for the sniffer."""
+def _dialect(text: str, wanted: Set[str]) -> tuple[str, bool]:
+    """The separator, and whether a space follows it.
+
+    The header says most: a cell of prose is too full of commas for the sniffer.
+    """
     top = text[:100_000].splitlines()[:TOP_ROWS]
 
-    def parts(separator: str) -> Iterable[list[str]]:
-        rows = (next(csv.reader([ln], delimiter=separator, skipinitialspace=True)) for ln in top)
-        return (row for row in rows if len(row) > 1 or separator == ONE_COLUMN)
+    def header(separator: str) -> str:
+        for line in top:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if (len(cells) > 1 or separator == ONE_COLUMN) and _has_header([cells], wanted):
+                return line
+        return ""
 
-    fitting = [separator for separator in SEPARATORS if _has_header(parts(separator), wanted)]
-    if not fitting and _has_header(parts(ONE_COLUMN), wanted):
-        return ONE_COLUMN
-    if len(fitting) == 1:
-        return fitting[0]
-    dialect = clevercsv.Detector().detect("\n".join(top), delimiters=fitting or SEPARATORS)
-    return (dialect and dialect.delimiter) or (fitting or SEPARATORS)[0]
+    fitting = list(filter(header, SEPARATORS)) or list(filter(header, [ONE_COLUMN])) or SEPARATORS
+    separator = fitting[0]
+    if len(fitting) > 1:
+        sniffed = clevercsv.Detector().detect("\n".join(top), delimiters=fitting)
+        separator = (sniffed and sniffed.delimiter) or separator
+    return separator, f"{separator} " in header(separator)
 
 
-def _rows(text: str, separator: str, most: int, verbatim: bool, quoted: bool = True) -> list:
-    padded = not verbatim or f"{separator} " in text.lstrip().partition("\n")[0]
-    reader = csv.reader(
-        io.StringIO(text, newline=""),
-        delimiter=separator,
-        skipinitialspace=padded,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        strict=True,  # or a stray quotation mark would swallow the rows after it
+def _readings(text: str, separator: str) -> Iterator[tuple[str, Any]]:
+    """As the standard has it; with spaces after quoted cells; and with no cell quoted."""
+    yield text, csv.QUOTE_MINIMAL
+    yield re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', text), csv.QUOTE_MINIMAL
+    if separator in ("\t", ONE_COLUMN):
+        yield text, csv.QUOTE_NONE
+
+
+def _rows(text: str, separator: str, padded: bool, most: int) -> list[list[str]]:
+    for reading, quoting in _readings(text, separator):
+        reader = csv.reader(
+            io.StringIO(reading, newline=""),
+            delimiter=separator,
+            skipinitialspace=padded,
+            quoting=quoting,
+            strict=True,  # or a stray quotation mark would swallow the rows after it
+        )
+        rows, filled = [], 0
+        with suppress(csv.Error):
+            for row in reader:
+                rows.append(row)
+                filled += any(row)
+                _within(filled - TOP_ROWS, most, "rows")
+            return rows
+    raise ValueError(
+        f"row {len(rows) + 1}: a cell's opening quotation mark is not closed where the cell ends; "
+        'inside such a cell, write " as ""'
     )
-    rows, filled = [], 0
-    try:
-        for row in reader:
-            rows.append(row)
-            filled += any(row)
-            _within(filled - TOP_ROWS, most, "rows")
-    except csv.Error:
-        if quoted and separator in ("\t", ONE_COLUMN):  # such files are often written unquoted
-            return _rows(text, separator, most, verbatim, quoted=False)
-        raise ValueError(
-            f"row {len(rows) + 1}: a cell's opening quotation mark is not closed where the cell "
-            'ends; inside such a cell, write " as ""'
-        ) from None
-    return rows

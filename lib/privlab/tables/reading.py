@@ -96,27 +96,34 @@ def read_table(
 
 
 def _tidied(cells: pd.Series) -> pd.Series:
-    return cells.str.normalize("NFC").str.replace("\r\n", "\n").str.strip()
+    return cells.str.normalize("NFC").str.replace("\r\n", "\n").str.lstrip("\ufeff").str.strip()
 
 
 def _header_row(top: pd.DataFrame, wanted: Set[str]) -> int:
-    plain = top.map(names.plain).drop_duplicates()
-    # What recurs further down its column is a value, and no name.
-    named = (plain.isin(wanted) & ~plain.apply(pd.Series.duplicated, keep=False)).sum(axis=1)
     filled = (top != "").sum(axis=1)
     # A title fills fewer cells than the rows do. A header may leave one empty, over an index.
     usual = filled.mode().max()
     full = filled >= max(usual - 1, min(usual, 2))
+    plain = top.map(names.plain).drop_duplicates()
+    # After the first full row, what recurs in its column is a value, and no name.
+    recurs = plain.apply(pd.Series.duplicated, keep=False)
+    recurs.loc[full.idxmax()] = False
+    named = (plain.isin(wanted) & ~recurs).sum(axis=1)
     return max(plain.index, key=lambda row: (named[row], full[row]))
 
 
 def _under_header(grid: pd.DataFrame, wanted: Set[str], verbatim: bool) -> tuple[pd.DataFrame, int]:
+    grid = grid.apply(lambda cells: cells.str.replace("\u00a0", " "))  # which moves no span
     tidy = grid.apply(_tidied)
     if (tidy := tidy[(tidy != "").any(axis=1)]).empty:
         raise ValueError("the file is empty")
-    top = _header_row(tidy.head(formats.TOP_ROWS), wanted)
-    header = tidy.loc[top]
-    body = tidy[(tidy.index > top) & (tidy != header).any(axis=1)]  # joined files repeat it
+    top = 0 if 0 in tidy.index else _header_row(tidy.head(formats.TOP_ROWS), wanted)
+    header, lower = tidy.loc[top], tidy.loc[top:].apply(lambda cells: cells.str.lower())
+    again = lower.isin(list(lower.loc[top])).all(axis=1)  # joined files repeat their header
+    again &= lower[again].nunique(axis=1).reindex(lower.index) == lower.loc[top].nunique()
+    if (shuffled := again & (lower != lower.loc[top]).any(axis=1)).any():
+        raise ValueError(f"row {shuffled.idxmax()} repeats the header, but in another order")
+    body = tidy.loc[top:][~again]
     header = header[header != ""]
     if header.duplicated().any():
         twice = header[header.duplicated()].iloc[0]
