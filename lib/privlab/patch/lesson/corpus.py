@@ -1,7 +1,7 @@
 """Who is trained on, whom the defender may look at, and whom the attacker is scored on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Corpus:
     audited: list[Record]  # trained on; leakage is measured on these
     validation: list[Record]  # never trained on; settings are chosen on these
     test: list[Record]  # never trained on; utility is measured on these
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def train(self) -> list[Record]:
