@@ -95,7 +95,7 @@ STUDIES = (
         "privlab.grasp.lesson.settings",
         paper_data="synthpai",
         key_figures=("frontier", "room"),
-        minutes={"smoke": 1, "laptop": 50},
+        minutes={"smoke": 1, "laptop": 41},
         tolerances={
             **dict.fromkeys(
                 [
@@ -174,7 +174,7 @@ STUDIES = (
         "privlab.privmedchat.settings",
         paper_data="genmedgpt5k",
         key_figures=("attacks", "quality"),
-        minutes={"smoke": 1, "laptop": 55},
+        minutes={"smoke": 1, "laptop": 51},
         tolerances={
             **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
             # A record's influence, on sound steps and on broken ones.
