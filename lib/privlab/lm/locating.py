@@ -66,9 +66,12 @@ def _from_hub(name: str) -> Path:
         cause += "and then run `hf auth login`"
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         cause = "is not a folder, nor a public model on the Hub: check its spelling"
-    except (errors.LocalEntryNotFoundError, httpx2.TransportError):
-        cause = f"has not been downloaded, and {constants.ENDPOINT} does not serve it just now: "
-        cause += "check the network, or name a folder"
+    except (errors.LocalEntryNotFoundError, httpx2.TransportError) as error:
+        cause = f"has not been downloaded, and {constants.ENDPOINT} "
+        if isinstance(answer := error.__cause__, errors.HfHubHTTPError):  # as a mirror may
+            cause += f"answers {answer.response.status_code}: check its spelling, or try later"
+        else:
+            cause += "cannot be reached: check the network, or name a folder"
     except OSError as error:
         said = str(error).strip().splitlines()[0]
         cause = f"cannot be downloaded into {constants.HF_HUB_CACHE}: {said}"
