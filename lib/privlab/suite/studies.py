@@ -133,7 +133,7 @@ STUDIES = (
         "privlab.patch.lesson.settings",
         paper_data="tab_echr_dev_text",
         key_figures=("circuit", "trade_off"),
-        minutes={"smoke": 1, "laptop": 40},
+        minutes={"smoke": 1, "laptop": 25},
         tolerances={
             **dict.fromkeys(
                 [

@@ -154,8 +154,8 @@ def trade_off(results: Mapping[str, Mapping[str, Estimate]], methods: Sequence[s
             ax.annotate(label, (x, y), color=colour, size="small", **place)  # type: ignore[arg-type]
         points = [c.value - 1 for c in costs], [leak.value for leak in leaks]
         style = "-" if len(series) > 1 else ""
-        size = 14 if marker == "*" else 8
-        ax.plot(*points, ls=style, lw=1, marker=marker, ms=size, color=colour, label=method)
+        size: dict = {"ms": 14, "zorder": 3} if marker == "*" else {"ms": 8}
+        ax.plot(*points, ls=style, lw=1, marker=marker, color=colour, label=method, **size)
     ax.set_xscale("asinh", linear_width=0.06)
     left, right = ax.get_xlim()
     rises = [r for r in (-0.9, -0.5, -0.1, 0, 0.1, 0.5, 2, 9, 99, 999, 99_999) if left < r < right]
