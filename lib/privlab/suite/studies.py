@@ -260,7 +260,7 @@ STUDIES = (
         "06_defences_compared",
         "privlab.compare.settings",
         key_figures=("grid", "frontier"),
-        minutes={"smoke": 1, "laptop": 28},
+        minutes={"smoke": 1, "laptop": 23},
         tolerances={
             **dict.fromkeys(
                 [
