@@ -44,6 +44,7 @@ def test_the_wheel_runs_a_study_anywhere_and_holds_nobodys_run(checkout, tmp_pat
     install = ["--python", home, "install", "--quiet", "--no-deps", "--no-index", wheel]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (home / "share").symlink_to(Path(sys.prefix, "share"))  # nbconvert's templates
 
     def privlab(*words):
         command = [Path(paths["scripts"], "privlab"), *words]

@@ -54,8 +54,7 @@ def test_the_adversary_also_reads_across_a_cut(anonymizer):
 
 def test_a_named_models_centred_output_survives_saving(anonymizer, tmp_path):
     anonymizer._save(tmp_path / "first")
-    given = {"profile": "smoke", "model": str(tmp_path / "first" / "base"), "seed": 0}
-    llm = settings.load_model(given | {"device": "cpu", "data": "builtin"}, None)
+    llm = settings.adapted(str(tmp_path / "first" / "base"), 16, {"seed": 0, "device": "cpu"}, [])
     roles, ids = replace(anonymizer._roles, llm=llm), torch.tensor([[5, 6, 7]])
     Anonymizer(roles, llm.weights(), llm.weights(), Reward(), 7)._save(tmp_path / "second")
     loaded = Anonymizer.load(tmp_path / "second", "cpu")._roles.llm
@@ -99,7 +98,7 @@ def test_a_saved_anonymizer_loads_whole_and_with_plain_peft(anonymizer, tmp_path
 
 
 def test_the_manuals_example_runs(anonymizer, tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "grasp.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
     anonymizer._save(tmp_path / "papermill_runs" / "latest" / "grasp" / "models" / "grasp")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
