@@ -5,11 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
-import psutil
 import pytest
+from processes import gone, wait_until
 
 from privlab.suite import results
 
@@ -48,20 +47,6 @@ pathlib.Path("kernel.tmp").write_text(str(os.getpid()))
 os.rename("kernel.tmp", "kernel")
 time.sleep(600)
 """
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_run_resumes_after_each_kind_of_death(add_toy, privlab, tmp_path, monkeypatch):
@@ -103,8 +88,8 @@ def test_no_kernel_outlives_its_run_and_no_run_disturbs_another(sign, add_toy, p
     where = {"root": add_toy(STALL), "cwd": tmp_path}
     first = privlab("run", "toy", start=subprocess.Popen, preexec_fn=hearing, **where)
     try:
-        until((tmp_path / "kernel").exists)
-        kernel = psutil.Process(int((tmp_path / "kernel").read_text()))
+        wait_until((tmp_path / "kernel").exists)
+        kernel = int((tmp_path / "kernel").read_text())
         second = privlab("run", "toy", **where)
         assert second.returncode == 2
         assert "another run is writing" in second.stderr
@@ -112,7 +97,7 @@ def test_no_kernel_outlives_its_run_and_no_run_disturbs_another(sign, add_toy, p
 
         first.send_signal(getattr(signal, sign))
         errors = first.communicate(timeout=120)[1]
-        until(lambda: gone(kernel))
+        wait_until(lambda: gone(kernel))
     finally:
         first.kill()
     if sign == "SIGINT":
