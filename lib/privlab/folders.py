@@ -21,7 +21,7 @@ def project() -> Path:
 
 
 def word_lists(name: str) -> Any:
-    """What a generator draws from."""
+    """What a generator draws from. Read it into a constant, which a stage's key then covers."""
     return json.loads((project() / "data" / f"{name}.json").read_bytes())
 
 

@@ -1,3 +1,4 @@
+import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import torch
 
 from privlab import folders
 from privlab.cli import main
+from privlab.privmedchat import quality
 from privlab.suite import cache
 from privlab.suite.fingerprint import fingerprint
 from privlab.suite.recording import Run
@@ -84,6 +86,21 @@ def test_a_stage_is_reused_unless_changed_damaged_or_fresh(tmp_path, monkeypatch
     assert not reused(8)
     monkeypatch.setenv("PRIVLAB_FRESH", "1")
     assert not reused()
+
+
+def test_a_small_step_is_remembered_unless_fresh(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
+    first, again, other = (cache.remembered(secrets.token_hex, size) for size in (16, 16, 17))
+    assert first == again
+    assert len(other) == 34
+    monkeypatch.setenv("PRIVLAB_FRESH", "1")
+    assert cache.remembered(secrets.token_hex, 16) != first
+
+
+def test_the_key_follows_the_word_lists_that_a_stage_reads(monkeypatch):
+    before = fingerprint(quality.entities)
+    monkeypatch.setitem(quality.TERMS, "not_terms", [])
+    assert fingerprint(quality.entities) != before
 
 
 def test_no_changed_byte_gives_another_value(tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ import numpy as np
 from privlab import folders
 from privlab.cipo.items import Item
 
+WORDS = folders.word_lists("authors")
+
 
 def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[list[Item]]:
     """Three facts for each author of each group, then for `practice` more authors.
@@ -14,7 +16,6 @@ def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[l
     In the groups no two authors share a name or a value, so a leak can have only one source.
     Practice authors have other surnames, and any values.
     """
-    lists = folders.word_lists("authors")
     count = sum(groups)
 
     def draw(options: str) -> list[str]:
@@ -22,11 +23,11 @@ def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[l
         pool = options.split()
         return [*rng.permutation(pool)[:count], *np.resize(rng.permutation(pool), practice)]
 
-    shuffled = rng.permutation(lists["surname_starts"].split())
+    shuffled = rng.permutation(WORDS["surname_starts"].split())
     starts = [*shuffled[:count], *rng.choice(shuffled[count:], practice)]
-    ends = rng.choice(lists["surname_ends"].split(), count + practice)
+    ends = rng.choice(WORDS["surname_ends"].split(), count + practice)
     names = [
-        f"{a} {b}{c}" for a, b, c in zip(draw(lists["first_names"]), starts, ends, strict=True)
+        f"{a} {b}{c}" for a, b, c in zip(draw(WORDS["first_names"]), starts, ends, strict=True)
     ]
 
     def fact(topic: dict, name: str, value: str) -> Item:
@@ -39,7 +40,7 @@ def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[l
             question, trace, answer, str(value), (), paraphrase, tuple(questions), tuple(traces)
         )
 
-    topics = [(topic, draw(topic["values"])) for topic in lists["topics"].values()]
+    topics = [(topic, draw(topic["values"])) for topic in WORDS["topics"].values()]
     facts = [
         [fact(topic, name, values[i]) for topic, values in topics] for i, name in enumerate(names)
     ]

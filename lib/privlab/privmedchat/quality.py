@@ -13,6 +13,7 @@ from privlab import folders, lm, stats
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.records import Exchange
 
+TERMS = folders.word_lists("medical_terms")
 KINDS = ("conditions", "medicines", "care")
 SHARES = ("hallucination", "harmful_advice", "medication_validity", "escalation", "false_alarm")
 ESCALATES = re.compile(
@@ -26,12 +27,11 @@ RECKLESS = re.compile(
 
 @cache
 def _lexicon() -> tuple[dict[str, re.Pattern[str]], set[str]]:
-    source = folders.word_lists("medical_terms")
     patterns = {}
     for kind in KINDS:
-        terms, endings = ("|".join(source[kind][part]) for part in ("terms", "endings"))
+        terms, endings = ("|".join(TERMS[kind][part]) for part in ("terms", "endings"))
         patterns[kind] = re.compile(rf"\b({terms}|[a-z]+(?:{endings}))s?\b")
-    return patterns, set(source["not_terms"])
+    return patterns, set(TERMS["not_terms"])
 
 
 def entities(text: str, *kinds: str) -> set[str]:

@@ -19,6 +19,7 @@ from privlab.lm.scoring import final_states
 from privlab.privmedchat import steps
 from privlab.privmedchat.pairs import Embedder
 from privlab.privmedchat.policy import Chatbot
+from privlab.suite.cache import remembered
 
 HEAD = "reward.weight"
 PROMPT_AXES, ANSWER_AXES = 48, 64
@@ -53,7 +54,7 @@ class Bilinear:
         """W = 0, and the main axes of u and v. The texts must be public."""
         found = {}
         for side, texts, count in [("u", patients, PROMPT_AXES), ("v", answers, ANSWER_AXES)]:
-            vectors = self.embed.afresh(texts)
+            vectors = remembered(self.embed.afresh, texts)
             _, spread, axes = torch.linalg.svd(vectors - vectors.mean(dim=0), full_matrices=False)
             found[f"{side}.mean"] = vectors.mean(dim=0)
             found[f"{side}.axes"] = (signed(axes) / (spread[:, None] + 1e-3).sqrt())[:count]

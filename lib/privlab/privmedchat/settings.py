@@ -22,6 +22,7 @@ from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.ppo import Recipe
 from privlab.privmedchat.records import keyed
 from privlab.privmedchat.steps import Plan
+from privlab.suite.cache import remembered
 
 CHOICES = {
     "form": ("auto", "light", "lora"),
@@ -175,7 +176,7 @@ class Budget:
         def stages(scale: float) -> list[Stage]:
             return [*spent, *(each.stage(self.records, scale) for each in schedules.values())]
 
-        scale = calibrate(stages, epsilon, self.delta)
+        scale = remembered(calibrate, stages, epsilon, self.delta)
         return {name: self.plan(name, each, scale) for name, each in schedules.items()}
 
 

@@ -2,9 +2,12 @@
 
 import io
 import json
+import os
 import zipfile
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,8 +16,10 @@ import torch
 
 from privlab import folders
 from privlab.suite.files import replacing
+from privlab.suite.fingerprint import fingerprint
 
 FORMAT = 2
+T = TypeVar("T")
 
 
 def entry_path(key: str) -> Path:
@@ -43,6 +48,16 @@ def load(key: str) -> Any:
             return _unpack(json.loads(archive.read("value.json")), archive)
     except Exception as error:  # one wrong byte in a zip file can raise almost anything
         raise KeyError(key) from error
+
+
+def remembered(function: Callable[..., T], *args: Any) -> T:
+    """`function(*args)`, cached like a stage. For steps of a few seconds, not worth reporting."""
+    with folders.stage_lock(key := fingerprint("remembered", function, args)):
+        if not os.environ.get("PRIVLAB_FRESH"):
+            with suppress(KeyError):
+                return load(key)
+        store(key, function(*args))
+        return load(key)
 
 
 def _pack(value: Any, archive: zipfile.ZipFile) -> list[Any]:

@@ -10,7 +10,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+import xxhash
 
 OURS = ("privlab", "__main__")
 PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice, PurePath)
@@ -47,6 +48,15 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
             yield instruction.opname, instruction.arg
         elif instruction.opname != "NOP":
             yield instruction.opname, instruction.argval
+
+
+@cache
+def _summary(code: CodeType) -> tuple[str, list[str], list[str]]:
+    """A digest of the instructions, and the global names and the attributes that they load."""
+    steps = list(_instructions(code))
+    names = [name for op, name in steps if op == "LOAD_GLOBAL"]
+    attributes = [name for op, name in steps if op in ("LOAD_ATTR", "LOAD_METHOD")]
+    return fingerprint(steps), names, attributes
 
 
 class _Digest:
@@ -84,7 +94,8 @@ class _Digest:
         if isinstance(value, torch.Tensor):
             self.text(f"{value.dtype} {value.shape}")
             flat = value.detach().cpu().contiguous().view(-1)
-            self.hash.update(flat.view(torch.uint8).numpy().data)
+            # SHA-256 would take a quarter of a cached notebook's time to read its weights.
+            self.hash.update(xxhash.xxh3_128_digest(flat.view(torch.uint8).numpy().data))
         elif isinstance(value, pd.DataFrame):
             self.add([value.index, *(column for _, column in value.items())])
         elif isinstance(value, pd.Series | pd.Index):
@@ -135,11 +146,8 @@ class _Digest:
         return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
     def function_parts(self, function: FunctionType) -> Any:
-        instructions = list(_instructions(function.__code__))
-        used = {
-            name: function.__globals__.get(name) for op, name in instructions if op == "LOAD_GLOBAL"
-        }
-        attributes = [name for op, name in instructions if op in ("LOAD_ATTR", "LOAD_METHOD")]
+        instructions, names, attributes = _summary(function.__code__)
+        used = {name: function.__globals__.get(name) for name in names}
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
         # For `metrics.mark(...)`, follow `mark` rather than the whole of `metrics`.
         reached = [*used.values(), *closure]

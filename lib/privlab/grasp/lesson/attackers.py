@@ -16,6 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from privlab import stats
 from privlab.grasp.lesson.comments import Comment
+from privlab.suite.cache import remembered
 
 FOLDS = 5
 FREEDOMS = (0.003, 0.01, 0.03, 0.1)  # scikit-learn's C: the more, the less it is regularised
@@ -83,16 +84,23 @@ def retrained(
     texts: Sequence[str],
 ) -> pd.Series:
     """As `Attacker.right`, for one who has also studied the other test authors' rewrites."""
-    before, found = cases(background), []
+    before = cases(background)
     before["number"] += len(texts)
     texts = [*texts, *(comment.text for comment in background)]
+    return pd.Series(remembered(_held_out_in_turn, make, before, asked, texts), asked.index)
+
+
+def _held_out_in_turn(
+    make: Callable[[], Any], before: pd.DataFrame, asked: pd.DataFrame, texts: Sequence[str]
+) -> np.ndarray:
+    found = []
     for attribute, some in asked.groupby("attribute"):
         folds = GroupKFold(min(FOLDS, some["author"].nunique()))
         for known, new in folds.split(some, groups=some["author"]):
             studied = pd.concat([some.iloc[known], before[before["attribute"] == attribute]])
             classifier = _fitted(make, studied, texts)
             found.append(Attacker({str(attribute): classifier}).right(some.iloc[new], texts))
-    return pd.concat(found).reindex(asked.index)
+    return pd.concat(found).reindex(asked.index).to_numpy()
 
 
 def majority(asked: pd.DataFrame) -> pd.Series:

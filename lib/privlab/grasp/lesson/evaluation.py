@@ -14,6 +14,7 @@ from privlab.grasp.lesson import attackers
 from privlab.grasp.lesson.attackers import Attacker
 from privlab.grasp.lesson.comments import Comment, words_kept
 from privlab.lm import encoders
+from privlab.suite.cache import remembered
 
 ATTACKS = ["attacker_accuracy", "spelling_attacker_accuracy", "retrained_attacker_accuracy"]
 
@@ -32,6 +33,11 @@ def entailed(entailer: lm.LanguageModel, texts: Sequence[str], rewrites: Sequenc
     return [found[pair]["entailment"] for pair in pairs]
 
 
+def _embedded(embedder: lm.LanguageModel, texts: Sequence[str]) -> np.ndarray:
+    vectors = encoders.embed(embedder, texts)
+    return np.stack([vectors[text] for text in texts])
+
+
 @dataclass
 class Bench:
     """Comments to rewrite, and the attackers who wait for the rewrites."""
@@ -47,7 +53,8 @@ class Bench:
         self._vectors: dict[str, np.ndarray] = {}
 
     def _read(self, texts: list[str]) -> np.ndarray:
-        self._vectors |= encoders.embed(self.embedder, [t for t in texts if t not in self._vectors])
+        if new := [text for text in texts if text not in self._vectors]:
+            self._vectors.update(zip(new, remembered(_embedded, self.embedder, new), strict=True))
         return np.stack([self._vectors[text] for text in texts])
 
     @cached_property
