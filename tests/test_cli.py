@@ -1,3 +1,6 @@
+import re
+from itertools import product
+
 import pytest
 
 from privlab.cli import main
@@ -56,6 +59,9 @@ def test_init_copies_the_notebooks_and_keeps_an_edited_one(tmp_path, capsys):
     edited, deleted, *others = sorted(tmp_path.glob("*.ipynb"))
     assert len(others) == 5
     assert len(list(tmp_path.glob("data/example_*.csv"))) == 5
+    for page in tmp_path.rglob("*.md"):
+        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
+            assert (page.parent / link).exists(), page
     edited.write_text("my answers")
     deleted.unlink()
     assert main(["init", str(tmp_path)]) == 0
@@ -64,8 +70,19 @@ def test_init_copies_the_notebooks_and_keeps_an_edited_one(tmp_path, capsys):
     assert f"Kept {edited}" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("words", ["run counterfactuals --out .", "report . --reference"])
-@pytest.mark.parametrize("name", ["index.html", "counterfactuals/notes.txt"])
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        *product(
+            ["run counterfactuals --out .", "report . --reference"],
+            ["index.html", "counterfactuals/notes.txt"],
+        ),
+        *product(
+            ["sweep counterfactuals --over seed=0 --out ."],
+            ["index.html", "means.csv", "figures/usable.png"],
+        ),
+    ],
+)
 def test_a_users_own_files_stay_where_they_are(words, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (own := tmp_path / name).parent.mkdir(exist_ok=True)

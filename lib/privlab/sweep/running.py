@@ -17,6 +17,7 @@ def sweep(
     """Returns why each point that failed did so."""
     if next(out.glob(f"*/{results.FILE}"), None):
         raise InputError(f"{out} holds a run, whose report the sweep would replace: use another")
+    summary.require_room(out)
     missing = [point for point in points if fresh or not point.is_in(out / point.name)]
     for point in missing:
         if not (ray and point.needs_gpu):  # this machine need not have one: the node will check

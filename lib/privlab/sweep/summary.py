@@ -10,12 +10,20 @@ from urllib.parse import quote
 import pandas as pd
 
 from privlab import viz
+from privlab.errors import InputError
 from privlab.suite import pages
 from privlab.suite.files import replacing, to_earlier
 from privlab.sweep import plots, tables
-from privlab.sweep.grid import Point
+from privlab.sweep.grid import STAMP, Point
 
 SUMMARY = ("metrics.csv", "means.csv", "verdicts.csv", "index.html", "figures")
+
+
+def require_room(out: Path) -> None:
+    """Unless a sweep has been here, what has the name of a summary's part is the user's."""
+    swept = (out / "index.html").exists() or any(out.glob(f"*/*/{STAMP}"))
+    if not swept and (taken := [name for name in SUMMARY if (out / name).exists()]):
+        raise InputError(f"{out / taken[0]} is in the way of the summary; use another folder")
 
 
 def _figures(
