@@ -1,4 +1,4 @@
-"""Cases for the exercises, worked by hand: the arguments, then the right answer."""
+"""Worked cases for the exercises: the arguments, then the right answer."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""From scores to edges, on cases worked by hand."""
+"""From scores to edges, on small worked cases."""
 
 from collections import Counter
 
