@@ -5,46 +5,94 @@ import subprocess
 import sys
 
 import nbformat
+import papermill
 import pytest
 
-from privlab.suite import results, studies
+from privlab.suite import parameters, results, studies
 
 each_study = pytest.mark.parametrize("study", studies.STUDIES, ids=lambda study: study.name)
+
+
+@each_study
+def test_papermill_finds_every_parameter(study):
+    """It skips, with a warning, a line whose comment holds an equals sign."""
+    found = papermill.inspect_notebook(study.notebook)
+    assert list(found) == list(parameters.declared(study.notebook))
+
+
+@pytest.fixture(scope="module")
+def smoke_runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("smoke")
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("sealed")
 @each_study
-def test_a_smoke_run_agrees_with_its_reference(study, privlab, tmp_path):
-    ran = privlab("run", study.name, "--profile", "smoke", "--out", tmp_path)
+def test_a_smoke_run_agrees_with_its_reference(study, privlab, smoke_runs):
+    out = smoke_runs / study.name
+    ran = privlab("run", study.name, "--profile", "smoke", "--out", out)
     assert ran.returncode == 0, ran.stderr
     assert re.search(r"── 1\. .*: \d+\.\d s", ran.stdout, re.DOTALL), "no progress was shown"
-    checked = privlab("check", tmp_path)
+    checked = privlab("check", out)
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
-    folder = tmp_path / study.name
+    folder = out / study.name
     found = results.read(folder)
     assert {metric["metric"] for metric in found["metrics"]} <= set(study.tolerances)
     assert {claim["verdict"] for claim in found["claims"]} == {"not tested"}
     assert {path.stem for path in folder.glob("figures/*.png")} == set(found["series"]["figures"])
     assert list(folder.glob("models/**/*.safetensors"))
-    assert f"{study.name}/notebook.html" in (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert f"{study.name}/notebook.html" in (out / "index.html").read_text(encoding="utf-8")
     cells = nbformat.read(folder / "notebook.ipynb", as_version=4).cells
     assert not [o.text for c in cells for o in c.get("outputs", []) if o.get("name") == "stderr"]
 
 
-@pytest.mark.slow
-@each_study
-def test_marked_outputs_are_as_stored(study, smoke_copy, tmp_path):
-    cells = nbformat.read(study.notebook, as_version=4).cells
-    marked = [cell for cell in cells if "# NBVAL_CHECK_OUTPUT" in cell.source]
+def passes_nbval(notebook, first_cell, folder):
+    marked = [cell for cell in notebook.cells if "# NBVAL_CHECK_OUTPUT" in cell.source]
     assert marked
     assert all(cell.outputs for cell in marked), "nbval skips cells that were stored unexecuted"
-    command = ["pytest", "--nbval-lax", "--nbval-current-env", smoke_copy(study.notebook, tmp_path)]
-    ran = subprocess.run(
-        [sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True
-    )
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(first_cell))
+    nbformat.write(notebook, folder / "checked.ipynb")
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "--nbval-lax",
+        "--nbval-current-env",
+        "checked.ipynb",
+    ]
+    ran = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout
+
+
+# As after a kill, a stage is computed without whatever the one before left behind in memory.
+RESUMED = """
+import os
+from privlab.suite.recording import Run
+
+def every_other_one_afresh(run, *args, _stage=Run.stage, **kwargs):
+    os.environ["PRIVLAB_FRESH"] = "1" if len(run.stages) % 2 else ""
+    return _stage(run, *args, **kwargs)
+
+Run.stage = every_other_one_afresh
+"""
+
+
+@pytest.mark.slow
+@each_study
+def test_a_resumed_run_gives_the_same_metrics_and_the_stored_outputs(
+    study, privlab, smoke_runs, smoke_copy, tmp_path, monkeypatch
+):
+    if not (whole := smoke_runs / study.name / study.name).exists():
+        privlab("run", study.name, "--profile", "smoke", "--out", whole.parent)
+    monkeypatch.setenv("PRIVLAB_OUT", str(resumed := tmp_path / study.name))
+    notebook = nbformat.read(smoke_copy(study.notebook, tmp_path), as_version=4)
+    passes_nbval(notebook, RESUMED, tmp_path)
+
+    runs = [results.read(folder) for folder in (whole, resumed)]
+    assert {stage["cached"] for stage in runs[1]["stages"]} == {True, False}
+    before, after = ([m for m in run["metrics"] if m["metric"] != "seconds"] for run in runs)
+    assert after == before
 
 
 SEALED = """
@@ -62,16 +110,7 @@ torch.nn.Linear.__init__ = torch.nn.Embedding.__init__ = None  # every model has
 
 @pytest.mark.slow
 def test_the_start_page_needs_no_model_or_network_and_is_as_stored(tmp_path):
-    notebook = nbformat.read(studies.start_page(), as_version=4)
-    marked = [cell for cell in notebook.cells if "# NBVAL_CHECK_OUTPUT" in cell.source]
-    assert all(cell.outputs for cell in marked)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(SEALED))
-    nbformat.write(notebook, tmp_path / "start.ipynb")
-    command = ["pytest", "--nbval-lax", "--nbval-current-env", "start.ipynb"]
-    ran = subprocess.run(
-        [sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert ran.returncode == 0, ran.stdout
+    passes_nbval(nbformat.read(studies.start_page(), as_version=4), SEALED, tmp_path)
 
 
 @pytest.mark.slow
