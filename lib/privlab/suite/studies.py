@@ -95,7 +95,7 @@ STUDIES = (
         "privlab.grasp.lesson.settings",
         paper_data="synthpai",
         key_figures=("frontier", "room"),
-        minutes={"smoke": 1, "laptop": 41},
+        minutes={"smoke": 1, "laptop": 35},
         tolerances={
             **dict.fromkeys(
                 [
@@ -174,7 +174,7 @@ STUDIES = (
         "privlab.privmedchat.settings",
         paper_data="genmedgpt5k",
         key_figures=("attacks", "quality"),
-        minutes={"smoke": 1, "laptop": 51},
+        minutes={"smoke": 1, "laptop": 44},
         tolerances={
             **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
             # A record's influence, on sound steps and on broken ones.
@@ -212,7 +212,7 @@ STUDIES = (
         "privlab.counterfactuals.lesson.settings",
         chaotic=("gan",),
         key_figures=("definition", "boundary"),
-        minutes={"smoke": 1, "laptop": 2.5, "paper": 6},
+        minutes={"smoke": 1, "laptop": 4, "paper": 10},
         tolerances={
             "violations": Tolerance(0),
             "violations_constrained": Tolerance(0),
