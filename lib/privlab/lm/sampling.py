@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from privlab.lm import packing
 from privlab.lm.batching import Tokens
 from privlab.lm.kv_cache import Rows, settled
 from privlab.lm.model import LanguageModel
@@ -50,7 +51,7 @@ def decode(
     model: LanguageModel, prompts: Sequence[Tokens], steps: int, pick: Pick, states: bool = False
 ) -> list[Tokens]:
     """One batch. With `states`, `pick` gets final hidden states, and no logits are computed."""
-    with model.computing():
+    with model.computing(), packing.packed(model, len(prompts), steps):
         return _decode(Rows(model, states), prompts, steps, pick)
 
 
