@@ -22,6 +22,10 @@ from privlab.suite.teaching import say
 
 T = TypeVar("T")
 
+# On a CPU, torch and oneDNN each keep a routine for the last 1,024 shapes that they multiplied.
+# Unpadded batches seldom repeat a shape, so that many only fill memory.
+SHAPES_KEPT = {"LRU_CACHE_CAPACITY": "64", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64"}
+
 
 def _injected_names(namespace: Mapping[str, Any]) -> list[str]:
     """The names that Papermill set, going by the cell that it adds after the parameters."""
@@ -54,6 +58,8 @@ class Run:
         self._computed: set[str] = set()  # the keys of stages that this run did itself
         self._started = time.perf_counter()
         viz.use_style()
+        for variable, count in SHAPES_KEPT.items():  # they are read at the first product
+            os.environ.setdefault(variable, count)
 
     def stage(self, name: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         """`function(*args, **kwargs)`, from the cache unless its code or inputs have changed."""
