@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import torch
+from torch.backends import mkldnn
 from torch.utils.flop_counter import FlopCounterMode
 
 OURS, UNTUNED = "privlab", "out of the box"
@@ -57,7 +58,12 @@ def report(title: str, result: Race, work: float | Mapping[str, float], unit: st
 
 def report_share_of_peak(result: Race, ours: Callable[[], Any]) -> None:
     """It counts the products that were computed, so work that was saved earns nothing here."""
-    with FlopCounterMode(display=False) as counter:
+
+    def packed(given: torch.Size, *_: Any, out_shape: torch.Size, **__: Any) -> int:
+        return 2 * given.numel() * out_shape[-1]
+
+    unknown = {torch.ops.mkldnn._linear_pointwise: packed} if mkldnn.is_available() else {}
+    with FlopCounterMode(display=False, custom_mapping=unknown) as counter:
         timed(ours)
     share = (counter.get_total_flops() / result.seconds[OURS] / result.peak).median()
     print(
