@@ -2,21 +2,16 @@
 
 import json
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from opacus.accountants import PRVAccountant, RDPAccountant
-
+from privlab.dp import bounds
 from privlab.errors import InputError
 
 LEDGER_FILE = "privacy_ledger.json"
 LEDGER_FORMAT = 1
-# The tight accountant's grid grows with ε. Past this, a looser bound says as little, at once.
-LARGEST_TIGHT_EPSILON = 100
 MOST_NOISE = 1000.0
 
 
@@ -30,7 +25,7 @@ class Stage(NamedTuple):
 
 def _checked(stage: Sequence[float], number: int) -> Stage:
     try:
-        noise, rate, steps = map(float, stage)
+        noise, rate, steps = map(float, Stage(**stage) if isinstance(stage, Mapping) else stage)
     except (TypeError, ValueError):
         raise InputError(
             f"stage {number} must be (noise multiplier, sample rate, steps), not {stage!r}"
@@ -50,8 +45,7 @@ def epsilon(stages: Iterable[Sequence[float]], delta: float) -> float:
     """The ε of running all `stages` on the same records, for adding or removing one record.
 
     Each stage is (noise multiplier, sample rate, steps), with Poisson sampling. The result is an
-    upper bound, at most about 0.02 above the true ε if that is moderate. Without noise it is
-    infinite.
+    upper bound at every δ, and usually within 0.02 of the true ε. Without noise it is infinite.
     """
     if not 0 < delta < 1:
         raise InputError(f"delta must be above 0 and below 1, not {delta}")
@@ -59,20 +53,7 @@ def epsilon(stages: Iterable[Sequence[float]], delta: float) -> float:
     spending = tuple(stage for stage in checked if stage.sample_rate and stage.steps)
     if any(stage.noise_multiplier == 0 for stage in spending):
         return math.inf
-    return _composed(spending, delta) if spending else 0.0
-
-
-@lru_cache(maxsize=1024)
-def _composed(stages: tuple[Stage, ...], delta: float) -> float:
-    loose, tight = RDPAccountant(), PRVAccountant()
-    loose.history = tight.history = list(stages)
-    with warnings.catch_warnings():
-        # Opacus warns when a bound could be tighter, and when q = 1 makes it take log 0.
-        warnings.simplefilter("ignore")
-        bound = loose.get_epsilon(delta)
-        if bound < LARGEST_TIGHT_EPSILON:
-            bound = min(bound, tight.get_epsilon(delta))
-    return max(float(bound), 0.0)
+    return bounds.least(spending, delta) if spending else 0.0
 
 
 def calibrate(plan: Callable[[float], Iterable[Stage]], budget: float, delta: float) -> float:
@@ -96,6 +77,7 @@ class Ledger:
     delta: float
     stages: Mapping[str, Stage] = field(default_factory=dict)
     seeded: bool = False  # if so, whoever knows the seed can take the noise away again
+    unit: str = "one record"  # whose coming or going the guarantee is about
 
     def after(self, name: str, stage: Sequence[float]) -> "Ledger":
         if name in self.stages:
@@ -117,6 +99,7 @@ class Ledger:
             "format": LEDGER_FORMAT,
             "epsilon": total if math.isfinite(total) else None,
             "delta": self.delta,
+            "unit": self.unit,
             "seeded": self.seeded,
             "stages": {name: stage._asdict() for name, stage in self.stages.items()},
         }
