@@ -10,12 +10,13 @@ import transformers
 from transformers.pytorch_utils import Conv1D
 
 from privlab.errors import InputError, unknown
-from privlab.lm import attention
+from privlab.lm import attention, revisions
 from privlab.lm.locating import locate
 from privlab.lm.model import LanguageModel
 
 END = "<|end|>"
 FRUGAL_ABOVE = 1e9  # parameters
+USABLE_SHARE = 0.9  # of the memory that a card is sold with: error correction keeps the rest
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -48,7 +49,8 @@ def require_gpu(parameters: Mapping[str, Any], model: str, gigabytes: int) -> No
     remedy = "name a model with -p model to go on without one"
     if device.type != "cuda":
         raise InputError(f"{needs}; {remedy}")
-    if (has := torch.cuda.get_device_properties(device).total_memory / 1e9) < gigabytes:
+    has = torch.cuda.get_device_properties(device).total_memory / 1e9
+    if has < USABLE_SHARE * gigabytes:
         raise InputError(f"{needs}, and this one has {has:.0f}; {remedy}")
 
 
@@ -57,6 +59,7 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
     from transformers.activations import NewGELUActivation  # slow to import
 
     folder, revision = locate(name)
+    revisions.used[name] = revision
     place = choose_device(device)
     transformers.logging.disable_progress_bar()
     network = kind.from_pretrained(

@@ -13,6 +13,7 @@ import transformers
 from huggingface_hub import constants, errors
 
 from privlab.errors import InputError
+from privlab.lm import revisions
 
 FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]  # no pickles, no code
 TOKENIZERS = ["tokenizer.json", "vocab.*", "*.model"]
@@ -49,7 +50,11 @@ def require_kind(name: str, kinds: Collection[str] = ()) -> Path:
 def _from_hub(name: str) -> Path:
     def snapshot(offline: bool) -> Path:
         found = huggingface_hub.snapshot_download(
-            name, allow_patterns=FILES, ignore_patterns="*/*", local_files_only=offline
+            name,
+            revision=revisions.PINNED.get(name),
+            allow_patterns=FILES,
+            ignore_patterns="*/*",
+            local_files_only=offline,
         )
         return Path(found)
 
