@@ -5,4 +5,7 @@ The stable Python interface is what a study's package lists in `__all__`, such a
 the same release and may change with them.
 """
 
+import time
+
 __all__: list[str] = []
+_imported_at = time.time()  # a source file that is saved later may differ from what is in memory

@@ -11,6 +11,7 @@ from privlab import folders
 from privlab.errors import InputError, unknown
 from privlab.suite import files, parameters, regression, results, studies, workspace
 from privlab.sweep import grid
+from privlab.text import printable
 
 LATEST, SWEEPS = "papermill_runs/latest", "papermill_runs/sweep"
 
@@ -47,25 +48,29 @@ def _run(args: argparse.Namespace) -> int:
 
     from privlab.suite import report, runner
 
-    plan = [(study, runner.prepare(study, given)) for study in chosen]
-    files.make_output_folder(args.out)
+    plan = [(study, *runner.prepare(study, given)) for study in chosen]
     status = 0
-    for study, values in plan:
-        profile = values["profile"]
-        time = (
-            f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
-        )
-        print(f"{study.name}: {profile} profile, {time}", flush=True)
-        if Path(values["data"]).expanduser().is_file():
-            print(f"{args.out / study.name} and the cache will hold rows of {values['data']}")
-        try:
-            runner.execute(study, values, args.out, args.fresh)
-        except runner.RunFailed as failure:
-            print(f"privlab: {study.name} failed in {failure}", file=sys.stderr)
-            print(f"What it finished is in {args.out / study.name}", file=sys.stderr)
-            status = 1
-        print(f"Report: {report.write(args.out)}")
+    with files.owner_only(any(parameters.are_private(values) for _, values, _ in plan)):
+        files.make_output_folder(args.out)
+        for study, values, notes in plan:
+            _announce(study, values, notes, args.out)
+            try:
+                runner.execute(study, values, args.out, args.fresh)
+            except runner.RunFailed as failure:
+                print(printable(f"privlab: {study.name} failed in {failure}"), file=sys.stderr)
+                print(f"What it finished is in {args.out / study.name}", file=sys.stderr)
+                status = 1
+            print(f"Report: {report.write(args.out)}")
     return status
+
+
+def _announce(study: studies.Study, values: dict[str, Any], notes: Sequence[str], out: Path) -> None:
+    profile = values["profile"]
+    time = f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
+    print(f"{study.name}: {profile} profile, {time}")
+    if Path(values["data"]).expanduser().is_file():
+        print(f"{out / study.name} and the cache will hold rows of {values['data']}")
+    print("".join(printable(f"  {note}\n") for note in notes), end="", flush=True)
 
 
 def _sweep(args: argparse.Namespace) -> int:
@@ -76,7 +81,8 @@ def _sweep(args: argparse.Namespace) -> int:
     from privlab.sweep import running
 
     out = args.out or Path(SWEEPS, args.study)
-    return int(bool(running.sweep(points, out, args.fresh, args.jobs, args.ray)))
+    with files.owner_only(any(parameters.are_private(point.values) for point in points)):
+        return int(bool(running.sweep(points, out, args.fresh, args.jobs, args.ray)))
 
 
 def _check(args: argparse.Namespace) -> int:
@@ -192,7 +198,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parse(sys.argv[1:] if argv is None else argv)
         return args.handler(args)
     except InputError as error:
-        print(f"privlab: {error}", file=sys.stderr)
+        print(printable(f"privlab: {error}"), file=sys.stderr)
         return 2
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""

@@ -18,7 +18,7 @@ def benchmark_file(benchmark: str, name: str, url: str, sha256: str) -> Path:
             raise InputError(f"{path} is not the published file: its checksum differs")
         return path
     try:
-        folder = folders.out_of_git(folders.cache() / "downloads") / benchmark
+        folder = folders.in_cache("downloads") / benchmark
         return Path(pooch.retrieve(url, sha256, name, folder))
     except ValueError as error:
         raise InputError(f"the download of {url} failed its checksum") from error

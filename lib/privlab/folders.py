@@ -20,8 +20,13 @@ def project() -> Path:
     return bundled if bundled.is_dir() else package.parents[1]
 
 
+def library() -> list[Path]:
+    """privlab's own source files, and the word lists that they read."""
+    return [*sorted(Path(__file__).parent.rglob("*.py")), *sorted(project().glob("data/*.json"))]
+
+
 def word_lists(name: str) -> Any:
-    """What a generator draws from. Read it into a constant, which a stage's key then covers."""
+    """What a generator draws from."""
     return json.loads((project() / "data" / f"{name}.json").read_bytes())
 
 
@@ -38,9 +43,19 @@ def out_of_git(folder: Path, ours: bool = True) -> Path:
     return folder
 
 
+def in_cache(name: str) -> Path:
+    """A folder of the cache, which holds users' records, and so is for its owner alone."""
+    (root := cache()).mkdir(0o700, parents=True, exist_ok=True)
+    (folder := root / name).mkdir(0o700, exist_ok=True)
+    out_of_git(folder).joinpath(".gitignore").chmod(0o600)
+    for path in [folder, *root.glob("stages-*")]:  # an earlier release may have left them open
+        path.chmod(0o700)
+    return folder
+
+
 def stage_lock(key: str) -> filelock.BaseFileLock:
     """Held while a stage is looked up and computed. The system frees it if its holder dies."""
-    return filelock.FileLock(out_of_git(cache() / "locks") / key)
+    return filelock.FileLock(in_cache("locks") / key, mode=0o600)
 
 
 def clear_cache() -> tuple[int, int]:

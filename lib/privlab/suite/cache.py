@@ -3,9 +3,13 @@
 import io
 import json
 import os
+import time
 import zipfile
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,13 +17,18 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
+from IPython import get_ipython
 
 from privlab import folders
+from privlab.suite import provenance
 from privlab.suite.files import replacing
 from privlab.suite.fingerprint import fingerprint
 
 FORMAT = 2
 T = TypeVar("T")
+
+_asked_in_this_kernel: Counter[str] = Counter()
+_computing = ContextVar("computing", default=False)
 
 
 def entry_path(key: str) -> Path:
@@ -30,9 +39,9 @@ def store(key: str, value: Any) -> None:
     """Save dicts, lists and tuples of numbers, text, DataFrames, arrays and tensors."""
     path = entry_path(key)
     try:
-        for abandoned in folders.out_of_git(path.parent).glob(f".{path.name}.*"):  # by a killed run
+        for abandoned in folders.in_cache(path.parent.name).glob(f".{path.name}.*"):  # if killed
             abandoned.unlink()
-        with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        with replacing(path, private=True) as draft, zipfile.ZipFile(draft, "w") as archive:
             archive.writestr("value.json", json.dumps(_pack(value, archive)))
     except OSError as error:
         raise OSError(
@@ -50,14 +59,45 @@ def load(key: str) -> Any:
         raise KeyError(key) from error
 
 
-def remembered(function: Callable[..., T], *args: Any) -> T:
-    """`function(*args)`, cached like a stage. For steps of a few seconds, not worth reporting."""
-    with folders.stage_lock(key := fingerprint("remembered", function, args)):
+def _key(code: str, call: Any, asked: Counter[str]) -> str:
+    key = fingerprint(code, provenance.cells(), call)
+    # A cell that makes one call twice may have changed anything in between.
+    (asked := _asked_in_this_kernel if get_ipython() else asked)[key] += 1
+    return fingerprint(key, asked[key])
+
+
+def through(call: Callable[[], T], given: Any, asked: Counter[str]) -> tuple[T, float, bool]:
+    """What `call()` gives, the seconds that it took, and whether it came from the cache.
+
+    `given` is anything else that the result depends on, and `asked` counts a run's calls.
+    """
+
+    def timed() -> tuple[T, float]:
+        started, outer = time.perf_counter(), _computing.set(True)
+        try:
+            return call(), time.perf_counter() - started
+        finally:
+            _computing.reset(outer)
+
+    # How often a stage within a stage is asked for would depend on what is cached.
+    if _computing.get() or not (code := provenance.sources()):
+        return *timed(), False
+    # If another run is computing it, wait and use theirs.
+    with folders.stage_lock(key := _key(code, (call, given), asked)):
         if not os.environ.get("PRIVLAB_FRESH"):
             with suppress(KeyError):
-                return load(key)
-        store(key, function(*args))
-        return load(key)
+                return *load(key), True
+        result = timed()
+        if provenance.sources() != code:  # it imported a user's module, or a file was saved
+            return *result, False
+        store(key, result)
+        return *load(key), False  # so that a first run and a cached one agree
+
+
+def remembered(function: Callable[..., T], *args: Any) -> T:
+    """`function(*args)`, cached in a notebook. For steps of a few seconds, not worth reporting."""
+    call = partial(function, *args)
+    return through(call, None, Counter())[0] if get_ipython() else call()
 
 
 def _pack(value: Any, archive: zipfile.ZipFile) -> list[Any]:

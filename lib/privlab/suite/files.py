@@ -1,5 +1,6 @@
 """Writing so that a reader sees all of a file or none of it, and so that no run is lost."""
 
+import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -13,17 +14,30 @@ from privlab.errors import InputError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, private: bool = False) -> Iterator[Path]:
     """Yield a temporary path, and move it onto `path` if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
+        if private:
+            partial.touch(0o600)
         yield partial
         partial.replace(path)
     except OSError as error:  # a full disk does not say which file it refused
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def owner_only(wanted: bool = True) -> Iterator[None]:
+    """Nobody else may read what this process, or one that it starts, creates in the block."""
+    before = os.umask(0o077) if wanted else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            os.umask(before)
 
 
 def make_output_folder(folder: Path) -> None:

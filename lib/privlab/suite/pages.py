@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # it takes seconds to import
 
 TEMPLATES = Path(__file__).parent / "templates"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+SAID = "privlab_said"  # marks an output that a headless run repeats in the terminal
 NO_CONTROLS = "Run the notebook to use the controls."  # in place of a widget that is not stored
 # Code comes first, so that a dollar sign inside it is left alone.
 CODE_OR_MATH = re.compile(r"(```.*?```|`[^`]*`)|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from privlab.errors import InputError, unknown
-from privlab.suite.studies import PROFILES, Study, find
+from privlab.suite.studies import PROFILES, STUDIES, Study, find
 
 LARGEST_SEED = 2**32 - 1
+OWN_INPUTS = ("data", "model", "teacher_model")  # each may be a path
 
 
 class Parameter(NamedTuple):
@@ -21,21 +22,62 @@ class Parameter(NamedTuple):
     help: str
 
 
-def declared(notebook: Path) -> dict[str, Parameter]:
-    """The `name = literal  # help` lines of the cell tagged `parameters`."""
+def _tagged(notebook: Path) -> tuple[str, list[ast.stmt]]:
+    """The source of the cell tagged `parameters`, and its statements if it is plain Python."""
     cells = json.loads(notebook.read_text(encoding="utf-8"))["cells"]
     tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", [])]
     if len(tagged) != 1:
         raise InputError(f"{notebook.name} must have one cell tagged 'parameters'")
-    source = "".join(tagged[0]["source"])
+    try:
+        return (source := "".join(tagged[0]["source"])), ast.parse(source).body
+    except SyntaxError:
+        return "", []
+
+
+def _saved(notebook: Path) -> dict[str, Parameter]:
+    """The cell's `name = value  # help` lines. A value that is no literal is None."""
+    source, statements = _tagged(notebook)
     lines = source.encode().splitlines()  # `ast` counts columns in bytes
     found = {}
-    for node in ast.parse(source).body:
+    for node in statements:
         if isinstance(node, ast.Assign):
             comment = lines[(node.end_lineno or 1) - 1][node.end_col_offset :].decode()
-            name = ast.unparse(node.targets[0])
-            found[name] = Parameter(ast.literal_eval(node.value), comment.strip(" #"))
+            try:
+                value = ast.literal_eval(node.value)
+            except (ValueError, TypeError):
+                value = None
+            found[ast.unparse(node.targets[0])] = Parameter(value, comment.strip(" #"))
     return found
+
+
+def declared(notebook: Path) -> dict[str, Parameter]:
+    """A study's own defaults stand, whatever a reader has saved in its notebook."""
+    saved, study = _saved(notebook), [each for each in STUDIES if each.notebook == notebook]
+    fixed = study[0].defaults if study else {}
+    found = {name: it for name, it in saved.items() if name in fixed or it.default is not None}
+    return found | {
+        name: Parameter(default, saved[name].help if name in saved else "")
+        for name, default in fixed.items()
+    }
+
+
+def restored(notebook: Path) -> str | None:
+    """The cell's source with the defaults put back, or None if it has them."""
+    known = declared(notebook)
+    if known.items() <= _saved(notebook).items():
+        return None
+    others = [
+        ast.unparse(node)
+        for node in _tagged(notebook)[1]
+        if not (isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in known)
+    ]
+    return "\n".join([f"{name} = {it.default!r}  # {it.help}" for name, it in known.items()] + others)
+
+
+def are_private(values: Mapping[str, Any]) -> bool:
+    """Whether a run reads a user's own file or model, and so must be kept from other users."""
+    named = (values.get(name, "") for name in OWN_INPUTS)
+    return any(name and Path(name).expanduser().exists() for name in named)
 
 
 def convert(name: str, value: Any, default: Any) -> Any:

@@ -3,8 +3,11 @@
 import ast
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,10 +17,10 @@ import torch
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from privlab import folders, stats, viz
+from privlab import stats, viz
 from privlab.errors import unknown
-from privlab.suite import cache, environment, pages, parameters, results, studies
-from privlab.suite.fingerprint import fingerprint
+from privlab.lm import revisions
+from privlab.suite import cache, environment, pages, parameters, provenance, results, studies
 from privlab.suite.teaching import say
 
 T = TypeVar("T")
@@ -46,39 +49,45 @@ class Run:
         for name in _injected_names(namespace):
             if name not in known:
                 raise unknown("parameter", name, known)
-        given = {name: namespace[name] for name in known if name in namespace}
-        self.parameters = parameters.resolve(self.study.notebook, given)
+        self._namespace = namespace
+        self._given = {name: namespace[name] for name in known if name in namespace}
+        self._values = parameters.resolve(self.study.notebook, self._given)
         self.environment = environment.describe()
         self.folder = Path(out) if (out := os.environ.get("PRIVLAB_OUT")) else None
+        if self.folder and parameters.are_private(self._values):  # under plain Papermill too
+            os.umask(0o077)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.chmod(0o700)
         self.series: dict[str, Any] = {"figures": {}}
         # Keyed, so that running a cell again replaces what it recorded.
         self.stages: dict[str, dict[str, Any]] = {}
         self.metrics: dict[tuple[str, str], stats.Estimate] = {}
         self.claims: dict[int, dict[str, str]] = {}
-        self._computed: set[str] = set()  # the keys of stages that this run did itself
+        self._asked: Counter[str] = Counter()
         self._started = time.perf_counter()
         viz.use_style()
         for variable, count in SHAPES_KEPT.items():  # they are read at the first product
             os.environ.setdefault(variable, count)
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """As they stand now, since a reader may run the parameters cell again with other values."""
+        now = {name: self._namespace.get(name) for name in self._given}
+        # A notebook may go on to use a name such as `data` for something else.
+        now = {name: it for name, it in now.items() if isinstance(it, str | Real | os.PathLike)}
+        if (given := self._given | now) != self._given:
+            self._values = parameters.resolve(self.study.notebook, given)
+            self._given = given
+        return self._values
+
     def stage(self, name: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-        """`function(*args, **kwargs)`, from the cache unless its code or inputs have changed."""
-        key = fingerprint(function, args, kwargs)
+        """`function(*args, **kwargs)`, from the cache if the same code has led to this call."""
+        if provenance.sources() is None:
+            print("A source file was saved, so nothing is cached until you restart the kernel.")
         print(f"{name}…", flush=True, end="\r")
-        with folders.stage_lock(key):  # if another run is computing it, wait and use theirs
-            try:
-                if os.environ.get("PRIVLAB_FRESH") and key not in self._computed:
-                    raise KeyError(key)
-                (value, seconds), cached = cache.load(key), True
-            except KeyError:
-                cached = False
-            if not cached:
-                started = time.perf_counter()
-                cache.store(key, (function(*args, **kwargs), time.perf_counter() - started))
-                value, seconds = cache.load(key)  # so that a first run and a cached one agree
-                self._computed.add(key)
-        inherited = key not in self._computed
-        self.stages[name] = {"name": name, "seconds": round(seconds, 2), "cached": inherited}
+        call, data = partial(function, *args, **kwargs), self.environment.get("data_checksum")
+        value, seconds, cached = cache.through(call, data, self._asked)
+        self.stages[name] = {"name": name, "seconds": round(seconds, 2), "cached": cached}
         print(f"{name}: {seconds:.1f} s{' (cached)' if cached else ''}", flush=True)
         return value
 
@@ -90,7 +99,7 @@ class Run:
         self, number: int, statement: str, paper: str, rule: str, measured: str, verdict: str
     ) -> None:
         """Record a claim. For "not tested", `rule` gives the reason."""
-        if self.parameters["profile"] == "smoke":
+        if self._values["profile"] == "smoke":
             verdict, rule = stats.NOT_TESTED, "The smoke profile is too small to test a claim."
         self.claims[number] = {
             "id": f"{self.study.name}-{number}",
@@ -149,6 +158,12 @@ class Run:
     def finish(self) -> None:
         seconds, memory = time.perf_counter() - self._started, environment.peak_memory_mb()
         if self.folder:
+            self.environment["model_revisions"] |= {
+                name: revision
+                for name, revision in revisions.used.items()
+                # A notebook may load what it has just saved in a temporary folder.
+                if name in self._values.values() or not Path(name).is_absolute()
+            }
             metrics = [
                 {"method": method, "metric": metric, **asdict(estimate)}
                 for (method, metric), estimate in self.metrics.items()
@@ -157,8 +172,8 @@ class Run:
                 self.folder,
                 {
                     "study": self.study.name,
-                    "profile": self.parameters["profile"],
-                    "parameters": self.parameters,
+                    "profile": self._values["profile"],
+                    "parameters": self._values,
                     "environment": self.environment,
                     "seconds": round(seconds, 1),
                     "peak_memory_mb": memory,

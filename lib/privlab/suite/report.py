@@ -45,7 +45,9 @@ def _section(folder: Path) -> dict[str, Any]:
 
 def write(run: Path) -> Path:
     sections = sorted(map(_section, results.study_folders(run)), key=lambda it: it["order"])
-    with replacing(run / "index.html") as partial:
+    # The page shows each study's figures, so it is as private as the most private of them.
+    private = any(not folder.stat().st_mode & 0o077 for folder in results.study_folders(run))
+    with replacing(run / "index.html", private) as partial:
         partial.write_text(pages.render("report.html", sections=sections), encoding="utf-8")
     return run / "index.html"
 

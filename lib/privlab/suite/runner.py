@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,13 @@ import papermill
 from nbclient.exceptions import DeadKernelError
 from nbclient.output_widget import OutputWidget
 from nbformat.reader import NotJSONError
+from papermill.clientwrap import PapermillNotebookClient
 from traitlets.config import Config
 
 from privlab.errors import InputError
 from privlab.suite import files, pages, parameters, results
 from privlab.suite.studies import Study
+from privlab.text import printable
 
 # Linux's allocator hands each large tensor's memory back at once, and the next must fault it in
 # again. This keeps it, in huge pages. Other systems ignore the variable.
@@ -29,11 +31,14 @@ class RunFailed(Exception):
     """A notebook did not finish. The message names the cell."""
 
 
-def prepare(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The study's resolved parameters. Raises InputError before any work is done."""
+def prepare(study: Study, given: Mapping[str, Any]) -> tuple[dict[str, Any], Sequence[str]]:
+    """The study's resolved parameters, and how it has read the user's file, if there is one.
+
+    Raises InputError before any work is done.
+    """
     values = parameters.for_run(study, given)
-    importlib.import_module(study.package).preflight(values)
-    return values
+    data = importlib.import_module(study.package).preflight(values)
+    return values, getattr(data, "notes", ()) if parameters.are_private(values) else ()
 
 
 def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = False) -> None:
@@ -62,7 +67,7 @@ def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = Fa
 
 
 def _require_inputs_outside(folder: Path, values: Mapping[str, Any]) -> None:
-    for name in ("data", "model", "teacher_model"):
+    for name in parameters.OWN_INPUTS:
         path = Path(values.get(name, "")).expanduser()
         if values.get(name) and path.exists() and path.resolve().is_relative_to(folder):
             raise InputError(f"{name} is in {folder}, which this run would move; use another --out")
@@ -74,11 +79,15 @@ def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbfo
     source.metadata.pop("widgets", None)
     source.metadata["papermill"] = {}
     for cell in source.cells:
-        cell.metadata.setdefault("tags", [])
+        if "parameters" in cell.metadata.setdefault("tags", []):
+            cell.source = parameters.restored(original) or cell.source
     try:
         # nbclient echoes a widget's output to the kernel on the socket where it awaits the
         # cell's reply. Now and then that swallows the wake-up, and the run hangs for ever.
-        with patch.object(OutputWidget, "sync_state"):
+        with (
+            patch.object(OutputWidget, "sync_state"),
+            patch.object(PapermillNotebookClient, "log_output_message", staticmethod(_pass_on)),
+        ):
             notebook = papermill.execute_notebook(
                 source,
                 str(path).replace("{", "{{").replace("}", "}}"),  # Papermill formats its paths
@@ -102,6 +111,15 @@ def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbfo
         raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
     _raise_widget_errors(notebook)
     return notebook
+
+
+def _pass_on(output: nbformat.NotebookNode) -> None:
+    """Papermill's own would show the terminal what is printed, but not what is said."""
+    if output.output_type == "stream":
+        terminal = sys.stderr if output.name == "stderr" else sys.stdout
+        print(printable(output.text), end="", file=terminal, flush=True)
+    elif output.get("metadata", {}).get(pages.SAID):
+        print(printable(output.data["text/plain"]), flush=True)
 
 
 def _print_heading(cell: nbformat.NotebookNode, cell_index: int) -> None:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from privlab import folders
 from privlab.errors import unknown
@@ -33,6 +33,8 @@ class Study:
     # The methods in whose training rounding grows until it acts like another seed. None is all.
     chaotic: tuple[str, ...] | None = None
     paper_data: str = "builtin"  # what the paper profile runs on, unless told otherwise
+    # A reader may save other values in the notebook. A parameter not listed takes the notebook's.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def notebook(self) -> Path:
@@ -45,12 +47,18 @@ MEAN = Tolerance(0.02, 0.05)
 # Three replies among 24. A language model's replies turn on rounding, which varies by processor.
 REPLIES = Tolerance(0.13)
 
+EVERY = {"profile": "laptop", "seed": 0, "data": "builtin"}
+FILE = {"sheet": "", "encoding": ""}
+MODEL = {"model": "", "device": "auto"}
+TEXTS = {**EVERY, "columns": "", **FILE, **MODEL}
+
 STUDIES = (
     Study(
         "cipo",
         "Unlearning in a reasoning model",
         "01_cipo_unlearning",
         "privlab.cipo.settings",
+        defaults={**TEXTS, 'extras': False, 'general': False},
         paper_data="r_tofu",
         key_figures=("methods", "attacks"),
         minutes={"smoke": 1.5, "laptop": 30},
@@ -93,6 +101,7 @@ STUDIES = (
         "Hiding what a text implies about its author",
         "02_grasp_anonymization",
         "privlab.grasp.lesson.settings",
+        defaults={**TEXTS, 'attributes': '', 'max_words': 30, 'teacher_knows': 0.5, 'teacher_model': '', 'teacher_url': '', 'adversary_learns': 'truth', 'privacy_weight': 0.7},
         paper_data="synthpai",
         key_figures=("frontier", "room"),
         minutes={"smoke": 1, "laptop": 35},
@@ -131,6 +140,7 @@ STUDIES = (
         "Patching the circuits that leak PII",
         "03_patch_circuits",
         "privlab.patch.lesson.settings",
+        defaults={**TEXTS, 'budget': 0.05, 'epsilon': 8.0, 'epochs': 0, 'records': 0},
         paper_data="tab_echr_dev_text",
         key_figures=("circuit", "trade_off"),
         minutes={"smoke": 1, "laptop": 25},
@@ -172,6 +182,7 @@ STUDIES = (
         "RLHF with differential privacy",
         "04_privmedchat_dp_rlhf",
         "privlab.privmedchat.settings",
+        defaults={**TEXTS, 'unit': '', 'epsilon': 7.0, 'delta': 1e-5, 'form': 'auto', 'prompts': 'private', 'noise': 'auto', 'prompt_tokens': 0, 'answer_tokens': 0, 'judge_url': '', 'judge_model': '', 'sweep': False, 'variants': False, 'extras': False},
         paper_data="genmedgpt5k",
         key_figures=("attacks", "quality"),
         minutes={"smoke": 1, "laptop": 44},
@@ -210,6 +221,7 @@ STUDIES = (
         "Counterfactual explanations",
         "05_counterfactual_explanations",
         "privlab.counterfactuals.lesson.settings",
+        defaults={**EVERY, **FILE, "types": "", 'k': 4, 'target': '', 'desired': '', 'frozen': '', 'drop': ''},
         chaotic=("gan",),
         key_figures=("definition", "boundary"),
         minutes={"smoke": 1, "laptop": 4, "paper": 10},
@@ -259,6 +271,7 @@ STUDIES = (
         "Every defence against every attack",
         "06_defences_compared",
         "privlab.compare.settings",
+        defaults={**EVERY, **MODEL, 'epsilon': 8.0},
         key_figures=("grid", "frontier"),
         minutes={"smoke": 1, "laptop": 23},
         tolerances={

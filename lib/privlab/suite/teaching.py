@@ -14,6 +14,8 @@ from IPython.display import Code, display
 from IPython.utils.capture import capture_output
 from ipywidgets import Widget
 
+from privlab.suite.pages import SAID
+
 Case = tuple[tuple[Any, ...], Any]  # arguments, and the right answer
 
 
@@ -30,7 +32,9 @@ def as_html(text: str, quiet: bool = False) -> str:
 
 
 def say(text: str, quiet: bool = False) -> None:
-    display({"text/html": as_html(text, quiet), "text/plain": text}, raw=True)
+    """A computed sentence. Unless it is `quiet`, as a caption is, the terminal gets it too."""
+    bundle = {"text/html": as_html(text, quiet), "text/plain": text}
+    display(bundle, raw=True, metadata={} if quiet else {SAID: True})
 
 
 def live(widget: Widget, still: Callable[[], object]) -> None:

@@ -66,7 +66,7 @@ def _main(study: str, values: Mapping[str, Any], folder: str, fresh: bool, paren
 
     try:
         found = studies.find(study)
-        runner.execute(found, runner.prepare(found, values), Path(folder), fresh)
+        runner.execute(found, runner.prepare(found, values)[0], Path(folder), fresh)
     except (InputError, OSError, runner.RunFailed) as error:
         sys.exit("\n" + " ".join(str(error).split()))
     report.write(Path(folder))

@@ -39,11 +39,17 @@ class Point:
         device = self.values.get("device")
         return device == "cuda" or (device == "auto" and self.values["profile"] == "paper")
 
+    def _own_files(self) -> list[Path]:
+        named = filter(None, (self.values.get(name) for name in parameters.OWN_INPUTS))
+        paths = [Path(name).expanduser() for name in named]
+        return [file for path in paths for file in [path, *sorted(path.glob("*"))] if file.is_file()]
+
     def stamp(self) -> str:
-        """It changes with the parameters, the user's data and the code."""
+        """It changes with the parameters, the user's data and models, and the code."""
         digest = hashlib.sha256(json.dumps([self.values, code_checksum(self.study)]).encode())
-        if self.data_file:
-            digest.update(self.data_file.read_bytes())
+        for path in self._own_files():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
     def is_in(self, run: Path) -> bool:
@@ -61,10 +67,8 @@ def _for_a_folder(value: Any) -> str:
 
 def code_checksum(study: Study) -> str:
     """Of the library, its built-in data and the notebook's code, wherever they are installed."""
-    package = Path(folders.__file__).parent
-    files = [*sorted(package.rglob("*.py")), *sorted(folders.project().glob("data/*.json"))]
     cells = json.loads(study.notebook.read_bytes())["cells"]
-    texts = [path.read_text(encoding="utf-8") for path in files]
+    texts = [path.read_text(encoding="utf-8") for path in folders.library()]
     texts += ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     return hashlib.sha256(json.dumps(sorted(texts)).encode()).hexdigest()
 

@@ -9,6 +9,7 @@ from privlab.errors import InputError
 from privlab.suite import files, results, runner
 from privlab.sweep import grid, places, summary
 from privlab.sweep.grid import Point
+from privlab.text import printable
 
 
 def sweep(
@@ -19,9 +20,12 @@ def sweep(
         raise InputError(f"{out} holds a run, whose report the sweep would replace: use another")
     summary.require_room(out)
     missing = [point for point in points if fresh or not point.is_in(out / point.name)]
+    notes: list[str] = []
     for point in missing:
         if not (ray and point.needs_gpu):  # this machine need not have one: the node will check
-            runner.prepare(point.study, point.values)
+            notes += runner.prepare(point.study, point.values)[1]
+    for note in dict.fromkeys(notes):
+        print(printable(note))
     files.make_output_folder(out)
     print(f"{len(points)} points, of which {len(points) - len(missing)} are done", flush=True)
     failures = _run(missing, out, fresh, jobs, ray) if missing else {}

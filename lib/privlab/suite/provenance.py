@@ -1,0 +1,88 @@
+"""All the code that may have shaped what is in memory. It is part of every key of the cache.
+
+Nothing here asks which code a stage reaches, since in Python nobody can tell. Every source file
+counts, and so does every cell that the kernel has run.
+"""
+
+import ast
+import hashlib
+import site
+import sys
+import time
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+from IPython import get_ipython
+
+import privlab
+from privlab import folders
+
+INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages())
+# These name a file, and how to read it. What was read counts in their place.
+READING = ("data", "columns", "sheet", "encoding")
+
+
+def _users_modules() -> Iterator[Path]:
+    """What has been imported from outside the environment, such as a file beside the notebook."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")  # no lazy module is woken
+        if isinstance(file, str) and not file.startswith(INSTALLED):
+            if name.partition(".")[0] != "privlab" and (path := Path(file)).is_file():
+                yield path
+
+
+@cache
+def _packages() -> list[tuple[str, str]]:
+    return sorted({(str(each.name), str(each.version)) for each in distributions()})
+
+
+def sources() -> str | None:
+    """A digest of the source files, and of the versions of Python and of every package.
+
+    None if a file was saved after privlab was imported: memory may then hold either version.
+    """
+    digest = hashlib.sha256(repr((sys.version, _packages())).encode())
+    for path in [*folders.library(), *sorted(_users_modules())]:
+        content, status = path.read_bytes(), path.stat()
+        saved = status.st_mtime, status.st_ctime
+        if any(privlab._imported_at <= moment <= time.time() for moment in saved):
+            return None
+        digest.update(path.name.encode() + hashlib.sha256(content).digest())
+    return digest.hexdigest()
+
+
+@cache
+def _parsed(cell: str) -> tuple[str, dict[str, Any] | None]:
+    """The cell without its comments and layout, and its values if it only gives names to some."""
+    try:
+        tree = ast.parse(cell)
+    except SyntaxError:
+        return cell, None
+    try:
+        body: list[Any] = tree.body
+        values = {name.id: ast.literal_eval(line.value) for line in body for name in line.targets}
+    except (AttributeError, ValueError, TypeError):
+        return ast.dump(tree), None
+    plain = all(isinstance(value, str | int | float) for value in values.values())
+    return ast.dump(tree), values if plain else None
+
+
+def cells() -> list[Any]:
+    """Every cell that this kernel has run, in order. Outside a kernel there are none.
+
+    The opening cells of parameters enter by their values, each from the first cell that names it.
+    So it is all one whether Papermill or the reader set it, and earlier cells keep their stages.
+    """
+    shell = get_ipython()
+    history: list[Any] = []
+    unnamed: dict[str, Any] = {}
+    for code, values in map(_parsed, shell.history_manager.input_hist_parsed if shell else []):
+        if values is not None and not history:
+            unnamed |= values
+        else:
+            named = [name for name in sorted(unnamed) if repr(name) in code and name not in READING]
+            history.append((code, {name: unnamed.pop(name) for name in named}))
+    return history
