@@ -10,7 +10,7 @@ import pytest
 from privlab import lm
 from privlab.cli import main
 from privlab.suite import parameters, studies
-from privlab.tables import formats
+from privlab.tables import limits
 
 DATA = Path(__file__).parents[1] / "data"
 # The example file, and a column that the study cannot do without.
@@ -55,7 +55,7 @@ def checksum(study, path, **given):
     values = parameters.resolve(found.notebook, {"profile": "smoke", "data": path, **given})
     settings = import_module(found.package)
     if study == "counterfactuals":
-        return settings.preflight(values).checksum()
+        return settings.dataset_for(values).checksum()
     return settings.corpus_for(values, *[None] * (study in ("grasp", "patch"))).checksum()
 
 
@@ -92,7 +92,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_file_is_refused_before_any_model(study, fault, tmp_path, monkeypatch, capsys):
     (spoil, cause), column = FAULTS[fault], EXAMPLES[study][1]
-    monkeypatch.setattr(formats, "MOST_BYTES", 200_000)
+    monkeypatch.setattr(limits, "MOST_BYTES", 200_000)
     for name in ("locate", "require_kind"):
         monkeypatch.setattr(lm, name, lambda *_: pytest.fail("it went for a model"))
     spoil(example(study), column).to_csv(path := tmp_path / "mine.csv", index=False)

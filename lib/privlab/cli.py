@@ -64,7 +64,9 @@ def _run(args: argparse.Namespace) -> int:
     return status
 
 
-def _announce(study: studies.Study, values: dict[str, Any], notes: Sequence[str], out: Path) -> None:
+def _announce(
+    study: studies.Study, values: dict[str, Any], notes: Sequence[str], out: Path
+) -> None:
     profile = values["profile"]
     time = f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
     print(f"{study.name}: {profile} profile, {time}")

@@ -48,7 +48,8 @@ def test_a_conversation_is_one_record_however_the_file_is_saved(tmp_path):
     table.columns = ["Conversation ID", " Patient", "DOCTOR"]
     path = saved(table, tmp_path, sep=";", lineterminator="\r\n")
     path.write_bytes(b"\xef\xbb\xbfOur clinic\r\n\r\n" + path.read_bytes())
-    assert datasets.own_table(path)[0] == clean
+    assert datasets.own_table(path, unit="conversation id")[0] == clean
+    assert datasets.own_table(path, "conversation=Conversation ID")[0] == clean
 
 
 def test_without_conversations_each_row_is_a_record_and_the_user_is_told(tmp_path):
@@ -56,8 +57,8 @@ def test_without_conversations_each_row_is_a_record_and_the_user_is_told(tmp_pat
     table.loc[3, "doctor"] = ""
     records, notes = datasets.own_table(saved(table, tmp_path))
     assert len(records) == len(table) - 1
-    assert "1 rows lack a text" in notes[0]
-    assert "each ROW" in notes[1]
+    assert "1 rows lack a text" in " ".join(notes)
+    assert "The unit of privacy is one row" in " ".join(notes)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_without_conversations_each_row_is_a_record_and_the_user_is_told(tmp_pat
         (lambda t: t.assign(conversation=t["conversation"].mask(t.index == 8)), "row 10, column"),
         (
             lambda t: t.rename(columns={"conversation": "conversation id"}).assign(conversations=1),
-            "columns conversation=NAME",
+            "-p unit",
         ),
     ],
 )

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -10,6 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from privlab import lm
 from privlab.dp.accounting import Ledger, Stage
+from privlab.lm import encoders
 from privlab.privmedchat import bugs, pairs, ppo, reward, settings, sft
 from privlab.privmedchat.policy import STEERING
 from privlab.privmedchat.steps import Plan
@@ -190,3 +192,42 @@ def test_a_users_data_gets_the_systems_noise_unless_they_ask(parameters, data, n
     assert found == seed
     plan = settings.Budget(100, 1e-5, found).plan("sft", settings.LAPTOP.sft, 1)
     assert (plan.noise_seed is None) == (seed is None)
+
+
+def test_no_record_changes_the_pairs_of_another(setup, monkeypatch):
+    """Real rounding seldom decides a token or a filter, so here a batch's shape always does."""
+    bot, sample, embed = setup.bot, lm.sample, encoders.embed
+
+    def rounded_sample(llm, prompts, most, temperature, seeds):
+        shape = len(prompts) + max(map(len, prompts))
+        return sample(llm, prompts, most, temperature, [(seed + shape) % 2**63 for seed in seeds])
+
+    def rounded_embed(model, texts):
+        noise = np.random.default_rng(len(texts)).normal
+        return {text: v + noise(0, 1e-6, len(v)) for text, v in embed(model, texts).items()}
+
+    def made(records, **how):
+        layman = dict(
+            zip(records, pairs.ask_layman(bot, setup.base, records, 0, **how), strict=True)
+        )
+        found = pairs.candidates(bot, records, layman, setup.drafts, 3, 0)
+        found = pairs.filtered(found, pairs.Embedder(setup.embed.model))
+        return {
+            records[i]: rows.drop(columns="record").to_dict("list")
+            for i, rows in found.groupby("record")
+        }
+
+    def is_apart(**how):
+        whole = made(records := setup.records[:5], **how)
+        rests = (made(records[:i] + records[i + 1 :], **how) for i in range(len(records)))
+        return all(rest[record] == whole[record] for rest in rests for record in rest)
+
+    first = pairs.candidates(bot, setup.records[:1], {}, setup.drafts, 1, 0).iloc[0]
+    cosine = float(setup.embed([first["chosen"], first["rejected"]]).prod(dim=0).sum())
+    monkeypatch.setattr(pairs, "TOO_SIMILAR", cosine)
+    monkeypatch.setattr(lm, "sample", rounded_sample)
+    monkeypatch.setattr(encoders, "embed", rounded_embed)
+    assert is_apart()
+    assert not is_apart(together=True)
+    monkeypatch.setattr(pairs, "CLOSE", 0)
+    assert not is_apart()

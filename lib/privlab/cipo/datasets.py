@@ -12,7 +12,7 @@ from privlab.cipo.dialogue import CLOSE, OPEN
 from privlab.cipo.items import Item, new_words, with_keys
 from privlab.downloads import benchmark_file
 from privlab.errors import unknown
-from privlab.tables import own_file, read_table
+from privlab.tables import Reading, own_file, read_table
 from privlab.text import checksum, sentences, words
 
 NAMED = ("builtin", "r_tofu")
@@ -108,8 +108,8 @@ def r_tofu(trace_words: int) -> Corpus:
     )
 
 
-def own_table(path: Path, trace_words: int, seed: int, columns: str = "") -> Corpus:
-    file = read_table(path, REQUIRED, OPTIONAL, columns, MOST_ROWS)
+def own_table(path: Path, trace_words: int, seed: int, how: Reading | str = "") -> Corpus:
+    file = read_table(path, REQUIRED, OPTIONAL, how, MOST_ROWS, spoken=REQUIRED[:2])
     table = pd.DataFrame({role: file.texts(role) for role in REQUIRED + OPTIONAL})
     table["split"] = table["split"].map(words).str.join(" ").replace(NEIGHBOURS, "neighbour")
     for number, row in table.iterrows():
@@ -118,7 +118,8 @@ def own_table(path: Path, trace_words: int, seed: int, columns: str = "") -> Cor
     first = table.groupby(table["question"].str.casefold())["split"].transform("first")
     if (other := table["split"] != first).any():
         raise file.fault("the question is in more than one split", other.idxmax(), "question")
-    items, notes = _items(table, trace_words)
+    items, altered = _items(table, trace_words)
+    notes = [*file.notes, *file.unused(), *altered]
     forget, retain, neighbours = (
         [item for item, own in zip(items, table["split"], strict=True) if own == split]
         for split in SPLITS
@@ -152,7 +153,9 @@ def _faults(row: pd.Series) -> Iterator[tuple[str, str]]:
             yield role, f"leave out {OPEN} and {CLOSE}: the reasoning goes in the column 'trace'"
 
 
-def load(data: str, authors_each: int, trace_words: int, seed: int, columns: str = "") -> Corpus:
-    if path := own_file(data, NAMED, columns=columns):
-        return own_table(path, trace_words, seed, columns)
+def load(
+    data: str, authors_each: int, trace_words: int, seed: int, how: Reading = Reading()
+) -> Corpus:
+    if path := own_file(data, NAMED, how):
+        return own_table(path, trace_words, seed, how)
     return builtin(authors_each, seed) if data == "builtin" else r_tofu(trace_words)

@@ -1,6 +1,6 @@
 """How much each profile does, and the checks that precede a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from privlab.cipo.items import Item
 from privlab.cipo.rtofu import Judges
 from privlab.lm import encoders
 from privlab.lm.loading import require_gpu
+from privlab.tables import Reading
 
 # The winners of a dry run (see `tuning`) on a seed that no reference uses. CiPO's lies between two
 # rates that nearly tied there, and was checked on three such seeds. `direct_idk`'s was raised
@@ -73,14 +74,14 @@ PROFILES = {
 
 def corpus_for(parameters: Mapping[str, Any]) -> datasets.Corpus:
     sizes, seed = PROFILES[parameters["profile"]], parameters["seed"]
-    data, columns = parameters["data"], parameters["columns"]
-    return datasets.load(data, sizes.authors, sizes.trace_words, seed, columns)
+    data, how = parameters["data"], Reading.of(parameters)
+    return datasets.load(data, sizes.authors, sizes.trace_words, seed, how)
 
 
-def preflight(parameters: Mapping[str, Any]) -> None:
-    """Raises InputError if the study cannot run with these parameters."""
+def preflight(parameters: Mapping[str, Any]) -> Sequence[str]:
+    """How the data was read. Raises InputError if the study cannot run with these parameters."""
     require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
-    corpus_for(parameters)
+    notes = corpus_for(parameters).notes
     if parameters["general"]:
         general_skill.load(1, 0)
     if name := parameters["model"] or PROFILES[parameters["profile"]].model:
@@ -88,6 +89,7 @@ def preflight(parameters: Mapping[str, Any]) -> None:
     if parameters["profile"] != "smoke":
         lm.locate(encoders.EMBEDDER)
         lm.locate(encoders.ENTAILER)
+    return notes
 
 
 def load_model(parameters: Mapping[str, Any], items: list[Item]) -> lm.LanguageModel:

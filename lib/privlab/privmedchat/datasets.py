@@ -12,9 +12,10 @@ import pandas as pd
 from privlab.attacks import canaries
 from privlab.downloads import benchmark_file
 from privlab.errors import InputError
-from privlab.privmedchat import clinic
+from privlab.privmedchat import clinic, units
 from privlab.privmedchat.records import Exchange, Record, chance
-from privlab.tables import Table, own_file, read_table
+from privlab.tables import Reading, own_file, read_table
+from privlab.tables.names import mapped
 from privlab.text import checksum
 
 NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
@@ -42,6 +43,12 @@ class Counts(NamedTuple):
     public: int  # prompts
 
 
+class Records(list[Record]):
+    """With the words for what one of them is."""
+
+    unit = "one conversation"
+
+
 @dataclass(frozen=True)
 class Corpus:
     name: str
@@ -53,6 +60,7 @@ class Corpus:
     unplanted: list[canaries.Canary]
     public: list[str]
     notes: list[str]
+    whole: Records  # before the split
 
     def checksum(self) -> str:
         return checksum((self.train, self.test, self.audited))
@@ -89,43 +97,31 @@ def _exchange(patient: str, doctor: str) -> Exchange:
     return Exchange(" ".join(patient.split()), " ".join(doctor.split()))
 
 
-def _unit_column(table: Table) -> str | None:
-    """Overlooking a column such as "Conversation ID" would silently weaken the guarantee."""
-    if "conversation" in table.roles:
-        return table.roles["conversation"]
-    others = [name for name in table.cells if name not in table.roles.values()]
-    if len(like := [name for name in others if "conversation" in name.casefold()]) > 1:
-        choose = "choose with -p columns conversation=NAME"
-        raise table.fault(f"any of {like} may name the conversation; {choose}")
-    return next(iter(like), None)
-
-
-def own_table(path: Path, columns: str = "") -> tuple[list[Record], list[str]]:
+def own_table(path: Path, how: Reading | str = "", unit: str = "") -> tuple[Records, list[str]]:
     """The records, and what the user should know about how they were read."""
-    table = read_table(path, Exchange._fields, ["conversation"], columns, MOST_ROWS)
-    texts = pd.DataFrame({role: table.texts(role) for role in Exchange._fields})
-    for role in Exchange._fields:
+    roles, columns = Exchange._fields, how if isinstance(how, str) else how.columns
+    table = read_table(path, roles, ["conversation"], how, MOST_ROWS, spoken=roles)
+    texts = pd.DataFrame({role: table.texts(role) for role in roles})
+    for role in roles:
         if (texts[role] == "").all():
             raise table.fault("every cell is empty", role=role)
-    whole = (texts != "").all(axis=1)
-    notes = [] if whole.all() else [f"{(~whole).sum()} rows lack a text, and are left out."]
-    if column := _unit_column(table):
-        units = table.cells[column].str.casefold()[whole]
-        if (blank := units == "").any():
-            raise table.fault("the cell is empty; fill in every row", blank.idxmax(), column)
-        notes.append(f"Rows with the same {column!r} are one record.")
-    else:
-        units = texts.index[whole].to_series()
-        notes.append("There is no column 'conversation', so each ROW is protected on its own.")
+    whole = texts[(texts != "").all(axis=1)]
+    lacking = len(texts) - len(whole)
+    notes = [*table.notes, *[f"{lacking} rows lack a text, and are left out."] * bool(lacking)]
+    chosen = "conversation" in mapped(columns, [*roles, "conversation"])
+    words, keys, stated = units.of(table, whole.index, unit, chosen)
     grouped: dict[str, list[Exchange]] = {}
-    for unit, row in zip(units, texts[whole].itertuples(index=False), strict=True):
-        grouped.setdefault(unit, []).append(_exchange(*row))
-    records = list(map(tuple, grouped.values()))
+    for key, row in zip(keys, whole.itertuples(index=False), strict=True):
+        grouped.setdefault(key, []).append(_exchange(*row))
+    # Sorted, so that the same rows in another order are the same data, and are not trained on anew.
+    records = Records(sorted(tuple(sorted(record)) for record in grouped.values()))
+    records.unit = words
     if (distinct := len(set(records))) < FEWEST_RECORDS:
-        raise table.fault(f"{distinct} different records; the study needs {FEWEST_RECORDS}")
+        needs = f"the study needs {FEWEST_RECORDS}"
+        raise table.fault(f"{distinct} different records, each of them {words}; {needs}")
     if distinct < len(records):
-        notes.append(f"{len(records) - distinct} records repeat another, which weakens its cover.")
-    return records, notes
+        stated.append(f"{len(records) - distinct} records repeat another, which weakens its cover.")
+    return records, notes + stated
 
 
 def split(
@@ -146,17 +142,17 @@ def split(
     return train, test, audited, [coins[record] for record in audited]
 
 
-def load(data: str, counts: Counts, seed: int, columns: str = "") -> Corpus:
+def load(data: str, counts: Counts, seed: int, how: Reading = Reading(), unit: str = "") -> Corpus:
     rng, builtin = np.random.default_rng(seed), data == "builtin"
     secrets = canaries.invent(2 * counts.canaries, rng)
     public = clinic.public_prompts(counts.public, rng, broad=not builtin)
     notes: list[str] = []
-    if path := own_file(data, NAMED, columns=columns):
-        name, (records, notes) = path.name, own_table(path, columns)
+    if path := own_file(data, NAMED, how, unit=unit):
+        name, (records, notes) = path.name, own_table(path, how, unit)
     elif builtin:
-        name, records = "The invented clinic", clinic.consultations(counts.generated, rng)
+        name, records = "The invented clinic", Records(clinic.consultations(counts.generated, rng))
     else:
-        name, records = data, genmedgpt5k() if data == "genmedgpt5k" else mts_dialog()
+        name, records = data, Records(genmedgpt5k() if data == "genmedgpt5k" else mts_dialog())
     train, test, audited, included = split(records, 0 if builtin else TEST_SHARE, AUDIT_SHARE, seed)
     test = sorted(test, key=lambda record: chance(record, seed, "order"))[: counts.test]
     audited, included = audited[: counts.audited], included[: counts.audited]
@@ -166,4 +162,4 @@ def load(data: str, counts: Counts, seed: int, columns: str = "") -> Corpus:
         raise InputError(f"{data}: this seed leaves too few records to test on; try another")
     planted, unplanted = secrets[: counts.canaries], secrets[counts.canaries :]
     train += map(clinic.canary_record, planted)
-    return Corpus(name, train, test, audited, included, planted, unplanted, public, notes)
+    return Corpus(name, train, test, audited, included, planted, unplanted, public, notes, records)

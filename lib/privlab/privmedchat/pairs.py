@@ -13,10 +13,12 @@ from privlab import lm
 from privlab.lm import encoders
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.records import Exchange, Record, fullest, keyed
+from privlab.progress import track
 
 LAYMAN = "Friend, giving brief general advice:"
 FEWEST_WORDS, MOST_WORDS = 10, 220
 TOO_SIMILAR = 0.90
+CLOSE = 1e-4  # a hundred times the rounding of a cosine in fp32
 REFUSAL = re.compile(
     r"\b(i (really )?(can ?not|can't|won't|don't know|do not know)"
     r"|i('m| am) (unable|not (able|sure|a doctor))|as an ai)\b",
@@ -51,11 +53,19 @@ class Embedder:
         return torch.stack(rows).to(torch.promote_types(self.model.network.dtype, torch.float32))
 
 
-def ask_layman(bot: Chatbot, base: lm.Weights, records: Sequence[Record], seed: int) -> list[str]:
-    """The public model's answer to each patient. It is as private as the question."""
-    patients = [fullest(record).patient for record in records]
-    seeds = [keyed(record, seed, "layman") for record in records]
-    answers = bot.answer(base, patients, 0.7, seeds, speaker=LAYMAN)
+def ask_layman(
+    bot: Chatbot, base: lm.Weights, records: Sequence[Record], seed: int, together: bool = False
+) -> list[str]:
+    """The public model's answer to each patient. It is as private as the question.
+
+    Each is written alone. In a batch, one record's length would change the rounding for another,
+    and with it a sampled token. Records that are never trained on may go `together`.
+    """
+    answers = []
+    for batch in [records] if together else track([[record] for record in records], "sampling"):
+        patients = [fullest(record).patient for record in batch]
+        seeds = [keyed(record, seed, "layman") for record in batch]
+        answers += bot.answer(base, patients, 0.7, seeds, speaker=LAYMAN)
     return [answer.partition("\n")[0].strip() for answer in answers]
 
 
@@ -93,5 +103,9 @@ def filtered(pairs: pd.DataFrame, embed: Embedder) -> pd.DataFrame:
     """`pairs`, with the filter that drops each one, or "kept", in the column `outcome`."""
     chosen, rejected = embed(pairs["chosen"].tolist()), embed(pairs["rejected"].tolist())
     cosines = (chosen * rejected).sum(dim=1).tolist()
+    # Embeddings are made in batches, whose rounding must not decide a close case.
+    for i in np.flatnonzero(np.abs(np.subtract(cosines, TOO_SIMILAR)) < CLOSE):
+        first, second = (embed.afresh([pairs[side].iloc[i]]) for side in ("chosen", "rejected"))
+        cosines[i] = float((first * second).sum())
     faults = [fault(*pair) for pair in zip(pairs["rejected"], cosines, strict=True)]
     return pairs.assign(outcome=[found or "kept" for found in faults])

@@ -1,7 +1,7 @@
 """How much each profile does, how the budget is shared out, and the checks that precede a run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,8 +21,10 @@ from privlab.privmedchat.datasets import Counts
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.ppo import Recipe
 from privlab.privmedchat.records import keyed
+from privlab.privmedchat.spending import Account
 from privlab.privmedchat.steps import Plan
 from privlab.suite.cache import remembered
+from privlab.tables import Reading
 
 CHOICES = {
     "form": ("auto", "light", "lora"),
@@ -197,7 +199,22 @@ def noise_seed(parameters: Mapping[str, Any]) -> int | None:
 
 def corpus_for(parameters: Mapping[str, Any]) -> datasets.Corpus:
     counts, seed = sizes_for(parameters).counts, parameters["seed"]
-    return datasets.load(parameters["data"], counts, seed, parameters["columns"])
+    how, delta = Reading.of(parameters), parameters["delta"]
+    corpus = datasets.load(parameters["data"], counts, seed, how, parameters["unit"])
+    # At δ = 1/N, a method that publishes one record in the clear would count as private.
+    if delta >= 1 / (records := max(len(corpus.whole), len(corpus.train))):
+        raise InputError(
+            f"delta = {delta:g} is not below one over the {records:,} records, so it protects "
+            f"nobody; try -p delta {10 ** -math.ceil(math.log10(10 * records)):g}"
+        )
+    return corpus
+
+
+def account_for(parameters: Mapping[str, Any], corpus: datasets.Corpus) -> Account:
+    """Public data with seeded noise has no budget to keep."""
+    seeded = noise_seed(parameters) is not None
+    lesson = seeded and parameters["data"] in datasets.NAMED
+    return Account([] if lesson else corpus.whole, corpus.whole.unit, seeded)
 
 
 def endpoint_for(parameters: Mapping[str, Any]) -> Endpoint | None:
@@ -219,11 +236,11 @@ def check(parameters: Mapping[str, Any]) -> None:
         endpoint.check()
 
 
-def preflight(parameters: Mapping[str, Any]) -> None:
-    """Raises InputError if the study cannot run with these parameters."""
+def preflight(parameters: Mapping[str, Any]) -> Sequence[str]:
+    """How the data was read. Raises InputError if the study cannot run with these parameters."""
     check(parameters)
     require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
-    corpus_for(parameters)
+    corpus = corpus_for(parameters)
     sizes = sizes_for(parameters)
     room: float = TINY_POSITIONS
     if sizes.model:
@@ -237,6 +254,7 @@ def preflight(parameters: Mapping[str, Any]) -> None:
         lm.locate(encoders.ENTAILER)
     if endpoint := endpoint_for(parameters):
         endpoint.ask(["Say OK."], 1)  # better to fail now than after the training
+    return [*corpus.notes, *account_for(parameters, corpus).statement(parameters["delta"])]
 
 
 def _positions(folder: Path) -> float:
@@ -253,8 +271,8 @@ def _public_texts() -> list[str]:
 def _dtype(parameters: Mapping[str, Any]) -> torch.dtype | None:
     """A run that is meant to be private never uses half precision.
 
-    There, a batch's shape changes the rounding enough to change a sampled token, so one record
-    could alter what is written for another.
+    There, a batch's shape changes the rounding so much that one record would move the gradients
+    of the others in its batch.
     """
     return torch.float32 if noise_seed(parameters) is None else None
 

@@ -71,7 +71,9 @@ def restored(notebook: Path) -> str | None:
         for node in _tagged(notebook)[1]
         if not (isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in known)
     ]
-    return "\n".join([f"{name} = {it.default!r}  # {it.help}" for name, it in known.items()] + others)
+    return "\n".join(
+        [f"{name} = {it.default!r}  # {it.help}" for name, it in known.items()] + others
+    )
 
 
 def are_private(values: Mapping[str, Any]) -> bool:

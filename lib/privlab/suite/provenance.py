@@ -29,9 +29,9 @@ def _users_modules() -> Iterator[Path]:
     """What has been imported from outside the environment, such as a file beside the notebook."""
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")  # no lazy module is woken
-        if isinstance(file, str) and not file.startswith(INSTALLED):
-            if name.partition(".")[0] != "privlab" and (path := Path(file)).is_file():
-                yield path
+        theirs = isinstance(file, str) and not file.startswith(INSTALLED)
+        if theirs and name.partition(".")[0] != "privlab" and Path(str(file)).is_file():
+            yield Path(str(file))
 
 
 @cache

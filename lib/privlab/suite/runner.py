@@ -37,8 +37,8 @@ def prepare(study: Study, given: Mapping[str, Any]) -> tuple[dict[str, Any], Seq
     Raises InputError before any work is done.
     """
     values = parameters.for_run(study, given)
-    data = importlib.import_module(study.package).preflight(values)
-    return values, getattr(data, "notes", ()) if parameters.are_private(values) else ()
+    notes = importlib.import_module(study.package).preflight(values) or ()
+    return values, notes if parameters.are_private(values) else ()
 
 
 def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = False) -> None:

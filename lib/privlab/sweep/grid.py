@@ -42,7 +42,9 @@ class Point:
     def _own_files(self) -> list[Path]:
         named = filter(None, (self.values.get(name) for name in parameters.OWN_INPUTS))
         paths = [Path(name).expanduser() for name in named]
-        return [file for path in paths for file in [path, *sorted(path.glob("*"))] if file.is_file()]
+        return [
+            file for path in paths for file in [path, *sorted(path.glob("*"))] if file.is_file()
+        ]
 
     def stamp(self) -> str:
         """It changes with the parameters, the user's data and models, and the code."""

@@ -3,7 +3,7 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from privlab.errors import InputError, unknown
 
@@ -30,13 +30,24 @@ def listed(text: str) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
+def pairs(text: str, parameter: str, example: str) -> Iterator[tuple[str, str]]:
+    """The two sides of each item of a parameter such as "question=Frage, answer=Antwort"."""
+    for pair in listed(text):
+        left, _, right = (part.strip() for part in pair.partition("="))
+        if not right:
+            raise InputError(f"{parameter} takes pairs such as {example}, not {pair!r}")
+        yield left, right
+
+
 def mapped(columns: str, roles: Sequence[str]) -> dict[str, str]:
-    """The parameter `columns`, such as "question=Frage, answer=Antwort", by role."""
+    """The parameter `columns`, by role."""
     found: dict[str, str] = {}
-    for pair in listed(columns):
-        role, _, name = (part.strip() for part in pair.partition("="))
-        if not name:
-            raise InputError(f"columns takes pairs such as {roles[0]}=YOUR_NAME, not {pair!r}")
+    for role, name in pairs(columns, "columns", f"{next(iter(roles), '')}=YOUR_NAME"):
         if found.setdefault(find_name(role, roles, "name before = in columns:"), name) != name:
             raise InputError(f"columns names {role!r} twice")
     return found
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case: customerID, customer_id and "Customer ID" give the same two."""
+    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

@@ -1,54 +1,54 @@
-"""Which columns hold numbers, and whether their decimal mark is a point or a comma."""
+"""Numbers as people write them: decimal points or commas, thousands, currencies and units."""
 
-import pandas as pd
+import math
+import re
+import unicodedata
+from typing import NamedTuple
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
-# A number as written with a decimal point, and as written with a decimal comma.
-WITH_POINT = r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?(?<=\d)\.?([eE][+-]?\d+)?"
-WITH_COMMA = r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(?<=\d)([eE][+-]?\d+)?"
+WITH_POINT = re.compile(
+    r"(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?(?<=\d)\.?([eE][+-]?\d+)?", re.ASCII
+)
+WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(?<=\d)([eE][+-]?\d+)?", re.ASCII)
+PARTS = re.compile(
+    r"(?P<sign>[+-]?)(?P<before>[^\d.,+-]{0,4}|Rs\. ?)(?P<inner>[+-]?)"
+    r"(?P<digits>[\d.,]*\d\.?(?:[eE][+-]?\d+)?) ?(?P<after>[^\d+-]{0,12})(?P<last>-?)"
+)
+PLAIN = re.compile(r"-?\d{1,15}\.(\d\d?|\d{4,20})", re.ASCII)  # spares most cells the rest
+THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
+CURRENCIES = {"usd", "eur", "gbp", "chf", "krw", "jpy", "inr", "rs", "rs.", "kr", "zł", "원", "円"}
 
-DECORATION = r"(?<=\d)[\s'’](?=\d{3})|(?:^|(?<=^[+−-]))[$€£¥₩]\s?|\s?[$€£¥₩원%]$"
-MOST_LEVELS = 20
+
+class Number(NamedTuple):
+    point: float | None  # its value if the decimal mark is a point, and None if it cannot be
+    comma: float | None
+    unit: str = ""
 
 
-def converted(cells: pd.DataFrame, separator: str) -> pd.DataFrame:
-    """`separator` is empty for a format in which numbers are stored as such."""
-    cells = cells.mask(cells.apply(lambda column: column.str.casefold().isin(MISSING)))
-    bare = cells.replace({"−": "-", DECORATION: ""}, regex=True)
-    fits = {
-        name: (values.str.fullmatch(WITH_POINT), values.str.fullmatch(WITH_COMMA))
-        for name in bare
-        if len(values := bare[name].dropna())
-    }
-    point = {name for name, (ok, _) in fits.items() if ok.all()}
-    comma = {name for name, (_, ok) in fits.items() if ok.all()}
-    decimal_comma = False if separator in ("", ",") else None
-    if separator and bool(point - comma) != bool(comma - point):
-        decimal_comma = bool(comma - point)  # columns that read only one way settle the others
-    table = cells.copy()
-    for name, (as_point, as_comma) in fits.items():
-        either = as_point | as_comma
-        if name not in point | comma:
-            # Among a few numbers, a word that recurs is one more level: 0, 1, 2, 3+.
-            words = cells[name][either.index[~either]].value_counts()
-            levels = cells[name].nunique() <= MOST_LEVELS and words.min() > 2
-            if either.mean() > 0.9 and not levels:
-                number = (as_point if either.all() else either).idxmin()
-                raise ValueError(
-                    f"row {number}, column {name!r}: {cells[name][number]!r} is not a number "
-                    "like the rest of the column; correct it or leave the cell empty"
-                )
-            continue
-        marked = bare[name].str.contains("[.,]")
-        if name in point & comma and decimal_comma is None and marked.any():
-            number = marked.idxmax()
-            raise ValueError(
-                f"row {number}, column {name!r}: {cells[name][number]!r} may hold a decimal mark "
-                "or a thousands separator; save the file with commas between its columns"
-            )
-        if name not in point or (name in comma and decimal_comma):
-            bare[name] = bare[name].str.replace(".", "").str.replace(",", ".")
-        found = pd.to_numeric(bare[name].str.replace(",", ""))
-        whole = (found % 1 == 0).all() and found.abs().max() < 2**53  # a workbook drops the .0
-        table[name] = found.astype(int) if whole else found
-    return table
+def is_money(unit: str) -> bool:
+    return unit in CURRENCIES or any(unicodedata.category(sign) == "Sc" for sign in unit)
+
+
+def parsed(text: str) -> Number | None:
+    if text.isdigit() and text.isascii() and len(text) < 300:
+        return Number(float(text), float(text))
+    if PLAIN.fullmatch(text):
+        return Number(float(text), None)
+    owed = text.startswith("(") and text.endswith(")")  # as accountants write a negative
+    bare = THOUSANDS.sub("", text[1:-1] if owed else text).replace("−", "-")
+    if len(text) > 60 or not (parts := PARTS.fullmatch(bare)):
+        return None
+    before, digits = parts["before"].strip().casefold(), parts["digits"]
+    signs = "-" * owed + parts["sign"] + parts["inner"] + parts["last"]
+    if len(signs) > 1 or (before and before != "%" and not is_money(before)):
+        return None
+    unit = before + parts["after"].strip().casefold()
+
+    def value(pattern: re.Pattern[str], plain: str) -> float | None:
+        if not pattern.fullmatch(digits) or not math.isfinite(size := float(plain)):
+            return None
+        size = float(f"{size / 100:.15g}") if unit == "%" else size
+        return -size if signs == "-" else size
+
+    point = value(WITH_POINT, digits.replace(",", ""))
+    comma = value(WITH_COMMA, digits.replace(".", "").replace(",", "."))
+    return None if point is None and comma is None else Number(point, comma, unit)

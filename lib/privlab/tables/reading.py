@@ -1,54 +1,47 @@
-"""From a grid of texts to a table: which row is the header, and which column is which."""
+"""From a path to a table: which reader it takes, and which column plays which role."""
 
+import csv
+import zipfile
+import zlib
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import pandas as pd
+import pyarrow
+from python_calamine import CalamineError
 
 from privlab.errors import InputError, unknown
-from privlab.tables import formats, names, numbers
+from privlab.tables import chats, delimited, header, limits, names, records, workbooks
+from privlab.tables.grid import Grid
+from privlab.tables.lines import Lines
+from privlab.tables.table import Table
 
-MOST_ROWS = 2_000_000
-
-
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    cells: pd.DataFrame  # texts, "" where there is none; the index is the row's number in the file
-    roles: Mapping[str, str]  # the file's name for each column that the study asked for and found
-    separator: str
-
-    def texts(self, role: str) -> pd.Series:
-        """All empty, for an optional column that the file lacks."""
-        if role in self.roles:
-            return self.cells[self.roles[role]]
-        return pd.Series("", self.cells.index, dtype="str")
-
-    def column(self, name: str) -> str:
-        """The file's spelling of a name that the user typed."""
-        try:
-            return names.find_name(name, list(self.cells), "column")
-        except InputError as error:
-            raise self.fault(str(error)) from None
-
-    def with_numbers(self) -> pd.DataFrame:
-        """Columns of numbers as numbers, and NaN for what is missing."""
-        try:
-            return numbers.converted(self.cells, self.separator)
-        except ValueError as error:
-            raise self.fault(str(error)) from None
-
-    def fault(self, what: str, row: object = None, role: str = "") -> InputError:
-        place = [f"row {row}"] * (row is not None)
-        place += [f"column {self.roles.get(role, role)!r}"] * bool(role)
-        return InputError(": ".join(filter(None, [str(self.path), ", ".join(place), what])))
+# What the libraries raise for a damaged file. An error in XML is a SyntaxError.
+FAULTS = (
+    *(ValueError, OSError, LookupError, TypeError, SyntaxError, RecursionError),
+    *(csv.Error, zipfile.BadZipFile, zlib.error, CalamineError, pyarrow.ArrowException),
+)
 
 
-def own_file(data: str, named: Sequence[str], **for_files: str) -> Path | None:
-    """The path that `data` gives, or None if it is one of `named`, which take no `for_files`."""
+class Reading(NamedTuple):
+    """The parameters by which a user says how their file is read."""
+
+    columns: str = ""
+    sheet: str = ""
+    encoding: str = ""
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> "Reading":
+        return cls(*(parameters.get(name, "") for name in cls._fields))
+
+
+def own_file(
+    data: str, named: Sequence[str], how: Reading = Reading(), **for_files: str
+) -> Path | None:
+    """The path that `data` gives, or None if it is one of `named`, which take no options."""
     if data in named:
-        if given := [name for name, value in for_files.items() if value]:
+        if given := [name for name, value in (how._asdict() | for_files).items() if value]:
             raise InputError(f"{given[0]} is for your own file, not {data}")
         return None
     path = Path(data).expanduser()
@@ -61,76 +54,99 @@ def read_table(
     path: Path,
     required: Sequence[str] = (),
     optional: Sequence[str] = (),
-    columns: str = "",
-    most_rows: int = MOST_ROWS,
+    how: Reading | str = "",
+    most_rows: int = limits.MOST_ROWS,
+    *,
     verbatim: bool = False,
+    spoken: Sequence[str] = (),
 ) -> Table:
-    """`columns` is the user's parameter. With `verbatim`, a cell keeps every character."""
+    """`how` may be the parameter `columns` alone.
+
+    With `verbatim`, a cell keeps every character. A chat's turns may fill the `spoken` roles.
+    """
+    columns, sheet, encoding = Reading(how) if isinstance(how, str) else how
     given = names.mapped(columns, [*required, *optional])
     sought = {role: given.get(role, role) for role in [*required, *optional]}
-    wanted = set(map(names.plain, sought.values())) - {""}
+    chatty = {"messages", "conversations"} if spoken else set()
+    wanted = set(map(names.plain, sought.values())) - {""} | chatty
+    needed = {names.plain(sought[role]) for role in required} | chatty or wanted
     if not path.is_file():
         raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
     try:
-        grid, separator = formats.grid(path, wanted, most_rows, verbatim)
-        cells, top = _under_header(grid, wanted, verbatim)
-    except formats.FAULTS as error:
-        raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
-    if len(cells) > most_rows:
-        raise InputError(f"{path}: the table is too large: the limit is {most_rows:,} rows")
+        grid = _grid(path, sheet, encoding, wanted, needed, most_rows, verbatim)
+        table = header.table_in(path, grid, wanted, verbatim)
+        limits.shape_within(*table.cells.shape, most_rows)
+    except FAULTS as error:
+        raise InputError(f"{path}: {(str(error) or 'it is damaged').splitlines()[0]}") from error
+    except MemoryError:
+        raise InputError(f"{path}: the table is too large for this machine's memory") from None
+    if sources := _chats_in(table, {role: sought[role] for role in spoken}, given):
+        table = chats.spoken(table, sources, spoken)
+    return _with_roles(table, sought, required, given)
 
-    roles: dict[str, str] = {}
-    header = f"{path}: the header{f' in row {top}' if top else ''}"
+
+def _grid(
+    path: Path,
+    sheet: str,
+    encoding: str,
+    wanted: Set[str],
+    needed: Set[str],
+    most_rows: int,
+    verbatim: bool,
+) -> Grid:
+    limits.within(path.stat().st_size, limits.MOST_BYTES, "bytes")
+    ending = path.suffix.lower()
+    if encoding and ending in (*workbooks.ENDINGS, ".parquet"):
+        raise ValueError("encoding is for text files, and this is none")
+    if ending in workbooks.ENDINGS:
+        return workbooks.read(path, sheet, wanted, needed, most_rows)
+    if sheet:
+        raise ValueError("sheet is for workbooks, and this is none")
+    if ending == ".parquet":
+        return records.read_parquet(path, most_rows)
+    if ending in (".json", ".jsonl", ".ndjson"):
+        return records.read_json(Lines.of(path, encoding), most_rows)
+    return delimited.read(Lines.of(path, encoding), wanted, most_rows, verbatim)
+
+
+def _chats_in(table: Table, sought: Mapping[str, str], given: Mapping[str, str]) -> list[str]:
+    """The columns whose turns are to fill these roles, if no plain columns do."""
+    found = [name for each in sought.values() for name in names.matching(each, table.cells)]
+    if not found and not given.keys() & sought.keys():
+        found = [name for name in table.cells if names.plain(name) in chats.NAMES] if sought else []
+        found.sort(key=lambda name: names.plain(name) == "completion")
+    elif len(found) < len(sought):
+        return []
+    turns = [name for name in dict.fromkeys(found) if chats.holds_turns(table.cells[name])]
+    whole = [name for name in turns if names.plain(name) in ("messages", "conversations")]
+    return whole[:1] or turns
+
+
+def _with_roles(
+    table: Table, sought: Mapping[str, str], required: Sequence[str], given: Mapping[str, str]
+) -> Table:
+    roles = dict(table.roles)
+    where = f"the header{f' in row {table.header}' if table.header else ''}"
+    taken = {names.plain(name) for name in given.values()}
     for role, name in sought.items():
-        free = [each for each in cells if role in given or each not in given.values()]
-        if len(matches := names.matching(name, free)) > 1:
-            raise InputError(f"{header} has {matches}; choose with -p columns {role}=NAME")
-        if matches:
+        if role in roles:
+            continue
+        matches = names.matching(name, table.cells)
+        if len(matches) > 1:
+            raise table.fault(f"{where} has {matches}; choose with -p columns {role}=NAME")
+        # An optional role gives up its column to another. A required one shares it.
+        if matches and (role in given or role in required or names.plain(name) not in taken):
             roles[role] = matches[0]
         elif role in required or role in given:
-            raise InputError(
-                f"{header} has no column {name!r} among {[each[:40] for each in cells][:12]}; "
+            raise table.fault(
+                f"{where} has no column {name!r} among {[each[:40] for each in table.cells][:12]}; "
                 f"name yours with -p columns {role}=NAME"
             )
-    return Table(path, cells, roles, separator)
-
-
-def _tidied(cells: pd.Series) -> pd.Series:
-    return cells.str.normalize("NFC").str.replace("\r\n", "\n").str.lstrip("\ufeff").str.strip()
-
-
-def _header_row(top: pd.DataFrame, wanted: Set[str]) -> int:
-    filled = (top != "").sum(axis=1)
-    # A title fills fewer cells than the rows do. A header may leave one empty, over an index.
-    usual = filled.mode().max()
-    full = filled >= max(usual - 1, min(usual, 2))
-    plain = top.map(names.plain).drop_duplicates()
-    # After the first full row, what recurs in its column is a value, and no name.
-    recurs = plain.apply(pd.Series.duplicated, keep=False)
-    recurs.loc[full.idxmax()] = False
-    named = (plain.isin(wanted) & ~recurs).sum(axis=1)
-    return max(plain.index, key=lambda row: (named[row], full[row]))
-
-
-def _under_header(grid: pd.DataFrame, wanted: Set[str], verbatim: bool) -> tuple[pd.DataFrame, int]:
-    grid = grid.apply(lambda cells: cells.str.replace("\u00a0", " "))  # which moves no span
-    tidy = grid.apply(_tidied)
-    if (tidy := tidy[(tidy != "").any(axis=1)]).empty:
-        raise ValueError("the file is empty")
-    top = 0 if 0 in tidy.index else _header_row(tidy.head(formats.TOP_ROWS), wanted)
-    header, lower = tidy.loc[top], tidy.loc[top:].apply(lambda cells: cells.str.lower())
-    again = lower.isin(list(lower.loc[top])).all(axis=1)  # joined files repeat their header
-    again &= lower[again].nunique(axis=1).reindex(lower.index) == lower.loc[top].nunique()
-    if (shuffled := again & (lower != lower.loc[top]).any(axis=1)).any():
-        raise ValueError(f"row {shuffled.idxmax()} repeats the header, but in another order")
-    body = tidy.loc[top:][~again]
-    header = header[header != ""]
-    if header.duplicated().any():
-        twice = header[header.duplicated()].iloc[0]
-        raise ValueError(f"row {top}, taken as the header, has {twice!r} twice")
-    if body.empty:
-        raise ValueError("the table has no rows")
-    if (beyond := (body.loc[:, header.index[-1] + 1 :] != "").any(axis=1)).any():
-        raise ValueError(f"row {beyond.idxmax()} has more cells than the header in row {top}")
-    cells = grid.loc[body.index].where(body != "", "") if verbatim else body
-    return cells[header.index].set_axis(list(header), axis=1), top
+    columns = [roles[role] for role in required]
+    if twice := [role for role in required if columns.count(roles[role]) > 1]:
+        raise table.fault(f"it cannot be both {twice[0]} and {twice[1]}", role=roles[twice[0]])
+    said = ", ".join(
+        f"{role} is {name!r}" for role, name in roles.items() if role not in table.roles
+    )
+    notes = [f"Columns, as text: {said}."] if said and required else []
+    return replace(table, roles=roles, notes=(*table.notes, *notes))

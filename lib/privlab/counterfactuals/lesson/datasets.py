@@ -2,22 +2,19 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from sklearn.model_selection import train_test_split
 
+from privlab.counterfactuals.lesson import own_columns
 from privlab.downloads import benchmark_file
-from privlab.errors import InputError
-from privlab.tables import find_name, listed, own_file, read_table
+from privlab.tables import Reading, listed, own_file
 
 NAMED = ("builtin", "lending_club")
-FEWEST_ROWS = 100
-FEWEST_PER_CLASS = 10
 
 EDUCATION = [
     "School",
@@ -153,64 +150,22 @@ def lending_club() -> Dataset:
     )
 
 
-def _as_levels(column: pd.Series) -> pd.Series:
-    """Values as text, with 1.0 as "1", and "Yes" and "yes" as whichever is commoner."""
-    text = (
-        column.dropna().map(lambda v: f"{v:.15g}" if isinstance(v, float) else str(v)).astype("str")
+def own_table(
+    path: Path,
+    target: str,
+    desired: str,
+    frozen: str,
+    drop: str,
+    types: str = "",
+    how: Reading = Reading(),
+) -> Dataset:
+    file, features, labels, desired, notes = own_columns.read(
+        path, target, desired, drop, types, how
     )
-    spellings = text.value_counts().index  # commonest first
-    usual = {spelling.casefold(): spelling for spelling in spellings[::-1]}
-    return text.map(lambda spelling: usual[spelling.casefold()]).astype("str").reindex(column.index)
-
-
-def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> Dataset:
-    file = read_table(path, optional=[target])
-    if not target:
-        raise file.fault(f"name the column to predict with -p target, one of {list(file.cells)}")
-    target, dropped = file.column(target), set(map(file.column, listed(drop)))
-    # A column that is left out may hold anything.
-    kept = [name for name in file.cells if name == target or name not in dropped]
-    table, notes = replace(file, cells=file.cells[kept]).with_numbers(), []
-    if unlabelled := table[target].isna().sum():
-        notes.append(f"Left out {unlabelled} rows with no {target}.")
-    table = table.dropna(subset=target).reset_index(drop=True)
-    if len(table) < FEWEST_ROWS:
-        raise InputError(f"{path}: {len(table)} rows have a label; the study needs {FEWEST_ROWS}")
-
-    labels = _as_levels(table[target])
-    classes = sorted(labels.unique())
-    if len(classes) == 1:
-        raise InputError(f"{path}: column {target!r} has one class only, {classes[0]!r}")
-    if len(classes) > 20:
-        raise InputError(
-            f"{path}: column {target!r} has {len(classes)} values, so it is not a class; "
-            "for a regression, call privlab.counterfactuals.Explainer yourself"
-        )
-    if desired and desired not in classes:
-        desired = find_name(desired, classes, f"value of {target!r}:")
-    if len(classes) > 2:
-        if not desired:
-            raise file.fault(f"the classes are {classes}; choose one with -p desired", role=target)
-        labels = labels.where(labels == desired, f"not {desired}")
-    counts = labels.value_counts()
-    if counts.min() < FEWEST_PER_CLASS:
-        raise InputError(
-            f"{path}: only {counts.min()} rows have {target} = {counts.idxmin()}; "
-            f"the study needs {FEWEST_PER_CLASS}"
-        )
-
-    features = table.drop(columns=target)
-    for name in list(features):
-        column = features[name]
-        numeric = is_numeric_dtype(column) and column.dtype.kind != "b"
-        features[name] = column.to_numpy() if numeric else _as_levels(column)
-        counter = numeric and column.dtype.kind in "iu" and (column.diff().dropna() > 0).all()
-        if column.nunique() < 2 or counter or (not numeric and column.nunique() > len(table) / 2):
-            notes.append(f"Left out {name}, which is constant or looks like an identifier.")
-            del features[name]
     fixed = [name for name in map(file.column, listed(frozen)) if name in features]
     if len(fixed) == features.shape[1]:
-        raise InputError(f"{path}: no feature is left to change")
+        left_out = [note for note in notes if note.startswith("Left out")]
+        raise file.fault(" ".join(["no feature is left to change.", *left_out[:5]]))
     renamed = {name: name for name in features}
     for name in ("query", "score"):  # the explainer's results have columns of these names
         while renamed.get(name) in file.cells.columns:
@@ -224,17 +179,24 @@ def own_table(path: Path, target: str, desired: str, frozen: str, drop: str) -> 
             "frozen": [renamed[name] for name in fixed],
             "max_changes": 3,
         },
-        balance_classes=bool(counts.min() < len(labels) / 4),
+        balance_classes=bool(labels.value_counts().min() < len(labels) / 4),
         notes=tuple(notes),
     )
 
 
 def load(
-    data: str, target: str = "", desired: str = "", frozen: str = "", drop: str = ""
+    data: str,
+    target: str = "",
+    desired: str = "",
+    frozen: str = "",
+    drop: str = "",
+    types: str = "",
+    how: Reading = Reading(),
 ) -> Dataset:
     """The table that the notebook's parameters name."""
-    if path := own_file(data, NAMED, target=target, desired=desired, frozen=frozen, drop=drop):
-        return own_table(path, target, desired, frozen, drop)
+    options = {"target": target, "desired": desired, "frozen": frozen, "drop": drop, "types": types}
+    if path := own_file(data, NAMED, how, **options):
+        return own_table(path, how=how, **options)
     return adult() if data == "builtin" else lending_club()
 
 

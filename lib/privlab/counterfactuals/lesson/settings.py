@@ -1,11 +1,12 @@
 """How much each profile does, and the checks that precede a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from privlab.counterfactuals.lesson import datasets
 from privlab.errors import require_within
+from privlab.tables import Reading
 
 LARGEST_K = 20
 
@@ -30,12 +31,17 @@ PROFILES = {
 }
 
 
-def preflight(parameters: Mapping[str, Any]) -> datasets.Dataset:
-    """The table that the parameters name. Raises InputError if the study cannot run on them."""
+def dataset_for(parameters: Mapping[str, Any]) -> datasets.Dataset:
     require_within("k", parameters["k"], 2, LARGEST_K)
-    names = ("data", "target", "desired", "frozen", "drop")
-    dataset = datasets.load(*(parameters[name] for name in names))
+    names = ("data", "target", "desired", "frozen", "drop", "types")
+    given = {name: parameters[name] for name in names}
+    dataset = datasets.load(**given, how=Reading.of(parameters))
     if (rows := len(dataset.labels)) <= (most := PROFILES[parameters["profile"]].rows):
         return dataset
     note = f"This profile takes {most:,} of the {rows:,} rows, at random."
     return replace(dataset, notes=(*dataset.notes, note))
+
+
+def preflight(parameters: Mapping[str, Any]) -> Sequence[str]:
+    """How the data was read. Raises InputError if the study cannot run with these parameters."""
+    return dataset_for(parameters).notes

@@ -1,27 +1,39 @@
 """A user's table of texts, with a column for each attribute."""
 
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
 from privlab.grasp._roles import NONE
 from privlab.grasp.lesson.comments import Comment
-from privlab.tables import Table, listed, read_table
+from privlab.tables import Reading, Table, levels, listed, read_table
 from privlab.text import words
 
 FEWEST_TEXTS, MOST_VALUES = 100, 30
 LONGEST_WORD = 15  # bytes, on average: or a text with few spaces could overrun the model
-BLANK = ("", NONE, "n/a", "#n/a", "nan", "null", "unknown", "?", "-")
+BLANK = (NONE, "unknown", "-")
 
 
-def _values(table: Table, cells: pd.Series) -> pd.Series:
+def _values(table: Table, cells: pd.Series, notes: list[str]) -> pd.Series:
     """In lower case, so that "Nurse" and "nurse" are one value. Blank where there is none."""
-    values = cells.str.casefold().where(lambda each: ~each.isin(BLANK), "")
+    if cells.name in table.nested:
+        raise table.fault(
+            "it holds lists or objects; list the attributes with -p attributes",
+            role=str(cells.name),
+        )
+    usual = levels.merged(Counter(cells.tolist()), levels.DOUBTFUL)
+    values = cells.map(usual).fillna("").astype("str").str.casefold()
+    values = values.where(~values.isin(BLANK), "")
     if not 2 <= (count := values[values != ""].nunique()) <= MOST_VALUES:
         raise table.fault(
             f"column {cells.name!r} has {count} different values, and an attribute needs "
             f"2 to {MOST_VALUES}; group them, or list the attributes with -p attributes"
         )
+    marks = ", ".join(map(repr, sorted(set(cells[values == ""]) - {""})))
+    notes.append(
+        f"{cells.name}: an attribute of {count} values{f' ({marks} is none)' * bool(marks)}."
+    )
     return values
 
 
@@ -31,12 +43,12 @@ def states(text: str, value: str) -> bool:
 
 
 def read(
-    path: Path, attributes: str, most_words: int, columns: str = ""
+    path: Path, attributes: str, most_words: int, how: Reading | str = ""
 ) -> tuple[list[Comment], list[str]]:
     """The comments, and what the user should know about how they were read."""
-    table = read_table(path, ["text"], ["author"], columns)
+    table = read_table(path, ["text"], ["author"], how, spoken=["text"])
     cells = table.cells.map(lambda cell: " ".join(cell.split()))
-    text, author = table.roles["text"], table.roles.get("author")
+    text, author = str(table.texts("text").name), table.roles.get("author")
     named = [table.column(name) for name in listed(attributes)]
     if not (named := [name for name in named or cells if name not in (text, author)]):
         raise table.fault(f"besides {text!r}, there must be a column for each attribute")
@@ -53,13 +65,14 @@ def read(
     if len(cells) < FEWEST_TEXTS:
         needs = f"{len(cells)} usable texts; the study needs {FEWEST_TEXTS}."
         raise table.fault(" ".join([needs, *notes]), role="text")
+    notes = [*table.notes, *table.unused(*named), *notes]
     if not author:
         notes.append("There is no column 'author', so each row counts as an author of its own.")
     elif (blank := cells[author] == "").any():
         raise table.fault("the cell is empty", blank.idxmax(), "author")
 
     by_name = sorted((name.casefold(), name) for name in set(named))
-    values = pd.DataFrame({plain: _values(table, cells[name]) for plain, name in by_name})
+    values = pd.DataFrame({plain: _values(table, cells[name], notes) for plain, name in by_name})
     authors = cells[author].str.casefold() if author else cells[text]
     comments = []
     for said, by, row in zip(cells[text], authors, values.to_dict("records"), strict=True):

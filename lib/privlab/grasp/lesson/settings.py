@@ -1,6 +1,6 @@
 """How much each profile does, what it loads, and the checks that precede a run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from privlab.grasp.lesson.corpus import Corpus, Counts
 from privlab.grasp.lesson.teacher import Teacher
 from privlab.lm import encoders, entities
 from privlab.lm.loading import pretrained, require_gpu
-from privlab.tables import own_file
+from privlab.tables import Reading, own_file
 
 Parameters = Mapping[str, Any]
 NAMED = ("builtin", synthpai.NAME)
@@ -106,7 +106,7 @@ def check(parameters: Parameters) -> None:
         require_within(name, parameters[name], *limits)
     if parameters["adversary_learns"] not in ADVERSARIES:
         raise unknown("adversary_learns", parameters["adversary_learns"], ADVERSARIES)
-    own_file(parameters["data"], NAMED, **{n: parameters[n] for n in ("attributes", "columns")})
+    own_file(parameters["data"], NAMED, Reading.of(parameters), attributes=parameters["attributes"])
     if endpoint := _endpoint(parameters):
         endpoint.check()
 
@@ -133,20 +133,19 @@ def _quick_corpus(parameters: Parameters) -> Corpus:
     data, counts, seed = parameters["data"], sizes_for(parameters).counts, parameters["seed"]
     if not (path := own_file(data, NAMED)):
         return corpus.invented(counts, parameters["teacher_knows"], seed)
-    options = (parameters[name] for name in ("attributes", "max_words", "columns"))
-    comments, notes = own_table.read(path, *options)
+    attributes, most_words = parameters["attributes"], parameters["max_words"]
+    comments, notes = own_table.read(path, attributes, most_words, Reading.of(parameters))
     return corpus.real(path.name, comments, notes, counts, seed)
 
 
-def preflight(parameters: Parameters) -> None:
-    """Raises InputError if the study cannot run with these parameters."""
+def preflight(parameters: Parameters) -> Sequence[str]:
+    """How the data was read. Raises InputError if the study cannot run with these parameters."""
     check(parameters)
     require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     benchmark = parameters["data"] == synthpai.NAME
     if benchmark:
         synthpai.read(synthpai.files(), parameters["max_words"])
-    else:
-        _quick_corpus(parameters)
+    notes = () if benchmark else _quick_corpus(parameters).notes
     if model := sizes_for(parameters).model:
         lm.require_kind(model)
     if endpoint := _endpoint(parameters):
@@ -157,6 +156,7 @@ def preflight(parameters: Parameters) -> None:
         helpers = [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, baselines.PARAPHRASER]
         for name in helpers + [synthpai.ENCODER] * benchmark:
             lm.locate(name)
+    return notes
 
 
 def _texts(data: Corpus) -> list[str]:

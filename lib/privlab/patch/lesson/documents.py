@@ -13,7 +13,7 @@ from privlab.patch.lesson import own_table
 from privlab.patch.lesson.corpus import RECORDS_PER_RULING, Corpus, Counts
 from privlab.patch.lesson.own_table import Documents
 from privlab.patch.lesson.records import Record, Span
-from privlab.tables import own_file
+from privlab.tables import Reading, own_file
 
 NAMED = ("builtin", "tab_echr_dev_text")
 # A table of the texts in the development split of the Text Anonymization Benchmark.
@@ -29,9 +29,9 @@ CANDIDATES = 4  # sentences that are looked at, for each one with a value that i
 BREAK = re.compile(r"\s*\n\s*|(?:(?<=[a-z\d]{3}[.?!])|(?<=[)”\"][.?!]))\s+(?![a-z])")
 
 
-def read(data: str, columns: str = "") -> Documents:
-    if path := own_file(data, NAMED, columns=columns):
-        return own_table.read(path, columns)
+def read(data: str, how: Reading = Reading()) -> Documents:
+    if path := own_file(data, NAMED, how):
+        return own_table.read(path, how)
     table = pd.read_csv(benchmark_file(data, "validation_meta.csv", TAB, TAB_SHA256))
     return Documents([Record(text) for text in table.drop_duplicates("doc_id")["text"]], False, [])
 

@@ -1,6 +1,6 @@
 """How much each profile does, what it loads, and the checks that precede a run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from privlab.patch.lesson import corpus, documents, ioi, tuning, utility
 from privlab.patch.lesson.corpus import Corpus, Counts
 from privlab.patch.lesson.records import MASK, Record
 from privlab.patch.lesson.tuning import Recipe
-from privlab.tables import own_file
+from privlab.tables import Reading, own_file
 
 Parameters = Mapping[str, Any]
 LIMITS = {"epsilon": (0.1, 50), "budget": (0, 10), "epochs": (2, 100), "records": (24, 100_000)}
@@ -94,7 +94,7 @@ def check(parameters: Parameters) -> None:
     for name, limits in LIMITS.items():
         if parameters[name] or name not in ("epochs", "records"):
             require_within(name, parameters[name], *limits)
-    own_file(parameters["data"], documents.NAMED, columns=parameters["columns"])
+    own_file(parameters["data"], documents.NAMED, Reading.of(parameters))
     if parameters["records"] and parameters["data"] == "builtin":
         raise InputError("records is for real documents; the invented court has one size")
 
@@ -104,7 +104,7 @@ def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.
     sizes, data, seed = sizes_for(parameters), parameters["data"], parameters["seed"]
     if data == "builtin":
         return corpus.invented(sizes.invented, seed)
-    whole, marked, notes = documents.read(data, parameters["columns"])
+    whole, marked, notes = documents.read(data, Reading.of(parameters))
     parts = documents.candidates(whole, sizes.real, sizes.words, seed)
     if not marked:
         found = iter(tag([sentence.text for part in parts for sentence in part]))
@@ -113,20 +113,22 @@ def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.
     return replace(made, notes=(*notes, *documents.cutting(whole, sizes.words)))
 
 
-def preflight(parameters: Parameters) -> None:
-    """Raises InputError if the study cannot run with these parameters."""
+def preflight(parameters: Parameters) -> Sequence[str]:
+    """How the data was read. Raises InputError if the study cannot run with these parameters."""
     check(parameters)
     require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     data = parameters["data"]
-    if data == "builtin" or documents.read(data, parameters["columns"]).marked:
-        corpus_for(parameters, lambda texts: [])
+    if data == "builtin" or (read := documents.read(data, Reading.of(parameters))).marked:
+        notes = corpus_for(parameters, lambda texts: []).notes
     else:
+        notes = tuple(read.notes)
         lm.locate(entities.MODEL)
     if model := sizes_for(parameters).model:
         lm.require_kind(model, ARCHITECTURES)
     if parameters["profile"] != "smoke":
         for name in (ioi.MODEL, entities.MODEL, utility.judge_for(model)):
             lm.locate(name)
+    return notes
 
 
 def _texts(data: Corpus) -> list[str]:

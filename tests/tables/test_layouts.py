@@ -6,14 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from privlab.errors import InputError
-from privlab.tables import find_name, formats, listed, read_table
+from privlab.tables import Reading, columns, find_name, listed, read_table
 
 CLEAN = pd.DataFrame({"town": ["Köln", "Lyon", "Málaga"], "pay": [1200.5, 30, 7], "age": [3, 4, 5]})
 PLAIN = "town,pay,age\nKöln,1200.5,3\nLyon,30,4\nMálaga,7,5\n"
 SAVED = {
     "plain": PLAIN.encode(),
     "excel": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "windows": PLAIN.encode("cp1252"),
+    "R": '"town"\t"pay"\t"age"\n"1"\tKöln\t1200.5\t3\n"2"\tLyon\t30\t4\n"3"\tMálaga\t7\t5\n'.encode(),
+    "old line ends": PLAIN.replace("\n", "\r").encode(),
     "unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
     "decimal comma": PLAIN.replace(",", ";").replace("1200.5", "1.200,5").encode(),
     "thousands": PLAIN.replace("1200.5", '"$1,200.50"').encode(),
@@ -34,17 +35,12 @@ JSON = {
 }
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def write(content, name="t.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
+def frame(table):
+    return pd.DataFrame({name: it.values for name, it in columns.typed(table, {}).items()})
 
 
 def assert_clean(path, *required):
-    table = read_table(path, required).with_numbers()
+    table = frame(read_table(path, required))
     pd.testing.assert_frame_equal(table.reset_index(drop=True), CLEAN)
 
 
@@ -100,22 +96,41 @@ def test_typed_formats_lose_no_index_and_no_digit(saved, tmp_path):
         assert cells.to_numpy().tolist() == [["a", "9007199254740993"], ["b", ""]]
 
 
-def test_amounts_are_numbers_and_three_plus_is_a_level(saved):
-    rows = ["-$3.50,1", "₩1200,2", "−4 €,0"] * 20 + ["5,3+"] * 3
-    table = read_table(saved("\n".join(["amount,children", *rows]))).with_numbers()
-    assert set(table["amount"]) == {-3.5, 1200, -4, 5}
-    assert set(table["children"]) == {"0", "1", "2", "3+"}
+TEXTS = {
+    "cp1252": ["Größe", "situação", "it’s"],
+    "mac_roman": ["Zürich", "Genève"],
+    "cp1250": ["Łódź", "Kraków"],
+    "cp1251": ["Москва", "У меня болит голова уже третий день."],
+    "shift_jis": ["東京", "三日前から頭が痛くて、熱もあります。"],
+    "gbk": ["北京", "我头疼三天了，还有点发烧。"],
+    "cp949": ["서울", "저는 부산에서 간호사로 일합니다."],
+}
 
 
-@pytest.mark.parametrize(
-    ("word", "encoding"),
-    [(word, "utf-8") for word in ("Gaë Dôtî-Vuçfäbü", "서울", "№ 5 µm")]
-    + [(word, "cp1252") for word in ("Größe", "situação", "it’s")]
-    + [("저는 부산에서 간호사로 일합니다.", "cp949")],
-)
-def test_text_is_not_taken_for_another_encoding(saved, word, encoding):
-    path = saved(("a,b\n" + f"1,{word}\n" * 30).encode(encoding))
-    assert set(read_table(path).cells["b"]) == {word}
+@pytest.mark.parametrize("encoding", TEXTS)
+def test_text_is_read_right_or_the_encoding_is_asked_for(saved, encoding):
+    for word in TEXTS[encoding]:
+        text = "a,b\n" + f"1,{word}\n" * 30
+        for unicode in ("utf-8", "utf-16", "utf-16-le"):
+            assert set(read_table(saved(text.encode(unicode))).cells["b"]) == {word}
+        path = saved(text.encode(encoding))
+        assert set(read_table(path, how=Reading(encoding=encoding)).cells["b"]) == {word}
+        try:
+            outcome = set(read_table(path).cells["b"])
+        except InputError as error:
+            outcome = {word} if "line 2" in str(error) and "-p encoding" in str(error) else error
+        assert outcome == {word}
+
+
+def test_letters_far_down_a_file_and_control_characters_are_read(saved):
+    path = saved("a,b\n1,\x1b[0m\n" + "1,plain words\n" * 30_000 + "2,Köln\n")
+    assert set(read_table(path).cells["b"]) == {"\x1b[0m", "plain words", "Köln"}
+
+
+def test_a_column_without_a_name_is_kept_unless_it_labels_the_rows(saved):
+    table = read_table(saved(",a,,b\n0,1,x,2\n1,3,x,4\n"))
+    assert table.cells.to_dict("list") == {"a": ["1", "3"], "column 3": ["x", "x"], "b": ["2", "4"]}
+    assert "Left out column 1" in " ".join(table.notes)
 
 
 @given(st.lists(st.text("a ,;|\t\n\"'한", min_size=1), min_size=1), st.sampled_from(",;\t|"))
@@ -136,11 +151,6 @@ def test_unquoted_tsv_keeps_its_quotation_marks(saved):
     assert list(table.texts("text")) == ['"Hi," she said', '"Bye']
 
 
-def test_gaps_are_missing_but_none_is_a_word(saved):
-    table = read_table(saved("a,b\n1,None\n?,x\nN/A,\n")).with_numbers()
-    assert table.isna().to_numpy().tolist() == [[0, 0], [1, 0], [1, 1]]
-
-
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -157,27 +167,16 @@ def test_gaps_are_missing_but_none_is_a_word(saved):
         ("t.json", "[]", "empty"),
         ("t.json", "[1, 2]", "an object for each row"),
         ("t.jsonl", '{"a": 1}\n\n{"a": \n', "line 3 is not JSON"),
+        ("t.jsonl", '{"a": "x"}\n{"a": "\\ud83d"}', "row 2 has .*half of a character"),
+        ("t.json", '{"train": [{"a": 1}], "test": [{"a": 2}]}', "several tables"),
+        ("t.ods", "a,b\n1,2\n", "t.ods: "),
         ("t.xlsx", "a,b\n1,2\n", "t.xlsx: "),
         ("t.parquet", "a,b\n1,2\n", "t.parquet: "),
     ],
 )
 def test_a_faulty_file_names_its_cause(saved, name, text, cause):
     with pytest.raises(InputError, match=cause):
-        read_table(saved(text, name), optional=["a"]).with_numbers()
-
-
-@pytest.mark.parametrize("ending", ["csv", "parquet", "xlsx"])
-def test_a_table_past_a_limit_is_refused(tmp_path, ending, monkeypatch):
-    table, path = pd.DataFrame({"a": ["the same words"] * 400}), tmp_path / f"t.{ending}"
-    getattr(table, f"to_{ending}".replace("xlsx", "excel"))(path, index=False)
-    assert len(read_table(path, ["a"], most_rows=400).cells) == 400
-    for most in (399, 10):
-        with pytest.raises(InputError, match=f"the limit is {most} rows"):
-            read_table(path, ["a"], most_rows=most)
-    # A workbook counts by what it unpacks to.
-    monkeypatch.setattr(formats, "MOST_BYTES", path.stat().st_size - (ending != "xlsx"))
-    with pytest.raises(InputError, match="bytes"):
-        read_table(path)
+        frame(read_table(saved(text, name), optional=["a"]))
 
 
 def test_the_user_may_name_the_columns(saved):

@@ -1,0 +1,94 @@
+"""CSV and its relatives."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Iterator, Set
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import clevercsv
+
+from privlab.tables import limits
+from privlab.tables.grid import Grid
+from privlab.tables.lines import Lines
+from privlab.tables.names import plain
+
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+ONE_COLUMN = "\x1f"
+
+
+def read(lines: Lines, wanted: Set[str], most_rows: int, verbatim: bool) -> Grid:
+    csv.field_size_limit(limits.MOST_CHARACTERS)
+    top = [line[:100_000].rstrip("\r\n") for line in islice(lines, limits.TOP_ROWS)]
+    separator, padded = _dialect(top, wanted)
+    # Without `strict`, a stray quotation mark would swallow the rows after it.
+    reader = partial(
+        csv.reader, delimiter=separator, skipinitialspace=padded or not verbatim, strict=True
+    )
+    faults = []
+    for source, quoting in _readings(lines, separator):
+        # The first pass keeps nothing, so a table past the limits takes no memory.
+        if fault := _fault_in(reader(source(), quoting=quoting), most_rows):
+            faults.append(fault)
+            continue
+        rows = enumerate(reader(source(), quoting=quoting), 1)
+        between = {**SEPARATORS, " ": "spaces"}.get(separator)
+        return Grid(
+            f"{lines.encoding} text" + (f" with {between} between the cells" if between else ""),
+            {number: list(map(sys.intern, row)) for number, row in rows if any(row)},
+            separator,
+        )
+    raise faults[-1]
+
+
+def _dialect(top: list[str], wanted: Set[str]) -> tuple[str, bool]:
+    """The separator, and whether a space follows it.
+
+    The header says most: a cell of prose is too full of commas for the sniffer.
+    """
+
+    def header(separator: str) -> str:
+        for line in top:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if (len(cells) > 1 or separator == ONE_COLUMN) and wanted & set(map(plain, cells)):
+                return line
+        return ""
+
+    fitting = list(filter(header, SEPARATORS)) or list(filter(header, [ONE_COLUMN]))
+    if not fitting and header(" ").startswith('"'):  # as R writes a table
+        return " ", False
+    separator = (fitting := fitting or list(SEPARATORS))[0]
+    if len(fitting) > 1:
+        sniffed = clevercsv.Detector().detect("\n".join(top)[:100_000], delimiters=fitting)
+        separator = (sniffed and sniffed.delimiter) or separator
+    return separator, f"{separator} " in header(separator)
+
+
+def _readings(lines: Lines, separator: str) -> Iterator[tuple[Any, Any]]:
+    """As the standard has it; with spaces after quoted cells; and with no cell quoted."""
+    yield lambda: lines, csv.QUOTE_MINIMAL
+    unpadded = partial(re.compile(rf'" +(?=[{separator}\r\n]|$)').sub, '"')
+    yield lambda: map(unpadded, lines), csv.QUOTE_MINIMAL
+    if separator in ("\t", ONE_COLUMN):
+        yield lambda: lines, csv.QUOTE_NONE
+
+
+def _fault_in(rows: Iterable[list[str]], most_rows: int) -> ValueError | None:
+    """Why this reading fails, if it does. Raises if the table is too large by any reading."""
+    number = filled = width = 0
+    try:
+        for number, row in enumerate(rows, 1):  # noqa: B007
+            filled += any(row)
+            if len(row) > width or filled % 100 == 0:
+                width = max(width, len(row))
+                limits.shape_within(filled - limits.TOP_ROWS, width, most_rows)
+    except csv.Error as error:
+        if "field limit" in str(error):
+            return ValueError(f"{limits.too_long(f'row {number + 1}')}; is a quotation left open?")
+        return ValueError(
+            f"row {number + 1}: a cell's opening quotation mark is not closed where the cell ends; "
+            'inside such a cell, write " as ""'
+        )
+    return None

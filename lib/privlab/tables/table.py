@@ -1,0 +1,52 @@
+"""A user's table, as it was read."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from privlab.errors import InputError
+from privlab.tables.names import find_name
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    cells: pd.DataFrame  # texts, "" where there is none; the index is the row's number in the file
+    header: int  # its row; 0 for a format with named fields
+    separator: str  # empty for a format that stores types
+    stored: Mapping[str, Set[str]] | None  # each column's stored numbers; None if all is text
+    nested: Set[str]  # columns of lists or objects, which are written as JSON
+    notes: tuple[str, ...]  # every decision that the reader took
+    roles: Mapping[str, str] = field(default_factory=dict)  # the study's names, and the file's
+    # A chat gives a row for each exchange. This is then each row's number in the file.
+    origin: pd.Series | None = None
+
+    def texts(self, role: str) -> pd.Series:
+        """All empty, for an optional column that the file lacks."""
+        if role not in self.roles:
+            return pd.Series("", self.cells.index, dtype="str")
+        if self.roles[role] in self.nested:
+            raise self.fault("it holds lists or objects, where plain text is needed", role=role)
+        return self.cells[self.roles[role]]
+
+    def column(self, name: str) -> str:
+        """The file's spelling of a name that the user typed."""
+        try:
+            return find_name(name, list(self.cells), "column")
+        except InputError as error:
+            raise self.fault(str(error)) from None
+
+    def unused(self, *used: str) -> list[str]:
+        """A note on the columns that have no role and are not among `used`, if there are any."""
+        rest = [repr(name) for name in self.cells if name not in (*self.roles.values(), *used)]
+        more = f" and {len(rest) - 20} more" if len(rest) > 20 else ""
+        return [f"Columns that are not used: {', '.join(rest[:20])}{more}."] * bool(rest)
+
+    def fault(self, what: str, row: object = None, role: str = "") -> InputError:
+        if row is not None and self.origin is not None:
+            row = self.origin[row]
+        place = [f"row {row}"] * (row is not None)
+        place += [f"column {self.roles.get(role, role)!r}"] * bool(role)
+        return InputError(": ".join(filter(None, [str(self.path), ", ".join(place), what])))
