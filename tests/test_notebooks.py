@@ -20,6 +20,12 @@ def test_papermill_finds_every_parameter(study):
     assert list(found) == list(parameters.declared(study.notebook))
 
 
+@each_study
+def test_a_notebook_shows_its_studys_defaults(study):
+    assert parameters.restored(study.notebook) is None
+    assert set(parameters.declared(study.notebook)) == set(study.defaults)
+
+
 @pytest.fixture(scope="module")
 def smoke_runs(tmp_path_factory):
     return tmp_path_factory.mktemp("smoke")
@@ -75,6 +81,7 @@ def every_other_one_afresh(run, *args, _stage=Run.stage, **kwargs):
     return _stage(run, *args, **kwargs)
 
 Run.stage = every_other_one_afresh
+get_ipython().history_manager.input_hist_parsed.clear()  # or this cell would be in every key
 """
 
 

@@ -4,6 +4,7 @@ The example files get markup, mathematics, a formula and code in them, which mus
 """
 
 import json
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +39,7 @@ def run(privlab, documented, tmp_path, monkeypatch):
         options = [word for name, value in given.items() for word in ("-p", name, value)]
         ran = privlab(*words, "--profile", "smoke", *options)
         assert ran.returncode == 0, ran.stderr
+        call.printed = ran.stdout
         assert "<script" not in (LATEST / "index.html").read_text(encoding="utf-8")
         page = BeautifulSoup((LATEST / study / "notebook.html").read_bytes(), "html.parser")
         assert not page.select("script")
@@ -104,6 +106,17 @@ def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(run, document
     assert ledgers["privmedchat"]["epsilon"] == pytest.approx(2.97, abs=0.03)
     assert not any(ledger["seeded"] or ledger["epsilon"] > 3 for ledger in ledgers.values())
     assert "I have had" not in str(found)
+    assert {ledger["unit"] for ledger in ledgers.values()} == {
+        "all rows with the same 'conversation'"
+    }
+    assert run.printed.index("The unit of privacy is all rows") < run.printed.index("── 1.")
+    assert not [path for path in [folder, *folder.rglob("*")] if path.stat().st_mode & 0o077]
+
+    spent = re.findall(r"has seen (\d+) private trainings.*ε = ([\d.]+)", run.printed)
+    assert float(spent[-1][1]) > 3
+    again = run("privmedchat", table.assign(patient=ODD + table["patient"])[::-1], **given)
+    assert all(stage["cached"] for stage in again["stages"] if stage["name"].startswith("train"))
+    assert re.findall(r"has seen (\d+) private trainings.*ε = ([\d.]+)", run.printed) == spent * 2
     assert {m["value"] for m in found["metrics"] if m["metric"] == "judge"} == {3.5}
 
     exec(*documented("docs/privmedchat.md", "python"), sample := {})
@@ -122,6 +135,8 @@ def test_patch_runs_on_a_users_texts_and_llama_and_keeps_no_name(run, documented
     values = values_in(found := run("patch", texts, model="llama"))
     assert values["undefended", "name_recall"] > values["scrubbing", "name_recall"] == 0
     assert ("undefended", "race_recall") not in values
+    assert "no audit of the model as it stands" in run.printed
+    assert "model never saw" not in run.printed
     for text, spans in texts.itertuples(index=False):
         assert not any(text[start:end] in str(found) for start, end, _ in json.loads(spans))
 

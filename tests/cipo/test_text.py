@@ -147,7 +147,7 @@ def test_a_users_file_reads_the_same_however_it_was_saved(load):
     untidy = load(
         lambda t: t.assign(split=t["split"].str.title()).rename(columns=str.upper), sep=";"
     )
-    assert clean == untidy
+    assert clean.checksum() == untidy.checksum()
     assert not set(clean.neighbours) & {*clean.retain, *clean.practice}
     bare = load(lambda t: t[["question", "answer", "split"]])
     assert all(

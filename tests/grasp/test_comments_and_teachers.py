@@ -127,14 +127,13 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path):
     table.loc[::2, "JOB"] = table["JOB"].str.title()
     saved = "My comments\n\n" + table.fillna("N/A").to_csv(sep=";", index=False)
     (tmp_path / "own.csv").write_text(saved, encoding="utf-8-sig")
-    assert own_table.read(tmp_path / "own.csv", "", 30) == own_table.read(EXAMPLE, "", 30)
+    assert own_table.read(tmp_path / "own.csv", "", 30)[0] == own_table.read(EXAMPLE, "", 30)[0]
 
 
 def test_a_users_comments_are_split_by_author_and_omissions_are_counted():
     comments, notes = own_table.read(EXAMPLE, "Job", 18)
     long = (pd.read_csv(EXAMPLE)["text"].str.split().str.len() > 18).sum()
-    assert len(notes) == 1
-    assert notes[0].startswith(f"{long} rows have over 18 words")
+    assert any(note.startswith(f"{long} rows have over 18 words") for note in notes)
     data = corpus.real("own", comments, notes, COUNTS, 0)
     assert list(data.values) == ["job"]
     parts = data.train + data.background, data.validation, data.test

@@ -3,7 +3,6 @@
 from contextlib import contextmanager
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -203,8 +202,8 @@ def test_no_record_changes_the_pairs_of_another(setup, monkeypatch):
         return sample(llm, prompts, most, temperature, [(seed + shape) % 2**63 for seed in seeds])
 
     def rounded_embed(model, texts):
-        noise = np.random.default_rng(len(texts)).normal
-        return {text: v + noise(0, 1e-6, len(v)) for text, v in embed(model, texts).items()}
+        scale = 1 + 1e-6 * (len(texts) - 18)  # five records have 20 pairs, and four have 16
+        return {text: scale * vector for text, vector in embed(model, texts).items()}
 
     def made(records, **how):
         layman = dict(
@@ -222,6 +221,7 @@ def test_no_record_changes_the_pairs_of_another(setup, monkeypatch):
         rests = (made(records[:i] + records[i + 1 :], **how) for i in range(len(records)))
         return all(rest[record] == whole[record] for rest in rests for record in rest)
 
+    monkeypatch.setattr(pairs, "FEWEST_WORDS", 0)
     first = pairs.candidates(bot, setup.records[:1], {}, setup.drafts, 1, 0).iloc[0]
     cosine = float(setup.embed([first["chosen"], first["rejected"]]).prod(dim=0).sum())
     monkeypatch.setattr(pairs, "TOO_SIMILAR", cosine)

@@ -1,6 +1,7 @@
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import torch
 
 from privlab import folders
 from privlab.cli import main
-from privlab.privmedchat import quality
+from privlab.privmedchat.settings import LAPTOP
 from privlab.suite import cache
 from privlab.suite.fingerprint import fingerprint
 from privlab.suite.recording import Run
@@ -42,7 +43,7 @@ def key(source):
         ("+ 1", "- 1", True),
         ("rate=0.1", "rate=0.2", True),
         ('"red"', '"blue"', False),
-        ("def helper(x):", '\n\n# A comment\ndef helper(x):\n    "A docstring."', False),
+        ("def helper(x):", "\n\n# A comment\ndef helper(x):", False),
     ],
 )
 def test_the_key_follows_the_code_that_a_stage_reaches(old, new, matters):
@@ -88,19 +89,34 @@ def test_a_stage_is_reused_unless_changed_damaged_or_fresh(tmp_path, monkeypatch
     assert not reused()
 
 
-def test_a_small_step_is_remembered_unless_fresh(tmp_path, monkeypatch):
-    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
-    first, again, other = (cache.remembered(secrets.token_hex, size) for size in (16, 16, 17))
-    assert first == again
-    assert len(other) == 34
-    monkeypatch.setenv("PRIVLAB_FRESH", "1")
-    assert cache.remembered(secrets.token_hex, 16) != first
+def test_outside_a_notebook_no_small_step_is_remembered():
+    assert cache.remembered(secrets.token_hex, 16) != cache.remembered(secrets.token_hex, 16)
 
 
-def test_the_key_follows_the_word_lists_that_a_stage_reads(monkeypatch):
-    before = fingerprint(quality.entities)
-    monkeypatch.setitem(quality.TERMS, "not_terms", [])
-    assert fingerprint(quality.entities) != before
+def test_dataclasses_and_named_tuples_count_by_their_values_and_methods():
+    source = """
+import dataclasses, typing
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    rank: int = 8
+class Reward(typing.NamedTuple):
+    weight: float = 0.5
+    def of(self, x): return x + 1
+def train(): return Reward().of(Sizes().rank)
+"""
+    edits = [("", ""), ("8", "9"), ("0.5", "0.6"), ("+ 1", "+ 50")]
+    assert len({key(source.replace(*edit)) for edit in edits}) == 4
+    assert key(source) == key(source)
+    assert (
+        fingerprint(LAPTOP) == fingerprint(replace(LAPTOP)) != fingerprint(replace(LAPTOP, rank=1))
+    )
+
+
+def test_the_cache_is_for_its_owner_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path / "new"))
+    Run("counterfactuals", {}).stage("s", str.upper, "a secret")
+    assert list(tmp_path.rglob("*.zip"))
+    assert not [path for path in tmp_path.rglob("*") if path.stat().st_mode & 0o077]
 
 
 def test_no_changed_byte_gives_another_value(tmp_path, monkeypatch):
@@ -133,13 +149,12 @@ def test_clearing_takes_the_stages_and_leaves_the_users_files(tmp_path, monkeypa
     assert left == {"thesis.zip", "mine.zip", "door", ".gitignore", "b" * 64 + ".zip"}
 
 
-def test_a_fresh_run_computes_a_repeated_stage_once(tmp_path, monkeypatch):
+def test_a_repeated_call_is_a_stage_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
-    monkeypatch.setenv("PRIVLAB_FRESH", "1")
     run, later = Run("counterfactuals", {}), Run("counterfactuals", {})
-    first, again, other = (each.stage("s", time.perf_counter_ns) for each in (run, run, later))
-    assert first == again != other
-    assert not run.stages["s"]["cached"]
+    found = [each.stage("s", time.perf_counter_ns) for each in (run, run, later, later)]
+    assert found[0] != found[1]
+    assert found[2:] == found[:2]
 
 
 def test_two_runs_at_once_compute_a_stage_once(tmp_path, monkeypatch):

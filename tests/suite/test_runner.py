@@ -37,6 +37,14 @@ def test_a_parameter_stays_text_and_output_reaches_the_terminal(execute, capsys)
     assert json.dumps(text) in capsys.readouterr().out
 
 
+def test_what_is_said_reaches_the_terminal_as_text(execute, capsys):
+    execute("from privlab.suite.teaching import say; say('Mind <this>\\x1b[2J'); say('No', True)")
+    shown = capsys.readouterr().out
+    assert "Mind <this>" in shown
+    assert "\x1b" not in shown
+    assert "No" not in shown
+
+
 def test_a_failure_names_its_cell_and_loses_nothing(execute, tmp_path):
     (folder := tmp_path / "out {1}" / STUDY.name).mkdir(parents=True)
     (folder / "results.json").write_text("from before")

@@ -13,7 +13,7 @@ PLAIN = "town,pay,age\nKöln,1200.5,3\nLyon,30,4\nMálaga,7,5\n"
 SAVED = {
     "plain": PLAIN.encode(),
     "excel": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "R": '"town"\t"pay"\t"age"\n"1"\tKöln\t1200.5\t3\n"2"\tLyon\t30\t4\n"3"\tMálaga\t7\t5\n'.encode(),
+    "R": '"town"\tpay\tage\n1\tKöln\t1200.5\t3\n2\tLyon\t30\t4\n3\tMálaga\t7\t5\n'.encode(),
     "old line ends": PLAIN.replace("\n", "\r").encode(),
     "unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
     "decimal comma": PLAIN.replace(",", ";").replace("1200.5", "1.200,5").encode(),
@@ -128,7 +128,7 @@ def test_letters_far_down_a_file_and_control_characters_are_read(saved):
 
 
 def test_a_column_without_a_name_is_kept_unless_it_labels_the_rows(saved):
-    table = read_table(saved(",a,,b\n0,1,x,2\n1,3,x,4\n"))
+    table = read_table(saved(",a,,b\n0,1,x,2\n1,3,x,4\n"), ["a"])
     assert table.cells.to_dict("list") == {"a": ["1", "3"], "column 3": ["x", "x"], "b": ["2", "4"]}
     assert "Left out column 1" in " ".join(table.notes)
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from privlab.dp import bounds
 from privlab.errors import InputError
@@ -23,7 +23,7 @@ class Stage(NamedTuple):
     steps: int
 
 
-def _checked(stage: Sequence[float], number: int) -> Stage:
+def _checked(stage: Sequence[float] | Mapping[str, Any], number: int) -> Stage:
     try:
         noise, rate, steps = map(float, Stage(**stage) if isinstance(stage, Mapping) else stage)
     except (TypeError, ValueError):

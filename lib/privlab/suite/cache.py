@@ -86,12 +86,14 @@ def through(call: Callable[[], T], given: Any, asked: Counter[str]) -> tuple[T, 
     with folders.stage_lock(key := _key(code, (call, given), asked)):
         if not os.environ.get("PRIVLAB_FRESH"):
             with suppress(KeyError):
-                return *load(key), True
+                value, seconds = load(key)
+                return value, seconds, True
         result = timed()
         if provenance.sources() != code:  # it imported a user's module, or a file was saved
             return *result, False
         store(key, result)
-        return *load(key), False  # so that a first run and a cached one agree
+        value, seconds = load(key)  # so that a first run and a cached one agree
+        return value, seconds, False
 
 
 def remembered(function: Callable[..., T], *args: Any) -> T:

@@ -127,9 +127,8 @@ class Column:
 
     def _decimal_comma(self, elsewhere: bool | None, stated: bool) -> bool:
         if len(marks := self.marks()) == 2:
-            rarer = min(
-                marks, key=lambda comma: sum(n[not comma] is None for n in self.numbers.values())
-            )
+            commas = sum(self.counts[text] for text, n in self.numbers.items() if n.point is None)
+            rarer = commas < self.known.total() / 2
             what = f"{marks[rarer]!r} and {marks[not rarer]!r} have different decimal marks"
             raise self.fault(marks[rarer], what)
         if marks:

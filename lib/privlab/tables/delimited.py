@@ -20,9 +20,10 @@ ONE_COLUMN = "\x1f"
 
 
 def read(lines: Lines, wanted: Set[str], most_rows: int, verbatim: bool) -> Grid:
-    csv.field_size_limit(limits.MOST_CHARACTERS)
+    csv.field_size_limit(limits.LONGEST_LINE)
     top = [line[:100_000].rstrip("\r\n") for line in islice(lines, limits.TOP_ROWS)]
     separator, padded = _dialect(top, wanted)
+    csv.field_size_limit(limits.MOST_CHARACTERS)
     # Without `strict`, a stray quotation mark would swallow the rows after it.
     reader = partial(
         csv.reader, delimiter=separator, skipinitialspace=padded or not verbatim, strict=True

@@ -75,7 +75,7 @@ def read_table(
     try:
         grid = _grid(path, sheet, encoding, wanted, needed, most_rows, verbatim)
         table = header.table_in(path, grid, wanted, verbatim)
-        limits.shape_within(*table.cells.shape, most_rows)
+        limits.shape_within(len(table.cells), len(table.cells.columns), most_rows)
     except FAULTS as error:
         raise InputError(f"{path}: {(str(error) or 'it is damaged').splitlines()[0]}") from error
     except MemoryError:

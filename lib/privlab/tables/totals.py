@@ -16,12 +16,12 @@ LABEL = re.compile(
 
 
 def rows_in(cells: pd.DataFrame) -> list[int]:
-    grid, found = cells.to_numpy(object), set()
+    grid, found = cells.to_numpy(object), set[int]()
     gapped = (grid == "").any(axis=1)
     # By its label: a word that no whole row has, with nothing but numbers beside it.
     for column in grid.T:
         if labels := set(filter(LABEL.fullmatch, set(column[gapped]))):
-            for row in np.flatnonzero(np.isin(column, list(labels - set(column[~gapped])))):
+            for row in np.flatnonzero(np.isin(column, [*labels - set(column[~gapped])])).tolist():
                 if sum(bool(cell) and not parsed(cell) for cell in grid[row]) == 1:
                     found.add(row)
     # By its arithmetic, in any language: the first or last row is the sum of the others.

@@ -56,7 +56,9 @@ def test_a_users_table_is_tidied_and_says_how(load):
     assert set(dataset.labels) == {"yes", "no"}
     assert set(dataset.features["Housing"]) == {"rent", "mortgage", "own"}
     assert (dataset.target, dataset.constraints["frozen"]) == ("yes", ["Age"])
-    assert len(dataset.notes) == 3
+    said = " ".join(dataset.notes)
+    for part in ("1 rows with no Repaid", "name: it is text", "id: it is an id", "Age: number"):
+        assert part in said
 
 
 @pytest.mark.parametrize(
