@@ -71,7 +71,8 @@ def test_a_warm_run_equals_a_fresh_one_after_each_edit(privlab, add_toy, tmp_pat
         return json.loads(ran.stdout.partition("FOUND ")[2].splitlines()[0])
 
     run()
-    assert all(cached for _, _, cached in (before := run()).values())
+    before = run()
+    assert all(cached for _, _, cached in before.values())
     for name, (file, old, new) in EDITS.items():
         (root / file).write_text((root / file).read_text().replace(old, new))
         after = run()
