@@ -118,6 +118,8 @@ def _init(args: argparse.Namespace) -> int:
 
 def _clear_cache(args: argparse.Namespace) -> int:
     freed, busy = folders.clear_cache()
+    if (account := folders.cache() / folders.SPENDING).exists():
+        print(f"The account of privacy spent stays, with a hash of each row, in {account}")
     print(f"Deleted {freed / 1e6:,.0f} MB of cached stages in {folders.cache()}")
     if busy:
         print(f"{busy} are in use by a run, and stay.")

@@ -11,6 +11,7 @@ import platformdirs
 
 # An entry, or what a killed run left of one. The cache may be in a folder with others' files.
 STAGE_FILE = re.compile(r"\.?([0-9a-f]{64}(?=\.zip)|[0-9a-f]{32}(?=\.partial))")
+SPENDING = "spending"  # the folder of the cache that outlives its stages
 
 
 def project() -> Path:

@@ -11,8 +11,6 @@ from privlab.dp.accounting import Stage
 from privlab.privmedchat.records import Record
 from privlab.suite.files import replacing
 
-FOLDER = "spending"
-
 
 def _digests(records: Sequence[Record]) -> set[str]:
     """One for each exchange, since a row is the same row in another file, order or unit."""
@@ -35,7 +33,7 @@ class Account:
         name = hashlib.sha256()
         for _, tensor in sorted(weights.items()):
             name.update(tensor.detach().cpu().double().numpy().tobytes())
-        if not (path := folders.in_cache(FOLDER) / f"{name.hexdigest()}.json").exists():
+        if not (path := folders.in_cache(folders.SPENDING) / f"{name.hexdigest()}.json").exists():
             entry = {"stage": stage, "unit": self.unit, "seeded": self.seeded}
             with replacing(path, private=True) as draft:
                 draft.write_text(json.dumps(entry | {"rows": sorted(_digests(self.records))}))
@@ -43,7 +41,7 @@ class Account:
     def trainings(self) -> list[dict[str, Any]]:
         """Those that had any of these records' rows."""
         ours, found = _digests(self.records), []
-        for path in sorted((folders.cache() / FOLDER).glob("*.json")) if ours else ():
+        for path in sorted((folders.cache() / folders.SPENDING).glob("*.json")) if ours else ():
             entry = json.loads(path.read_bytes())
             if not ours.isdisjoint(entry.pop("rows")):
                 found.append(entry)
