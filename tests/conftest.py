@@ -44,7 +44,7 @@ def checkout(tmp_path):
         shutil.copytree(ROOT / name, copy / name)
     for reference in ROOT.glob("papermill_runs/reference*"):
         shutil.copytree(reference, copy / "papermill_runs" / reference.name)
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "CHANGELOG.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, copy)
     return copy
 

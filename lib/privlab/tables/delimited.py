@@ -10,7 +10,7 @@ from typing import Any
 
 import clevercsv
 
-from privlab.tables import limits
+from privlab.tables import header, limits
 from privlab.tables.grid import Grid
 from privlab.tables.lines import Lines
 from privlab.tables.names import plain
@@ -21,7 +21,7 @@ ONE_COLUMN = "\x1f"
 
 def read(lines: Lines, wanted: Set[str], most_rows: int, verbatim: bool) -> Grid:
     csv.field_size_limit(limits.LONGEST_LINE)
-    top = [line[:100_000].rstrip("\r\n") for line in islice(lines, limits.TOP_ROWS)]
+    top = "".join(line[:50_000] for line in islice(lines, limits.TOP_ROWS))[:100_000].splitlines()
     separator, padded = _dialect(top, wanted)
     csv.field_size_limit(limits.MOST_CHARACTERS)
     # Without `strict`, a stray quotation mark would swallow the rows after it.
@@ -31,7 +31,7 @@ def read(lines: Lines, wanted: Set[str], most_rows: int, verbatim: bool) -> Grid
     faults = []
     for source, quoting in _readings(lines, separator):
         # The first pass keeps nothing, so a table past the limits takes no memory.
-        if fault := _fault_in(reader(source(), quoting=quoting), most_rows):
+        if fault := _fault_in(reader(source(), quoting=quoting), wanted, most_rows):
             faults.append(fault)
             continue
         rows = enumerate(reader(source(), quoting=quoting), 1)
@@ -50,21 +50,21 @@ def _dialect(top: list[str], wanted: Set[str]) -> tuple[str, bool]:
     The header says most: a cell of prose is too full of commas for the sniffer.
     """
 
-    def header(separator: str) -> str:
+    def header_line(separator: str) -> str:
         for line in top:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             if (len(cells) > 1 or separator == ONE_COLUMN) and wanted & set(map(plain, cells)):
                 return line
         return ""
 
-    fitting = list(filter(header, SEPARATORS)) or list(filter(header, [ONE_COLUMN]))
-    if not fitting and header(" ").startswith('"'):  # as R writes a table
+    fitting = list(filter(header_line, SEPARATORS)) or list(filter(header_line, [ONE_COLUMN]))
+    if not fitting and header_line(" ").startswith('"'):  # as R writes a table
         return " ", False
     separator = (fitting := fitting or list(SEPARATORS))[0]
     if len(fitting) > 1:
-        sniffed = clevercsv.Detector().detect("\n".join(top)[:100_000], delimiters=fitting)
+        sniffed = clevercsv.Detector().detect("\n".join(top), delimiters=fitting)
         separator = (sniffed and sniffed.delimiter) or separator
-    return separator, f"{separator} " in header(separator)
+    return separator, f"{separator} " in header_line(separator)
 
 
 def _readings(lines: Lines, separator: str) -> Iterator[tuple[Any, Any]]:
@@ -76,15 +76,21 @@ def _readings(lines: Lines, separator: str) -> Iterator[tuple[Any, Any]]:
         yield lambda: lines, csv.QUOTE_NONE
 
 
-def _fault_in(rows: Iterable[list[str]], most_rows: int) -> ValueError | None:
+def _fault_in(rows: Iterable[list[str]], wanted: Set[str], most_rows: int) -> ValueError | None:
     """Why this reading fails, if it does. Raises if the table is too large by any reading."""
     number = filled = width = 0
+    top: dict[int, list[str]] = {}
     try:
         for number, row in enumerate(rows, 1):  # noqa: B007
-            filled += any(row)
+            if not any(row):
+                continue
+            if (filled := filled + 1) <= limits.TOP_ROWS:
+                top[filled] = row
             if len(row) > width or filled % 100 == 0:
                 width = max(width, len(row))
                 limits.shape_within(filled - limits.TOP_ROWS, width, most_rows)
+        if filled > most_rows:
+            limits.within(filled - header.find(top, wanted)[0], most_rows, "rows")
     except csv.Error as error:
         if "field limit" in str(error):
             return ValueError(f"{limits.too_long(f'row {number + 1}')}; is a quotation left open?")
