@@ -41,6 +41,7 @@ def read(tmp_path):
         (["31", "unknown", "NA", "-", "4"], [31, np.nan, np.nan, np.nan, 4]),
         ([f"{n} kg" for n in range(40, 90)], range(40, 90)),
         (["1e3", ".5", "4.0", "4"], [1000, 0.5, 4, 4]),
+        (["０．２６", "３"], [0.26, 3]),
         (PAY, PAY),
     ],
 )
@@ -125,6 +126,7 @@ def test_an_amount_paid_is_no_id(read):
 
 def test_spellings_of_one_value_are_merged(read):
     assert set(read(["yes", "yes", "Y", "TRUE", "no", "no", "n"]).values) == {"yes", "no"}
+    assert set(read(["rent", "rent", "Rent.", "ｒｅｎｔ", "own"]).values) == {"rent", "own"}
     assert set(read(["N", "S", "Y"]).values) == {"N", "S", "Y"}
 
 

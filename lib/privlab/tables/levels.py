@@ -1,5 +1,6 @@
 """A column of categories: which cells are missing, and which spellings are one value."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Set
 
@@ -10,7 +11,8 @@ YES, NO = {"yes", "y", "true", "t", "1"}, {"no", "n", "false", "f", "0"}
 
 def key(value: str, among: Set[str]) -> str:
     """The same for every spelling of one value. `among` is the column's values in lower case."""
-    value = value.casefold()
+    value = unicodedata.normalize("NFKC", value).casefold()
+    value = value.removesuffix(".") if value[:-1].isalpha() else value
     if among - MISSING - DOUBTFUL <= YES | NO:
         return "yes" if value in YES else "no" if value in NO else value
     return {"y": "yes", "n": "no"}.get(value, value) if among & {"yes", "no"} else value

@@ -40,7 +40,8 @@ class Lines:
                 if len(line) > self.longest:
                     raise limits.too_long(f"line {number}")
                 if "\0" in line:
-                    raise ValueError("it is not text; a workbook or Parquet needs its own ending")
+                    fault = f"line {number} has a NUL, which is not text"
+                    raise ValueError(f"{fault}; a workbook or Parquet file needs its own ending")
                 try:
                     line.encode()
                 except UnicodeEncodeError:

@@ -14,6 +14,7 @@ PARTS = re.compile(
     r"(?P<digits>[\d.,]*\d\.?(?:[eE][+-]?\d+)?) ?(?P<after>[^\d+-]{0,12})(?P<last>-?)"
 )
 PLAIN = re.compile(r"-?\d{1,15}\.(\d\d?|\d{4,20})", re.ASCII)  # spares most cells the rest
+NARROW = str.maketrans("−－０１２３４５６７８９．，％", "--0123456789.,%")
 THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
 CURRENCIES = {"usd", "eur", "gbp", "chf", "krw", "jpy", "inr", "rs", "rs.", "kr", "zł", "원", "円"}
 
@@ -34,7 +35,7 @@ def parsed(text: str) -> Number | None:
     if PLAIN.fullmatch(text):
         return Number(float(text), None)
     owed = text.startswith("(") and text.endswith(")")  # as accountants write a negative
-    bare = THOUSANDS.sub("", text[1:-1] if owed else text).replace("−", "-")
+    bare = THOUSANDS.sub("", text[1:-1] if owed else text).translate(NARROW)
     if len(text) > 60 or not (parts := PARTS.fullmatch(bare)):
         return None
     before, digits = parts["before"].strip().casefold(), parts["digits"]
