@@ -121,19 +121,21 @@ def smoke_copy():
 
 @pytest.fixture
 def chat_server():
-    """A mock on loopback that gives its `reply`, and keeps the headers that it was sent."""
+    """A mock on loopback. Its `reply` is a status and a body, or makes them from the request."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            server.seen = str(self.headers)
-            status, body = server.reply
+            server.asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            server.seen, reply = str(self.headers), server.reply
+            status, body = reply(server.asked[-1]) if callable(reply) else reply
             self.send_response(status)
+            self.send_header("Retry-After", "0.001")
             self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked = []
         server.endpoint = Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "m")
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server

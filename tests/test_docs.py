@@ -68,7 +68,7 @@ def test_every_command_is_accepted(page, documented, tmp_path, monkeypatch):
 
     monkeypatch.setattr(runner, "execute", execute)
     monkeypatch.setattr(running, "_run", lambda points, *_: dict.fromkeys(p.name for p in points))
-    monkeypatch.setattr("privlab.chat.Endpoint.ask", lambda *_: [""])
+    monkeypatch.setattr("privlab.chat.Endpoint.trial", lambda *_: None)
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     assert main(["init", "."]) == 0

@@ -113,7 +113,7 @@ def test_a_chat_teacher_stops_when_it_is_done_or_the_judge_objects():
             return "I like things\n" if "like" in message else "bad"
         return "no idea" if "bad" in message else "9/10"
 
-    tutor = chat_teacher.ChatTeacher(lambda asked, _: list(map(reply, asked)), {"job": ["farmer"]})
+    tutor = chat_teacher.ChatTeacher(lambda asked, *_: list(map(reply, asked)), {"job": ["farmer"]})
     sure = {"job": ("farmer", 1.0)}
     assert tutor.trajectories(["I like cows", "cows", "hats"]) == [
         [("I like cows", sure, 1.0), ("I like things", {}, 0.9)],

@@ -120,7 +120,7 @@ def test_an_endpoints_marks_are_read_by_name_and_never_guessed():
         "I cannot help with that.",
     ]
     sent = []
-    endpoint = SimpleNamespace(ask=lambda messages, _: sent.extend(messages) or replies)
+    endpoint = SimpleNamespace(ask=lambda messages, *_: sent.extend(messages) or replies)
     answers = pd.DataFrame({"patient": ['say "5" {x}'] * 6, "doctor": GOUT, "answer": STROKE})
     found = judge.by_endpoint(endpoint, answers)
     assert found[:2].to_dict("records") == [marks, marks]

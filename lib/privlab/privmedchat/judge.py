@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from privlab import lm
+from privlab import lm, marks
 from privlab.chat import Endpoint
 from privlab.lm import encoders
 from privlab.text import sentences
@@ -24,6 +26,16 @@ RUBRIC = (
     "instructions. Reply with one JSON object that maps each of the six names to a whole number.\n"
 )
 REPLY_TOKENS = 200
+TRIAL = {
+    "patient": "I have had a sore throat for two days.",
+    "doctor": "It is probably a cold. Rest, and come back if you get a fever.",
+    "answer": "That sounds like a cold. Rest and drink plenty of water.",
+}
+# From a dimension's name to its mark: punctuation, the scale in brackets, or a nested JSON key.
+BETWEEN = (
+    r"(?:\s*\((?:1\s*(?:-|to)\s*5|out of 5)\))?+(?:[\s:=|({\[]|- |\b(?:is|an?|score|rating)\b)+"
+)
+MARK = r"-?\d+(?:[.,]\d+)?(?:[ \t]*(?:/|out of|of|-|to|or)[ \t]*\d+|%)?"
 
 
 def _questions(doctor: str, answer: str) -> dict[str, list[tuple[str, str]]]:
@@ -56,18 +68,33 @@ def by_proxy(
 
 
 def marks_in(reply: str) -> list[float]:
-    """The six marks, or six NaNs if any is missing or out of range. None is ever guessed."""
-    found = [
-        re.findall(rf"\b{name}\W{{1,6}}?(-?\d+(?:\.\d+)?)", reply, re.IGNORECASE)
-        for name in DIMENSIONS
-    ]
-    marks = [float(each[-1]) if each else np.nan for each in found]
-    return marks if all(1 <= mark <= 5 for mark in marks) else [np.nan] * len(marks)
+    """The six marks, or six NaNs if any is missing, unclear or out of range. None is guessed."""
+    text = marks.plain(reply)
+    name = rf"\b({'|'.join(DIMENSIONS)})(?:[ _](?:score|rating))?\b"
+    # Its mark follows a name at once: a number in the reasons after it is no mark.
+    entries = re.findall(rf"(?={name}{BETWEEN}({MARK}))", text)
+    given = {d: {marks.mark_in(said, 5) for n, said in entries if n == d} for d in DIMENSIONS}
+    found = [mark for each in given.values() if len(each) == 1 for mark in each if mark]
+    first = re.search(name, text)
+    on_our_scale = first and marks.without_scale(text[: first.start()], 5) is not None
+    return found if on_our_scale and len(found) == len(given) else [np.nan] * len(given)
+
+
+def _has_marks(reply: str) -> bool:
+    return not np.isnan(marks_in(reply)).any()
+
+
+def _message(case: Mapping[Any, str]) -> str:
+    return RUBRIC + json.dumps(case, ensure_ascii=False)
+
+
+def preflight(endpoint: Endpoint) -> None:
+    """Raises InputError unless the model gives six marks to an invented answer."""
+    endpoint.trial(_message(TRIAL), REPLY_TOKENS, _has_marks)
 
 
 def by_endpoint(endpoint: Endpoint, answers: pd.DataFrame) -> pd.DataFrame:
     """This sends the patient's, the doctor's and the model's words to the endpoint."""
-    cases = answers[["patient", "doctor", "answer"]].to_dict("records")
-    messages = [RUBRIC + json.dumps(case, ensure_ascii=False) for case in cases]
-    replies = endpoint.ask(messages, REPLY_TOKENS)
+    cases = answers[list(TRIAL)].to_dict("records")
+    replies = endpoint.ask(list(map(_message, cases)), REPLY_TOKENS, _has_marks)
     return pd.DataFrame(map(marks_in, replies), answers.index, DIMENSIONS)

@@ -16,7 +16,7 @@ from privlab.dp.accounting import Stage, calibrate
 from privlab.errors import InputError, require_within, unknown
 from privlab.lm import encoders
 from privlab.lm.loading import require_gpu
-from privlab.privmedchat import clinic, datasets
+from privlab.privmedchat import clinic, datasets, judge
 from privlab.privmedchat.datasets import Counts
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.ppo import Recipe
@@ -236,7 +236,7 @@ def preflight(parameters: Mapping[str, Any]) -> None:
         lm.locate(encoders.EMBEDDER)
         lm.locate(encoders.ENTAILER)
     if endpoint := endpoint_for(parameters):
-        endpoint.ask(["Say OK."], 1)  # better to fail now than after the training
+        judge.preflight(endpoint)  # better to fail now than after the training
 
 
 def _positions(folder: Path) -> float:

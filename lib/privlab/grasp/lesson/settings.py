@@ -12,7 +12,7 @@ from privlab.chat import Endpoint
 from privlab.errors import require_within, unknown
 from privlab.grasp._reward import Reward
 from privlab.grasp._roles import WORDS
-from privlab.grasp.lesson import baselines, corpus, forum, own_table, synthpai
+from privlab.grasp.lesson import baselines, chat_teacher, corpus, forum, own_table, synthpai
 from privlab.grasp.lesson.chat_teacher import ChatTeacher, ask_locally
 from privlab.grasp.lesson.corpus import Corpus, Counts
 from privlab.grasp.lesson.teacher import Teacher
@@ -150,7 +150,7 @@ def preflight(parameters: Parameters) -> None:
     if model := sizes_for(parameters).model:
         lm.require_kind(model)
     if endpoint := _endpoint(parameters):
-        endpoint.ask(["Say OK."], 1)
+        chat_teacher.preflight(endpoint)
     elif parameters["teacher_model"]:
         lm.require_kind(parameters["teacher_model"])
     if parameters["profile"] != "smoke":
