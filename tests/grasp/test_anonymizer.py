@@ -3,6 +3,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import peft
 import pytest
 import torch
@@ -13,7 +14,10 @@ from hypothesis import strategies as st
 from privlab.errors import InputError
 from privlab.grasp import Anonymizer, Rewrite, _pieces
 from privlab.grasp._reward import Reward
+from privlab.grasp._roles import Roles
 from privlab.grasp.lesson import checks, explorers, settings
+
+STORED = Path(__file__).parents[1] / "stored" / "format-1" / "anonymizer"
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +74,57 @@ def test_a_rewrite_that_fails_a_guard_is_flagged(anonymizer):
     assert {"unfinished", "low utility"} <= set(babble.flags)
 
 
-@pytest.mark.parametrize(("texts", "rounds"), [("one text", 1), (["a", None], 1), (["a"], 0)])
+def test_identifiers_reach_neither_the_model_nor_the_rewrite(monkeypatch):
+    saved, asked = Anonymizer.load(STORED, "cpu"), []
+
+    def rewrite(roles, briefs):
+        asked.extend(briefs)
+        return pd.DataFrame({"rewrite": ["ask Priya at p@example.org"] * len(briefs)}).assign(
+            finished=True
+        )
+
+    monkeypatch.setattr(Roles, "rewrite", rewrite)
+    text = "I am Sarah O'Connell, at sarah@example.com or +1 415-555-0134."
+    (found,) = replace(saved, _piece_tokens=60).rewrite([text])
+    assert asked[0].startswith("I am [NAME], at [EMAIL] or [PHONE].\n")
+    assert found.text == "ask [NAME] at [EMAIL]"
+
+
+@pytest.mark.parametrize(
+    ("text", "flag"),
+    [
+        ("私は大阪で看護師をしています。", "not English"),
+        ("Soy enfermera.", "not English"),
+        ("Quarterly revenue exceeded projections.", "unfamiliar"),
+        ("I like hats a lot we saw hats at noon", "long sentence"),
+        ("hats" * 300, "long sentence"),
+        ("I like \ud83d", "low utility"),
+    ],
+    ids=range(6),
+)
+def test_a_saved_anonymizer_flags_what_it_cannot_judge(text, flag):
+    found, usual = Anonymizer.load(STORED, "cpu").rewrite([text, "I like hats a lot"], 1)
+    assert flag in found.flags
+    assert usual.flags == ()
+
+
+def test_a_cut_between_sentences_is_no_fault():
+    text = 'One, "two." Three four.\nFive'
+    assert not _pieces.cut_a_sentence(text, [(0, 11), (12, 23), (24, 28)])
+    assert _pieces.cut_a_sentence(text, [(0, 4), (5, 28)])
+
+
+def test_a_table_is_refused_and_its_column_is_not(anonymizer):
+    columns = {"text": ["I like cows a lot"]}
+    for table in (columns, pd.DataFrame(columns)):
+        with pytest.raises(InputError, match=f"not a {type(table).__name__}: give its column"):
+            anonymizer.rewrite(table)
+    assert anonymizer.rewrite(table["text"]) == [Rewrite("I like things a lot", ())]
+
+
+@pytest.mark.parametrize(
+    ("texts", "rounds"), [("one text", 1), (None, 1), (["a", None], 1), (["a"], 0)]
+)
 def test_bad_arguments_are_refused(anonymizer, texts, rounds):
     with pytest.raises(InputError):
         anonymizer.rewrite(texts, rounds)

@@ -1,8 +1,10 @@
 """A trained anonymizer, and its folder."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -10,19 +12,32 @@ import pandas as pd
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.grasp import _pieces, _refining
+from privlab.grasp import _identifiers, _pieces, _refining, _scope
 from privlab.grasp._reward import Reward
 from privlab.grasp._roles import NONE, Roles, guesses_in
 
 FORMAT, FILE = 1, "anonymizer.json"
 WORD_TABLES, GUARDS = ("queries", "answers", "marks"), ("floor", "shortest", "longest")
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, which no tokenizer takes
 SEAM = 6  # words on each side of a cut that the adversary reads together
 
 
 @dataclass(frozen=True)
 class Rewrite:
     text: str
-    flags: tuple[str, ...]  # why it should not be used; empty if the model found no reason
+    flags: tuple[str, ...]  # why it should not be used; empty if no reason was found
+
+
+def _listed(texts: Iterable[str]) -> list[str]:
+    # To iterate over one of these gives its keys, which would come back as if they were rewrites.
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+        kind = type(texts).__name__
+        raise InputError(f"texts must be a list of strings, not a {kind}: give its column of texts")
+    if isinstance(texts, Iterable) and not isinstance(texts, str | bytes):
+        texts = list(texts)
+        if all(isinstance(text, str) for text in texts):
+            return [LONE_SURROGATE.sub("\ufffd", text) for text in texts]
+    raise InputError("texts must be a list of strings")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,13 +98,38 @@ class Anonymizer:
         (folder / FILE).write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
 
     def rewrite(self, texts: Iterable[str], rounds: int = 3) -> list[Rewrite]:
-        """One rewrite for each text. A long text is done in pieces, and has all their flags."""
+        """One rewrite for each text, with placeholders for names and contact details.
+
+        A long text is done in pieces, and has all their flags.
+        """
         return self._by_round(texts, rounds)[-1]
 
     def _by_round(self, texts: Iterable[str], rounds: int) -> list[list[Rewrite]]:
-        lone, texts = isinstance(texts, str), list(texts)
-        if lone or not all(isinstance(text, str) for text in texts):
-            raise InputError("texts must be a list of strings")
+        texts = _listed(texts)
+        masked = list(map(_identifiers.removed, texts))
+        doubts = list(map(self._doubts, texts, masked))
+        removed = cache(_identifiers.removed)  # most rounds change nothing
+        # The model may write a name of its own, or one from its training texts.
+        return [
+            [
+                Rewrite(removed(rewrite.text), (*its, *rewrite.flags))
+                for rewrite, its in zip(rewrites, doubts, strict=True)
+            ]
+            for rewrites in self._by_model(masked, rounds)
+        ]
+
+    def _doubts(self, text: str, masked: str) -> list[str]:
+        """Flags for a text on which the model's verdict means nothing."""
+        places, encode = self._places(masked), self._roles.llm.encode
+        found = {
+            "not English": not _scope.is_english(text),
+            "unfamiliar": not all(_scope.is_familiar(masked[a:b], encode) for a, b in places),
+            "long sentence": _pieces.cut_a_sentence(masked, places),
+        }
+        return [flag for flag, raised in found.items() if raised]
+
+    def _by_model(self, texts: list[str], rounds: int = 3) -> list[list[Rewrite]]:
+        """The paper's method alone, after each round. It leaves identifiers in."""
         if rounds < 1:
             raise InputError(f"rounds must be 1 or more, not {rounds}")
         places = [self._places(text) for text in texts]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 Span = tuple[int, int]
 # Where to cut, the best first: a line's end, a sentence's, a clause's, a word's, or anywhere.
@@ -18,6 +19,12 @@ def spans(text: str, fits: Callable[[str], bool], offset: int = 0) -> list[Span]
     gaps = next(found for pattern in GAPS if (found := list(pattern.finditer(piece))))
     left, right = min(gaps, key=lambda gap: abs(2 * gap.start() - len(piece))).span()
     return spans(piece[:left], fits, start) + spans(piece[right:], fits, start + right)
+
+
+def cut_a_sentence(text: str, places: Sequence[Span]) -> bool:
+    """Whether any of these pieces ends within a sentence."""
+    ends = (text[max(end - 3, 0) : start] for (_, end), (start, _) in pairwise(places))
+    return not all(re.search(r"\n|[.!?…][\"'”’)]*\s+$", end) for end in ends)
 
 
 def substituted(text: str, places: Sequence[Span], pieces: Sequence[str]) -> str:
