@@ -97,7 +97,7 @@ def test_identifiers_reach_neither_the_model_nor_the_rewrite(monkeypatch):
         ("Soy enfermera.", "not English"),
         ("Quarterly revenue exceeded projections.", "unfamiliar"),
         ("I like hats a lot we saw hats at noon", "long sentence"),
-        ("hats" * 300, "long sentence"),
+        ("hats " * 30, "long sentence"),
         ("I like \ud83d", "low utility"),
     ],
     ids=range(6),

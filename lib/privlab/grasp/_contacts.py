@@ -22,7 +22,7 @@ EMAIL = re.compile(
     re.IGNORECASE,
 )
 DISGUISED_LINK = re.compile(
-    rf"(?<![\w-])(?:[\w.-]{{1,63}}(?:{DOT}| dot ))+(?:com|org|net|edu|gov|io)\b(?:/\S*\w)?",
+    rf"(?<![\w-])(?:[\w.-]{{1,63}}(?:{DOT}| dot )){{1,8}}(?:com|org|net|edu|gov|io)\b(?:/\S*\w)?",
     re.IGNORECASE,
 )
 ACCOUNT = r"\w(?:[\w.-]{0,62}\w)?"
@@ -45,10 +45,13 @@ DIALLED = re.compile(
     r"(?<![\d.,])(?:\+ ?|\((?=\+?\d{1,5}\))\+?)?\d(?:[ ()./-]{0,3}\d){6,}(?: ?x\d+)?"
 )
 YEAR, DAY = r"(?:1[89]|20)\d\d", r"[0-3]?\d"
+DATE = rf"{YEAR}([./-]){DAY}\1{DAY}|{DAY}([./-]){DAY}\2(?:{YEAR}|\d\d)|{YEAR} ?[/-] ?{YEAR}"
 NOT_DIALLED = re.compile(
-    rf"(?<!\d[./-])\b(?:{YEAR}([./-]){DAY}\1{DAY}|{DAY}([./-]){DAY}\2(?:{YEAR}|\d\d)|{YEAR} ?[/-] ?{YEAR})"
-    r"\b(?![./-]\d)|[$€£¥₹] ?\d[\d,.]*|\b\d{1,3}(?:,\d{3})+(?:\.\d+)?|\b\d\d?:\d\d(?::\d\d)?"
-    r"|(?<![\d.+])\b\d\d?\.\d+\b(?!\.\d)|(?<![\d+] )\b[1-9]\d{0,2}(?:[ .]000){2,}\b"
+    rf"(?<!\d[./-])\b(?:{DATE})\b(?![./-]\d)"
+    r"|\b\d\d?:\d\d(?::\d\d)?"  # a time
+    r"|[$€£¥₹] ?\d[\d,.]*"  # a price
+    r"|(?<![\d.+])\b\d\d?\.\d+\b(?!\.\d)"  # a decimal
+    r"|\b\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?<![\d+] )\b[1-9]\d{0,2}(?:[ .]000){2,}\b"  # thousands
 )
 
 
