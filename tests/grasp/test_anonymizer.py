@@ -108,6 +108,12 @@ def test_a_saved_anonymizer_flags_what_it_cannot_judge(text, flag):
     assert usual.flags == ()
 
 
+def test_a_placeholder_that_opens_a_piece_is_kept(anonymizer):
+    texts = ["Priya: I like cows a lot", "ann@example.org"]
+    found = replace(anonymizer, _piece_tokens=20).rewrite(texts)
+    assert found == [Rewrite("[NAME]: I like things a lot", ()), Rewrite("[EMAIL]", ())]
+
+
 def test_a_cut_between_sentences_is_no_fault():
     text = 'One, "two." Three four.\nFive'
     assert not _pieces.cut_a_sentence(text, [(0, 11), (12, 23), (24, 28)])

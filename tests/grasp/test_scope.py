@@ -48,7 +48,14 @@ def test_other_languages_are_told_from_english(case):
 
 
 @pytest.mark.parametrize(
-    "piece", ["for (i = 0; i < n; i++) { job[i] = 1; }", "12 7 33 41 5", '{"job": ["a"], "b": {}}']
+    "piece",
+    [
+        "I am a n u r s e.",
+        "SELECT * FROM us WHERE job='nurse';",
+        "for (i = 0; i < n; i++) { job[i] = 1; }",
+        "12 7 33 41 5",
+        '{"job": ["a"], "b": {}}',
+    ],
 )
 def test_what_is_not_prose_is_unfamiliar(piece):
     assert not _scope.is_familiar(piece, str.split)

@@ -132,7 +132,7 @@ class Anonymizer:
         """The paper's method alone, after each round. It leaves identifiers in."""
         if rounds < 1:
             raise InputError(f"rounds must be 1 or more, not {rounds}")
-        places = [self._places(text) for text in texts]
+        places = [self._to_rewrite(text) for text in texts]
         pieces = [text[a:b] for text, spans in zip(texts, places, strict=True) for a, b in spans]
         if not pieces:
             return [[Rewrite(text, ()) for text in texts]] * rounds
@@ -154,6 +154,14 @@ class Anonymizer:
 
     def _places(self, text: str) -> list[_pieces.Span]:
         return _pieces.spans(text, lambda it: len(self._roles.llm.encode(it)) <= self._piece_tokens)
+
+    def _to_rewrite(self, text: str) -> list[_pieces.Span]:
+        """The model copies a placeholder within a piece, but garbles one that opens it."""
+        places = []
+        for start, end in self._places(text):
+            opening = _identifiers.OPENING.match(text, start, end)
+            places.append((opening.end() if opening else start, end))
+        return [(start, end) for start, end in places if start < end]
 
     def _assembled(
         self, texts: list[str], places: list[list[_pieces.Span]], written: pd.DataFrame

@@ -8,6 +8,8 @@ from privlab.grasp import _identifiers, _vocabulary
 from privlab.grasp._vocabulary import CLITIC, WORD, Vocabulary, key
 
 CLAUSE_END = re.compile(r"[.!?;:,]\s|[\n\"“”()]")
+CODE = re.compile(r"[{}<>=\\|;_\[\]]| \* ")
+SPELT_OUT = re.compile(r"\b(?:[^\W\d_][ .*-]){3}[^\W\d_]\b")
 WINDOW, FOREIGN_IN_WINDOW = 6, 3  # words
 FUNCTION_TAGS = {"DT", "IN", "TO", "CC", "PRP", "PRP$", "MD", "VBZ", "VBD", "WP", "WRB"}
 TOKENS_PER_WORD = 2.5  # English takes about 1.1 in a tokenizer that was fitted to it
@@ -57,7 +59,9 @@ def is_familiar(piece: str, encode: Callable[[str], Sized]) -> bool:
     """Whether it is prose, in words that the model's tokenizer has met."""
     chunks = _identifiers.PLACEHOLDER.sub("a", piece).split()
     text, words = " ".join(chunks), sum(bool(WORD.search(chunk)) for chunk in chunks)
-    if len(chunks) > 2 * words + 2 or len(re.findall(r"[{}<>=\\|;_\[\]]", text)) > 1 + words / 3:
+    if len(chunks) > 2 * words + 2 or len(CODE.findall(text)) > 1 + words / 3:
+        return False
+    if SPELT_OUT.search(text):
         return False
     # One word of grace, so that a very short text is not judged by one rare word.
     return len(encode(text)) <= TOKENS_PER_WORD * (len(chunks) + 1)
