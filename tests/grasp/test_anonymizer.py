@@ -109,9 +109,9 @@ def test_a_saved_anonymizer_flags_what_it_cannot_judge(text, flag):
 
 
 def test_a_placeholder_that_opens_a_piece_is_kept(anonymizer):
-    texts = ["Priya: I like cows a lot", "ann@example.org"]
-    found = replace(anonymizer, _piece_tokens=20).rewrite(texts)
-    assert found == [Rewrite("[NAME]: I like things a lot", ()), Rewrite("[EMAIL]", ())]
+    texts = ["Priya and Tom: I like cows a lot", "ann@example.org"]
+    found = replace(anonymizer, _piece_tokens=30).rewrite(texts)
+    assert found == [Rewrite("[NAME] and [NAME]: I like things a lot", ()), Rewrite("[EMAIL]", ())]
 
 
 def test_a_cut_between_sentences_is_no_fault():

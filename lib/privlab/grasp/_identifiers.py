@@ -16,7 +16,7 @@ FINDERS: dict[str, Callable[[str], Iterable[Span]]] = {
     "[NAME]": _names.find,
 }
 PLACEHOLDER = re.compile("|".join(map(re.escape, FINDERS)))
-OPENING = re.compile(rf"(?:(?:{PLACEHOLDER.pattern})(?:['’]s)?[\s,.:;!?]*)+")
+OPENING = re.compile(rf"(?:(?:{PLACEHOLDER.pattern})(?:['’]s)?[\s,.:;!?。、]*(?:(?:and|or) )?)+")
 BLANK = "\0"  # stands for what is already found; no finder takes it for a letter or a space
 
 
