@@ -82,5 +82,6 @@ def rewritten(
 ) -> list[str]:
     """Empty where the anonymizer flags its own rewrite as unfit to use."""
     anonymizer = Anonymizer(roles, frozen, writer, Reward(), PIECE_TOKENS)
-    rewrites = anonymizer.rewrite([record.text for record in records])
+    # The model alone: with names removed as well, this would be scrubbing.
+    rewrites = anonymizer._by_model([record.text for record in records])[-1]
     return ["" if rewrite.flags else rewrite.text for rewrite in rewrites]
