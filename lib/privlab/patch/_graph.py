@@ -1,6 +1,5 @@
 """A transformer as a graph: what writes to the residual stream, what reads it, and the edges."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -11,9 +10,10 @@ import torch
 from torch import Tensor
 
 from privlab.errors import InputError
+from privlab.patch._given import Records, edges_in
 
 ARCHITECTURES = ("gpt2", "llama", "qwen3")
-Edges: TypeAlias = pd.DataFrame | Iterable[Sequence[str]]  # of (writer, reader)
+Edges: TypeAlias = Records  # of (writer, reader)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Graph:
 
     def mask(self, edges: Edges) -> Tensor:
         """(writers, readers): whether each edge is among `edges`."""
-        named = pairs_in(edges)
+        named = edges_in(edges)
         rows = self.writers.get_indexer(pd.Index([writer for writer, _ in named]))
         columns = self.readers.get_indexer(pd.Index([reader for _, reader in named]))
         real = (rows >= 0) & (columns >= 0) & self.joined.numpy()[rows, columns]
@@ -85,12 +85,3 @@ class Graph:
         found = torch.zeros_like(self.joined)
         found[rows, columns] = True
         return found
-
-
-def pairs_in(edges: Edges) -> list[tuple[str, str]]:
-    try:
-        if isinstance(edges, pd.DataFrame):
-            edges = zip(edges["writer"], edges["reader"], strict=True)
-        return [(str(writer), str(reader)) for writer, reader in edges]
-    except (KeyError, TypeError, ValueError):
-        raise InputError("edges must be a list of (writer, reader), or a table of them") from None

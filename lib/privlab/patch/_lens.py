@@ -17,7 +17,11 @@ def bridge_to(model: Any) -> Any:
     """
     from transformer_lens.model_bridge.sources import build_bridge_from_module  # takes seconds
 
-    frozen = {id(p): nn.Parameter(p.detach(), requires_grad=False) for p in model.parameters()}
+    # Weights that were loaded in inference mode cannot take part in a backward pass.
+    frozen = {
+        id(p): nn.Parameter((p.clone() if p.is_inference() else p).detach(), requires_grad=False)
+        for p in model.parameters()
+    }
     copy = deepcopy(model, frozen).eval()
     copy.set_attn_implementation("eager")
     bridge = build_bridge_from_module(copy, type(model).__name__, hf_config=copy.config)

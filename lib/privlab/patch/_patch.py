@@ -16,7 +16,8 @@ from privlab.errors import InputError
 from privlab.lm.batching import batches
 from privlab.lm.model import LanguageModel
 from privlab.patch import _wiring
-from privlab.patch._graph import Edges, Graph, pairs_in
+from privlab.patch._given import edges_in, texts_in
+from privlab.patch._graph import Edges, Graph
 
 FORMAT = 1
 _PATCHED: WeakSet[Any] = WeakSet()
@@ -33,7 +34,7 @@ class Patch:
     @classmethod
     def zero(cls, model: Any, edges: Edges) -> "Patch":
         """Each edge's reader no longer hears its writer."""
-        named = tuple(dict.fromkeys(pairs_in(edges)))
+        named = tuple(dict.fromkeys(edges_in(edges)))
         Graph.of(model).mask(named)
         return cls(named, checksum(model), {})
 
@@ -44,7 +45,7 @@ class Patch:
         if model.training:
             raise InputError("call model.eval() first: dropout would blur the means")
         room = model.config.max_position_embeddings
-        rows = [llm.prompt(text)[:room] for text in ([texts] if isinstance(texts, str) else texts)]
+        rows = [llm.prompt(text)[:room] for text in texts_in(texts)]
         means = dict(zip(Graph.of(model).writers, mean_outputs(model, rows), strict=True))
         return cls(bare.edges, bare._checksum, {u: means[u].tolist() for u, _ in bare.edges})
 
@@ -75,7 +76,7 @@ class Patch:
         try:
             content = json.loads(Path(path).read_bytes())
             if (found := content["format"]) == FORMAT:
-                edges, means = tuple(pairs_in(content["edges"])), dict(content["means"])
+                edges, means = tuple(edges_in(content["edges"])), dict(content["means"])
                 if means and (lacking := {writer for writer, _ in edges} - set(means)):
                     raise ValueError(f"it has no mean for {min(lacking)}")
                 return cls(edges, content["model_checksum"], means)

@@ -1,6 +1,6 @@
 """A behaviour, given as clean and corrupt prompts, and how much each edge matters to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -13,23 +13,11 @@ from torch.nn.utils.rnn import pad_sequence
 from privlab.errors import InputError
 from privlab.lm.model import LanguageModel, widened
 from privlab.patch import _lens, _wiring
+from privlab.patch._given import Pair, Records, prompts_in
 from privlab.patch._graph import Edges, Graph
 from privlab.progress import track
 
 NUMBERS_PER_PASS = 2**26  # in one batch's gradients, which bounds the memory at about 1.5 GB
-
-
-class Pair(NamedTuple):
-    """A prompt that shows the behaviour, and one of as many tokens that does not.
-
-    With `answer`, the loss is −log p(answer). With `wrong` too, it is logit(wrong) − logit(answer).
-    With neither, it is the KL divergence from the clean run's prediction of the next token.
-    """
-
-    clean: str
-    corrupt: str
-    answer: str = ""
-    wrong: str = ""
 
 
 class _Tokens(NamedTuple):
@@ -57,14 +45,14 @@ class Task:
         self,
         model: Any,
         tokenizer: Any,
-        pairs: Iterable[Sequence[str]],
+        pairs: Records,
         loss: Callable[[Tensor, Pair], Tensor] | None = None,
     ) -> None:
         self._graph = Graph.of(model)
         if model.training:
             raise InputError("call model.eval() first: dropout would blur every score")
         self._llm, self._custom_loss = LanguageModel(model, tokenizer, ""), loss
-        self._pairs = [_as_pair(pair, number) for number, pair in enumerate(pairs)]
+        self._pairs = prompts_in(pairs)
         if not self._pairs:
             raise InputError("a task needs at least one pair of prompts")
         self._tokens = [self._encode(pair, number) for number, pair in enumerate(self._pairs)]
@@ -99,6 +87,7 @@ class Task:
         outside = self._graph.joined & ~self._graph.mask(circuit)
         return (self._loss_corrupting(outside) - corrupt) / (clean - corrupt)
 
+    @torch.inference_mode(False)  # `enable_grad` alone does not undo the caller's inference mode
     def _attribute(self, points: list[float]) -> pd.DataFrame:
         model, graph = self._llm.network, self._graph
         bridge, scores = _lens.bridge_to(model), torch.zeros(graph.joined.shape).double()
@@ -203,10 +192,3 @@ class Task:
             for row, n in enumerate(numbers):
                 where[row, lengths[n] - max(len(self._tokens[n].answer), 1) : lengths[n]] = True
             yield _Batch(numbers, clean.to(device), corrupt.to(device), where.to(device))
-
-
-def _as_pair(given: Sequence[str], number: int) -> Pair:
-    texts = not isinstance(given, str) and all(isinstance(text, str) for text in given)
-    if not texts or not 2 <= len(given) <= 4:
-        raise InputError(f"pairs[{number}] must be texts: (clean, corrupt[, answer[, wrong]])")
-    return Pair(*given)

@@ -1,0 +1,99 @@
+"""Reading the user's pairs, edges and texts, in whichever containers they come.
+
+A dict or a table iterates over its keys, and a string over its letters. Both would pass for
+texts, so nothing here is unpacked before its kind is known.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, NamedTuple, TypeAlias
+
+import pandas as pd
+
+from privlab.errors import InputError
+
+Records: TypeAlias = pd.DataFrame | Iterable[Sequence[str] | Mapping[str, Any]]
+EDGE = ("writer", "reader")
+
+
+class Pair(NamedTuple):
+    """A prompt that shows the behaviour, and one of as many tokens that does not.
+
+    With `answer`, the loss is −log p(answer). With `wrong` too, it is logit(wrong) − logit(answer).
+    With neither, it is the KL divergence from the clean run's prediction of the next token.
+    """
+
+    clean: str
+    corrupt: str
+    answer: str = ""
+    wrong: str = ""
+
+
+def _is_collection(given: Any) -> bool:
+    iterable = isinstance(given, Iterable) or hasattr(given, "__getitem__")
+    return iterable and not isinstance(given, str | bytes)
+
+
+def _records(given: Any) -> list[Any] | None:
+    if hasattr(given, "to_pandas"):  # polars and Arrow tables iterate over their columns
+        given = given.to_pandas()
+    if isinstance(given, pd.DataFrame):
+        return given.to_dict("records")
+    return list(given) if _is_collection(given) else None
+
+
+def _fields(record: Any, needed: Sequence[str]) -> dict[Any, Any] | list[Any]:
+    """A record by name where it has the `needed` names or no order, and otherwise by position."""
+    if isinstance(record, pd.Series) or hasattr(record, "_asdict"):
+        named = record.to_dict() if isinstance(record, pd.Series) else record._asdict()
+        return named if set(needed) <= set(named) else list(record)
+    if hasattr(record, "keys"):
+        return dict(record)
+    return list(record) if _is_collection(record) and not isinstance(record, Set) else []
+
+
+def _pair(record: Any, number: int) -> Pair:
+    texts = _fields(record, Pair._fields[:2])
+    if isinstance(texts, dict):
+        # An unknown key may be the answer under another name, without which the loss differs.
+        if not set(Pair._fields[:2]) <= set(texts) <= set(Pair._fields):
+            raise InputError(
+                f"pairs[{number}] has the keys {list(texts)}; a pair's are 'clean' and 'corrupt', "
+                "and optionally 'answer' and 'wrong'"
+            )
+        optional = (texts.get(name) for name in Pair._fields[2:])
+        answers = ["" if pd.isna(text) is True else text for text in optional]
+        texts = [texts["clean"], texts["corrupt"], *answers]
+    if not 2 <= len(texts) <= 4 or not all(isinstance(text, str) for text in texts):
+        raise InputError(f"pairs[{number}] must be texts: (clean, corrupt[, answer[, wrong]])")
+    return Pair(*texts)
+
+
+def prompts_in(pairs: Records) -> list[Pair]:
+    if isinstance(pairs, Mapping) or (records := _records(pairs)) is None:
+        raise InputError(f"pairs must be a list or table of pairs, not a {type(pairs).__name__}")
+    return [_pair(record, number) for number, record in enumerate(records)]
+
+
+def edges_in(edges: Records) -> list[tuple[str, str]]:
+    fault = InputError("edges must be a list of (writer, reader), or a table of them")
+    records = _records(edges)
+    if records is None or (isinstance(edges, pd.DataFrame) and not set(EDGE) <= set(edges)):
+        raise fault
+    found = []
+    for record in records:
+        ends = _fields(record, EDGE)
+        if isinstance(ends, dict):
+            ends = [ends[name] for name in EDGE if name in ends]
+        if len(ends) != 2:
+            raise fault
+        found.append((str(ends[0]), str(ends[1])))
+    return found
+
+
+def texts_in(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str):
+        return [texts]
+    found = None if isinstance(texts, Mapping) else _records(texts)
+    if found is None or not all(isinstance(text, str) for text in found):
+        raise InputError("texts must be a list of strings, such as one column of a table")
+    return found
