@@ -11,8 +11,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from privlab.counterfactuals._constraints import Box
-from privlab.counterfactuals._model import Goal, Model, Prediction
+from privlab.counterfactuals._box import Box
+from privlab.counterfactuals._goals import Goal, Prediction
+from privlab.counterfactuals._model import Model, describe
 from privlab.counterfactuals._space import Array, Space, row_keys
 
 T = TypeVar("T")
@@ -66,10 +67,6 @@ class Task:
 
     def most_promising(self, count: int) -> Array:
         return self._rows(sorted(self.margins, key=lambda key: -self.margins[key])[:count])
-
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
 @dataclass

@@ -1,15 +1,17 @@
 """The user's constraints, and the box of permitted rows that they leave to one query."""
 
 import inspect
-import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from privlab.counterfactuals._space import Array, Space, as_list, changed
+from privlab.counterfactuals._box import Box
+from privlab.counterfactuals._space import Array, Space, as_list, by_feature, in_order
 from privlab.errors import InputError, unknown
 
 DIRECTIONS = {"increase": 1, "decrease": -1}
@@ -17,78 +19,6 @@ DIRECTIONS = {"increase": 1, "decrease": -1}
 
 class NoRoom(Exception):
     """The constraints leave this query no row at all."""
-
-
-@dataclass(frozen=True)
-class Box:
-    """The rows that one query may move to. Arrays have one entry per feature."""
-
-    space: Space
-    query: Array
-    start: Array  # the query, after the changes that the constraints force on it
-    low: Array
-    high: Array
-    choices: dict[int, Array]  # features that may take only some values between low and high
-    movable: Array
-    forced: Array  # the query's own value is not permitted
-    max_changes: int
-
-    def project(self, rows: Array) -> Array:
-        """Round and clip every changed value into the box."""
-        inside = np.clip(self.space.snap(rows), self.low, self.high)
-        for j, values in self.choices.items():
-            inside[:, j] = values[np.searchsorted((values[1:] + values[:-1]) / 2, inside[:, j])]
-        return np.where(self.movable & (rows != self.start) & ~np.isnan(rows), inside, self.start)
-
-    def limit_changes(self, rows: Array, priority: Array) -> Array:
-        """Undo the changes of lowest priority until at most `max_changes` are left."""
-        if self.max_changes >= len(self.query):
-            return rows
-        priority = np.where(self.forced, np.inf, np.where(changed(rows, self.query), priority, -1))
-        rank = np.argsort(np.argsort(-priority, axis=1, kind="stable"), axis=1)
-        return np.where(rank < self.max_changes, rows, self.start)
-
-    def contains(self, rows: Array) -> Array:
-        moved = changed(rows, self.query)
-        inside = self.movable & (rows >= self.low) & (rows <= self.high)
-        for j, values in self.choices.items():
-            inside[:, j] &= np.isin(rows[:, j], values)
-        permitted = np.where(moved, inside, ~self.forced).all(axis=1)
-        return permitted & (moved.sum(axis=1) <= self.max_changes)
-
-    def uniform(self, count: int, rng: np.random.Generator) -> Array:
-        """Rows drawn evenly from the box, before rounding."""
-        half_step = 0.5 / self.space.resolution  # so that the end values get their full share
-        width = self.high - self.low + 2 * half_step
-        rows = self.low - half_step + width * rng.random((count, len(width)))
-        for j, values in self.choices.items():
-            rows[:, j] = rng.choice(values, count)
-        return rows
-
-    def size(self) -> int:
-        """About how many rows the box holds, ignoring `max_changes`."""
-        counts = np.rint((self.high - self.low) * self.space.resolution) + 1
-        return math.prod(
-            len(self.choices[j]) if j in self.choices else int(counts[j])
-            for j in np.flatnonzero(self.movable).tolist()
-        )
-
-    def every_row(self) -> Array:
-        axes = [np.array([value]) for value in self.start]
-        for j in np.flatnonzero(self.movable).tolist():
-            step = 1 / self.space.resolution[j]
-            grid = self.choices.get(j, np.arange(self.low[j], self.high[j] + step / 2, step))
-            axes[j] = np.union1d(axes[j], grid)
-        rows = np.empty((1, 0))
-        for axis in axes:
-            rows = np.column_stack([rows.repeat(len(axis), axis=0), np.tile(axis, len(rows))])
-        return self.project(rows)
-
-
-def _by_feature(option: str, given: Any) -> Iterable[tuple[Any, Any]]:
-    if given is not None and not hasattr(given, "items"):
-        raise InputError(f"{option} must be a dict from feature names, not {given!r}")
-    return () if given is None else given.items()
 
 
 class Constraints:
@@ -107,28 +37,53 @@ class Constraints:
     ) -> None:
         self.space = space
         width = len(space.names)
-        self.frozen = np.isin(np.arange(width), [space.position(n) for n in as_list(frozen)])
+        rules = {
+            "frozen": dict.fromkeys(as_list(frozen)),
+            "ranges": by_feature("ranges", ranges),
+            "allowed": by_feature("allowed", allowed),
+            "direction": by_feature("direction", direction),
+            "max_delta": by_feature("max_delta", max_delta),
+        }
+        self.within_groups = {j: self._take_for_group(j, rules) for j in space.groups}
+        self.frozen = np.isin(np.arange(width), [space.position(n) for n in rules["frozen"]])
         self.low, self.high = np.full(width, -np.inf), np.full(width, np.inf)
-        for name, bounds in _by_feature("ranges", ranges):
+        for name, bounds in rules["ranges"].items():
             self._set_range(self._ordered_position(name, "a range"), bounds)
         self.allowed = {}
-        for name, values in _by_feature("allowed", allowed):
+        for name, values in rules["allowed"].items():
             j = space.position(name)
-            self.allowed[j] = np.unique([self._code(j, value) for value in as_list(values)])
+            self.allowed[j] = np.unique([space.number(j, value) for value in as_list(values)])
             if not len(self.allowed[j]):
                 raise InputError(f"allowed[{name!r}] is empty")
         self.direction = np.zeros(width)
-        for name, way in _by_feature("direction", direction):
+        for name, way in rules["direction"].items():
             if way not in DIRECTIONS:
                 raise unknown("direction", way, DIRECTIONS)
             self.direction[self._ordered_position(name, "a direction")] = DIRECTIONS[way]
         self.max_delta = np.full(width, np.inf)
-        for name, delta in _by_feature("max_delta", max_delta):
-            if not isinstance(delta, Real) or not float(delta) >= 0:
-                raise InputError(f"max_delta[{name!r}] must be a number, 0 or more, not {delta!r}")
-            self.max_delta[self._ordered_position(name, "max_delta")] = delta
-        self.max_changes = width if max_changes is None else max_changes
+        for name, delta in rules["max_delta"].items():
+            self._set_max_delta(self._ordered_position(name, "max_delta"), delta)
+        self.max_changes = len(space.columns) if max_changes is None else max_changes
         self.predicate = None if predicate is None else _taking_query(predicate)
+        # A range that ends in a gap, like a list of values, says that the user wants those values.
+        self.gaps = {
+            j: kept
+            for j, gaps in space.gaps.items()
+            if j not in self.allowed
+            and (kept := gaps.without(np.array([self.low[j], self.high[j]])))
+        }
+
+    def _take_for_group(self, j: int, rules: dict[str, dict[Any, Any]]) -> "Constraints | None":
+        """Move the rules on a one-hot group's columns to a table of its own, of a row per level."""
+        names = self.space.groups[j]
+        own = {
+            option: {name: given.pop(name) for name in names if name in given}
+            for option, given in rules.items()
+        }
+        if not any(own.values()):
+            return None
+        levels = pd.DataFrame(self.space.patterns(j), columns=pd.Index(names, tupleize_cols=False))
+        return Constraints(Space(levels), **own)  # type: ignore[arg-type]
 
     def _ordered_position(self, name: Hashable, what: str) -> int:
         j = self.space.position(name)
@@ -139,24 +94,25 @@ class Constraints:
             )
         return j
 
-    def _code(self, j: int, value: Any) -> float:
-        name = self.space.names[j]
-        if j in self.space.levels:
-            levels = list(self.space.levels[j])
-            if value not in levels:
-                raise unknown(f"level of {name!r}:", value, levels)
-            return levels.index(value)
-        if not isinstance(value, Real) or math.isnan(value):
-            raise InputError(f"{name!r} is numeric, but a constraint gives it {value!r}")
-        return float(value)
+    def _set_max_delta(self, j: int, delta: Any) -> None:
+        length = np.nan
+        with suppress(TypeError, ValueError):
+            if j in self.space.scales:
+                length = self.space.scales[j].length(delta)
+            elif isinstance(delta, Real | Decimal):
+                length = float(delta)
+        if not length >= 0:
+            name = self.space.names[j]
+            raise InputError(f"max_delta[{name!r}] must be a number, 0 or more, not {delta!r}")
+        self.max_delta[j] = length
 
     def _set_range(self, j: int, bounds: Any) -> None:
         name = self.space.names[j]
         if len(as_list(bounds)) != 2:
             raise InputError(f"ranges[{name!r}] must be (low, high), not {bounds!r}")
-        low, high = bounds
-        self.low[j] = -np.inf if low is None else self._code(j, low)
-        self.high[j] = np.inf if high is None else self._code(j, high)
+        low, high = in_order(f"ranges[{name!r}]", bounds)
+        self.low[j] = -np.inf if low is None else self.space.number(j, low)
+        self.high[j] = np.inf if high is None else self.space.number(j, high)
         if self.low[j] > self.high[j]:
             raise InputError(f"ranges[{name!r}] runs backwards: {bounds!r}")
 
@@ -170,13 +126,22 @@ class Constraints:
         for j, values in self.allowed.items():
             forced[j] |= query[j] not in _storable(space, j, values)
 
+        listed = self._listed_values()
+        for j, rules in self.within_groups.items():
+            if rules is not None:
+                levels = rules.space.train
+                permitted = rules.box(levels[int(query[j])]).contains(levels)
+                forced[j] = not permitted[int(query[j])]
+                seen = np.intersect1d(np.flatnonzero(permitted), space.seen[j])
+                listed[j] = seen if forced[j] or (seen != query[j]).any() else seen[:0]
+
         low, high = self._bounds(query)
         relative = (self.direction != 0) | np.isfinite(self.max_delta)
         # A missing value or an unseen level has no place in the order, so nothing is "above" it.
         placed = np.where(space.numeric, np.isfinite(query), query <= space.high)
         movable = ~self.frozen & (low <= high) & (placed | ~relative)
         choices = {}
-        for j, values in self._listed_values().items():
+        for j, values in listed.items():
             values = values[(values >= low[j]) & (values <= high[j])]
             movable[j] &= len(values) > 0
             if movable[j]:
@@ -191,17 +156,26 @@ class Constraints:
         for j, values in choices.items():
             if forced[j]:
                 start[j] = values[np.abs(values - start[j]).argmin()]
-        return Box(space, query, start, low, high, choices, movable, forced, self.max_changes)
+        gaps = {j: gaps for j, gaps in self.gaps.items() if j not in choices}
+        for j in gaps:
+            start[j] = gaps[j].leave(start[j]) if forced[j] else start[j]
+        return Box(space, query, start, low, high, choices, gaps, movable, forced, self.max_changes)
 
     def _listed_values(self) -> dict[int, Array]:
-        """`allowed`, and categories with a declared level that the model never saw."""
+        """`allowed`, dates of a pattern, and categories with a level that the model never saw."""
         space = self.space
-        gaps = {
+        seen = {
             j: space.seen[j]
             for j in space.levels
             if len(space.seen[j]) != space.high[j] - space.low[j] + 1
         }
-        return gaps | {j: _storable(space, j, values) for j, values in self.allowed.items()}
+        allowed = {j: _storable(space, j, values) for j, values in self.allowed.items()}
+        # A calendar's days run on across the gap to a code such as 9999-12-31.
+        patterned = {
+            j: values[~self.gaps[j].hold(values)] if j in self.gaps else values
+            for j, values in space.listed.items()
+        }
+        return seen | patterned | allowed
 
     def _bounds(self, query: Array) -> tuple[Array, Array]:
         """The user's range where there is one, else the training range; then the relative rules."""
@@ -223,7 +197,10 @@ class Constraints:
         snapped_low, snapped_high = space.snap(low), space.snap(high)
         inner_low = np.where(snapped_low < low, space.snap(low + step), snapped_low)
         inner_high = np.where(snapped_high > high, space.snap(high - step), snapped_high)
-        listed = np.isin(np.arange(len(query)), list(self.allowed))
+        for j, gaps in self.gaps.items():
+            inner_low[j] = gaps.leave(low[j] if low[j] in gaps.starts else inner_low[j], 1)
+            inner_high[j] = gaps.leave(high[j] if high[j] in gaps.ends else inner_high[j], -1)
+        listed = np.isin(np.arange(len(query)), [*self.allowed, *space.listed])
         return np.where(listed, low, inner_low), np.where(listed, high, inner_high)
 
 

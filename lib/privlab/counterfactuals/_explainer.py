@@ -10,12 +10,22 @@ import numpy as np
 import pandas as pd
 
 from privlab.counterfactuals._baselines import Exhaustive, Nearest, Spheres
-from privlab.counterfactuals._batch import Batch, Method, Task, describe
+from privlab.counterfactuals._batch import Batch, Method, Task
 from privlab.counterfactuals._constraints import Constraints, NoRoom
+from privlab.counterfactuals._goals import Goal, Prediction
 from privlab.counterfactuals._gradient import Dice, Wachter
-from privlab.counterfactuals._model import Goal, Model, Prediction
+from privlab.counterfactuals._groups import checked_groups, find_groups
+from privlab.counterfactuals._model import Model, describe
 from privlab.counterfactuals._search import Search
-from privlab.counterfactuals._space import Array, Space, distinct
+from privlab.counterfactuals._space import (
+    Array,
+    Space,
+    as_list,
+    by_feature,
+    check_table,
+    distinct,
+    require_pandas,
+)
 from privlab.errors import InputError, unknown
 
 METHODS: dict[str, Method] = {
@@ -49,8 +59,8 @@ class Explainer:
     """Finds small changes to a row that change a model's decision.
 
     Args:
-        model: A fitted scikit-learn estimator or Pipeline, a torch module, or a function of a
-            DataFrame.
+        model: A fitted scikit-learn estimator or Pipeline, a CatBoost, LightGBM or XGBoost model,
+            a torch module, or a function of a DataFrame.
         train_features: The model's training rows, without the label. They give each feature's
             dtype, range, precision and scale.
         encode: Turns a DataFrame into the model's input, if the model does not take raw columns.
@@ -59,6 +69,8 @@ class Explainer:
             default this is judged from its output on training rows.
         categorical: Columns of numbers that are really categories.
         ordered: The order of a category's levels, lowest first, for `direction` and `ranges`.
+        one_hot: The columns of each one-hot group. By default they are found from the data.
+        codes: By feature, special values such as -9 or 999. By default they are found likewise.
     """
 
     def __init__(
@@ -71,10 +83,34 @@ class Explainer:
         output: str | None = None,
         categorical: Sequence[Hashable] = (),
         ordered: Mapping[Any, Sequence[Any]] | None = None,
+        one_hot: Sequence[Sequence[Hashable]] | None = None,
+        codes: Mapping[Any, Iterable[Any]] | None = None,
     ) -> None:
-        self._space = Space(train_features, categorical, ordered)
-        self._sample = np.random.default_rng(0).permutation(self._space.train)[:SAMPLE_ROWS]
-        self._model = Model(model, self._space.decode(self._sample), encode, classes, output)
+        check_table(train_features)
+        chosen = np.random.default_rng(0).permutation(len(train_features))[:SAMPLE_ROWS]
+        sample = train_features.iloc[chosen].reset_index(drop=True)
+        self._model = Model(model, sample, encode, classes, output)
+        categorical = [*as_list(categorical), *self._model.caller.categorical(sample)]
+        if one_hot is None:
+            unordered = ~train_features.columns.isin(list(by_feature("ordered", ordered)))
+            groups = find_groups(train_features.loc[:, unordered])
+        else:
+            groups = checked_groups(one_hot, train_features)
+        self._space = Space(train_features, categorical, ordered, groups, codes)
+        self._sample = self._space.train[chosen]
+        self._keep_to_known_dates()
+
+    def _keep_to_known_dates(self) -> None:
+        """A model that one-hot encodes its dates or decimals fails on any that it has not seen."""
+        space = self._space
+        for j in space.scales:
+            seen = space.seen[j]
+            possible = space.listed.get(j, seen[:-1] + 1 / space.resolution[j])
+            new = np.setdiff1d(possible[(possible > seen[0]) & (possible < seen[-1])], seen)
+            rows = self._sample[: len(new)].copy()
+            rows[:, j] = new[: len(rows)]
+            if len(rows) and not self._model.accepts(space.decode(rows)):
+                space.listed[j] = seen
 
     def explain(
         self,
@@ -125,9 +161,7 @@ class Explainer:
         solver = METHODS[method] if isinstance(method, str) else method
         goals = self._model.goals(target, threshold)
         queries, unfit = self._conform(queries)
-        fit = queries[unfit == ""].astype(
-            dict(zip(self._space.names, self._space.dtypes, strict=True))
-        )
+        fit = queries[unfit == ""].astype(self._space.columns)
         space = self._space.including(fit)
         rules = Constraints(
             space, frozen, ranges, allowed, direction, max_delta, max_changes, predicate
@@ -173,19 +207,26 @@ class Explainer:
         """The queries' feature columns, and for each row why the training dtypes cannot hold it."""
         if isinstance(queries, pd.Series):
             queries = queries.to_frame().T
-        if not isinstance(queries, pd.DataFrame):
-            raise InputError("queries must be a DataFrame, or one row as a Series")
-        if missing := [name for name in self._space.names if name not in queries]:
+        require_pandas("queries", queries)
+        if missing := [name for name in self._space.columns if name not in queries]:
             raise InputError(f"queries lack the columns {missing}")
         if not queries.index.is_unique:
             raise InputError("queries repeat an index label; call reset_index(drop=True) first")
-        queries = queries[self._space.names]
+        queries = queries[list(self._space.columns)]
         unfit = np.full(len(queries), "", dtype=object)
-        for name, dtype in zip(self._space.names, self._space.dtypes, strict=True):
+        for name, dtype in self._space.columns.items():
             if queries[name].dtype != dtype:
                 for i, value in enumerate(queries[name].tolist()):
                     if not _holds(dtype, value):
                         unfit[i] = f"{name!r} is {value!r}, which its dtype ({dtype}) cannot hold"
+        for j in self._space.scales:
+            column = queries[self._space.names[j]]
+            if column.dtype.kind in "OU":  # which can hold anything
+                for i in np.flatnonzero(column.notna()):
+                    try:
+                        self._space.number(j, column.iloc[i])
+                    except InputError as fault:
+                        unfit[i] = str(fault)
         return queries, unfit
 
     def _goal_for(self, prediction: Prediction, goals: list[Goal]) -> Goal:
@@ -216,7 +257,8 @@ class Explainer:
             reason = "" if len(rows) == task.k else outcomes[task].reason
             if not valid.all():
                 reason = "the model rejected some rows when asked again"
-            outcomes[task] = _Outcome(rows[valid], task.goal.score(prediction)[valid], reason)
+            scores = self._model.reported(prediction, task.goal)
+            outcomes[task] = _Outcome(rows[valid], scores[valid], reason)
         return outcomes
 
 
@@ -234,7 +276,7 @@ def _holds(dtype: Any, value: Any) -> bool:
 
 def _assemble(space: Space, labels: pd.Index, outcomes: list[_Outcome]) -> Explanation:
     def unused(name: str) -> str:
-        return unused(name + "_") if name in space.names else name
+        return unused(name + "_") if name in space.columns else name
 
     labels, found = labels.to_flat_index(), np.array([len(o.rows) for o in outcomes], dtype=int)
     rows = space.decode(np.vstack([space.train[:0], *(outcome.rows for outcome in outcomes)]))

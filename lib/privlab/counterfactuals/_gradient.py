@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from privlab.counterfactuals._batch import Batch, Steps, Task
-from privlab.counterfactuals._model import evaluating
 from privlab.counterfactuals._refine import choose, posthoc_sparsity, shrink, unlike_hits
-from privlab.counterfactuals._relaxation import Layout, Relaxation
+from privlab.counterfactuals._relaxation import Layout, Relaxation, network_of
 from privlab.counterfactuals._space import Array, distinct
 from privlab.counterfactuals.losses import dice_loss, wachter_loss
 from privlab.errors import InputError, unknown
@@ -101,17 +100,16 @@ class Dice:
         return problem.start + 0.01 * torch.arange(problem.tasks[0].k)[:, None]
 
     def _solve(self, batch: Batch) -> None:
-        layout, tasks = Layout(batch), batch.tasks
-        for attempt in range(1 + self.restarts):
-            with evaluating(batch.model.model), torch.enable_grad():
+        with network_of(batch).differentiable():
+            layout, tasks = Layout(batch), batch.tasks
+            for attempt in range(1 + self.restarts):
                 problem = Relaxation(batch, layout, tasks)
                 loss = partial(self._loss, problem)
                 path = descend(problem, self._start(problem, attempt), loss, self.steps)
-                found = _follow(problem, path, self.steps)
-            batch.run(partial(self._finish, found), tasks)
-            tasks = [task for task in tasks if len(task.hits()) < task.k and task.remaining > 0]
-            if not tasks:
-                return
+                batch.run(partial(self._finish, _follow(problem, path, self.steps)), tasks)
+                tasks = [task for task in tasks if len(task.hits()) < task.k and task.remaining > 0]
+                if not tasks:
+                    return
 
     def _finish(self, found: dict[Task, tuple[Array, Array]], task: Task) -> Steps[Array]:
         rows, trail = found[task]
@@ -140,7 +138,7 @@ class Wachter:
     steps: int = 400
 
     def _solve(self, batch: Batch) -> None:
-        with evaluating(batch.model.model), torch.enable_grad():
+        with network_of(batch).differentiable():
             problem = Relaxation(batch, Layout(batch), batch.tasks)
             start = problem.anywhere()
             start[:, 0] = problem.start[:, 0]

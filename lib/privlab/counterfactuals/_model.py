@@ -1,128 +1,97 @@
-"""One view of the user's model, whatever its kind, and the outcomes that can be asked of it."""
+"""One view of the user's model, whatever its kind: what it returns, and what can be asked of it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse, special
+from scipy import special
 
-from privlab.counterfactuals._space import Array
+from privlab.counterfactuals._boosters import booster_kind, has_hinge_loss
+from privlab.counterfactuals._callers import Caller, Encode, Estimator, as_array
+from privlab.counterfactuals._goals import ClassGoal, Goal, IntervalGoal, Prediction
+from privlab.counterfactuals._network import Network
+from privlab.counterfactuals._space import Array, in_order
 from privlab.errors import InputError, unknown
 
 OUTPUTS = ("probabilities", "logits", "labels")
-TIE = 1e-9  # class probabilities closer than this differ only by rounding
 
 
-class Prediction(NamedTuple):
-    values: Array  # (rows, classes) probabilities, or (rows, 1) for a regression
-    labels: Array | None = None  # the model's own decision, where it is not the likeliest class
-
-    def take(self, index: Any) -> "Prediction":
-        return Prediction(self.values[index], None if self.labels is None else self.labels[index])
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
 
 
-@dataclass(frozen=True)
-class ClassGoal:
-    index: int
-    label: Any
-    threshold: float | None = None
-
-    def score(self, prediction: Prediction) -> Array:
-        return prediction.values[:, self.index]
-
-    def margin(self, prediction: Prediction) -> Array:
-        """Positive exactly where the goal is met; elsewhere, higher is nearer."""
-        own = self.score(prediction)
-        lead = own - np.delete(prediction.values, self.index, axis=1).max(axis=1, initial=0)
-        met = lead > TIE if prediction.labels is None else prediction.labels == self.label
-        met = met & (np.abs(lead) > TIE)
-        if self.threshold is not None:
-            if prediction.values.shape[1] == 2 and self.threshold < 0.5:
-                met = np.ones_like(met)  # a low threshold can only mean "decide by this instead"
-            met = met & (own >= self.threshold)
-        return np.where(met, 1 + own, own - 1)
+def _caller_for(model: Any, encode: Encode | None, sample: pd.DataFrame) -> Caller:
+    if isinstance(model, torch.nn.Module):
+        return Network(model, encode, sample)
+    if hasattr(model, "predict"):
+        return (booster_kind(model) or Estimator)(model, encode)
+    if callable(model):
+        return Caller(model, encode)
+    raise InputError("model must be an estimator, a booster, a torch module or a function")
 
 
-@dataclass(frozen=True)
-class IntervalGoal:
-    low: float
-    high: float
-
-    def score(self, prediction: Prediction) -> Array:
-        return prediction.values[:, 0]
-
-    def margin(self, prediction: Prediction) -> Array:
-        value = self.score(prediction)
-        depth = np.minimum(value - self.low, self.high - value)
-        return np.where(depth >= 0, 1 + depth, depth)
-
-
-Goal = ClassGoal | IntervalGoal
-
-
-@contextmanager
-def evaluating(module: torch.nn.Module) -> Iterator[None]:
-    """Switch off dropout and batch statistics, and leave the module as it was found."""
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
-        yield
-    finally:
-        for part, training in modes:
-            part.training = training
+def _within_0_and_1(table: Array) -> bool:
+    return not ((table < 0) | (table > 1)).any()
 
 
 class Model:
-    """Calls a scikit-learn estimator, a torch module or a function on frames of raw columns."""
+    """Reads the outputs of an estimator, a booster, a torch module or a function."""
 
     def __init__(
         self,
         model: Any,
         sample: pd.DataFrame,
-        encode: Callable[[pd.DataFrame], Any] | None,
+        encode: Encode | None,
         classes: Iterable[Any] | None,
         output: str | None,
     ) -> None:
         if output is not None and output not in OUTPUTS:
             raise unknown("output", output, OUTPUTS)
-        self.model, self.encode = model, encode
-        self.is_module = isinstance(model, torch.nn.Module)
-        self.is_estimator = not self.is_module and hasattr(model, "predict")
-        if not self.is_estimator and not callable(model):
-            raise InputError("model must be a scikit-learn estimator, a torch module or a function")
-        all_numbers = all(dtype.kind in "biuf" for dtype in sample.dtypes)
-        if self.is_module and encode is None and not all_numbers:
-            raise InputError(
-                "a torch module takes numbers, and some columns are not: "
-                "pass encode=, the function that turned your training frame into its input"
-            )
-        unnamed = hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
-        self.takes_array = all_numbers and (self.is_module or unnamed)
-
-        raw = self._raw(sample)
-        if np.shape(raw)[:1] != (len(sample),):
+        try:
+            self.caller = caller = _caller_for(model, encode, sample)
+            raw = self._first_answer(sample, output)
+        except InputError:
+            raise
+        except Exception as error:  # the user's model may raise anything
+            given = "train_features" if encode is None else "what encode makes of train_features"
+            raise InputError(f"the model failed on {given} ({describe(error)})") from error
+        if isinstance(raw, tuple) or as_array(raw).shape[:1] != (len(sample),):
             raise InputError("the model must give one output for each row, and have one target")
-        self.output = output or self._infer_output(np.asarray(raw))
+        self.sample_output = table = as_array(raw).reshape(len(sample), -1)
+        self.output = output or caller.output or self._infer_output()
+        if self.output in ("labels", "values") and table.shape[1] > 1:
+            raise InputError("the model must give one output for each row, and have one target")
+        self.gives_probabilities = self.output in ("probabilities", "logits") and (
+            bool(output or caller.output) or self._seems_probabilistic()
+        )
+        classes = caller.classes or (None if classes is None else in_order("classes", classes))
         self.lists_every_class = self.output != "labels" or classes is not None
-        if self.is_estimator and hasattr(model, "classes_"):
-            classes, self.lists_every_class = model.classes_.tolist(), True
-        self.classes = self._infer_classes(raw) if classes is None else list(classes)
-        width = max(2, np.asarray(raw).reshape(len(sample), -1).shape[1])
+        self.classes = self._infer_classes(raw) if classes is None else classes
+        width = max(2, table.shape[1])
         if self.output in ("probabilities", "logits") and len(self.classes) != width:
             raise InputError(f"the model scores {width} classes, but they are {self.classes}")
-        self.sample_output = np.asarray(raw).reshape(len(sample), -1)
         self.spelt = self._spelling() if self.output == "labels" else self.classes
         # Most classifiers predict their likeliest class, and asking twice would double the time.
         self.has_own_rule = False
-        if self.is_estimator and self.output == "probabilities":
-            likeliest = np.array(self.classes, dtype=object)[np.argmax(raw, axis=1)]
-            self.has_own_rule = bool((model.predict(self.inputs(sample)) != likeliest).any())
+        if caller.decides:
+            likeliest = np.array(self.classes, dtype=object)[table.argmax(axis=1)]
+            self.has_own_rule = bool((caller.decisions(sample) != likeliest).any())
+
+    def _first_answer(self, sample: pd.DataFrame, output: str | None) -> Any:
+        caller = self.caller
+        raw = caller.scores(sample)
+        if isinstance(caller, Estimator) and caller.decides:
+            # Under some objectives a booster's `predict_proba` returns margins, or labels.
+            margins = output is None and not _within_0_and_1(as_array(raw))
+            labels = has_hinge_loss(caller.model) and np.isin(raw, [0, 1]).all()
+            if output == "labels" or margins or labels:
+                caller.only_labels()
+                return caller.scores(sample)
+        return raw
 
     def _spelling(self) -> list[Any]:
         """How a model that gives labels writes each class: as itself, or as its position."""
@@ -130,61 +99,60 @@ class Model:
         for spelling in (self.classes, list(range(len(self.classes)))):
             if seen <= set(spelling):
                 return spelling
-        raise InputError(f"the model gives {sorted(seen, key=str)}, but classes is {self.classes}")
+        raise InputError(f"the model gives {sorted(seen, key=str)[:9]}, not {self.classes}")
 
-    def inputs(self, frame: pd.DataFrame) -> Any:
-        if self.encode is not None:
-            return self.encode(frame)
-        return frame.to_numpy(dtype=float, na_value=np.nan) if self.takes_array else frame
+    def _finite_output(self) -> Array:
+        return self.sample_output[np.isfinite(self.sample_output).all(axis=1)]
 
-    def tensor(self, frame: pd.DataFrame) -> torch.Tensor:
-        """A torch module's input, on its device and in its precision."""
-        inputs = self.inputs(frame)
-        if not torch.is_tensor(inputs):
-            inputs = torch.tensor(
-                inputs.toarray() if sparse.issparse(inputs) else np.array(inputs, float)
-            )
-        return inputs.to(next(self.model.parameters(), torch.empty(0)))
-
-    def _raw(self, frame: pd.DataFrame) -> Any:
-        if self.is_module:
-            with torch.no_grad(), evaluating(self.model):
-                return self.model(self.tensor(frame)).cpu().double().numpy()
-        if self.is_estimator:
-            return getattr(self.model, "predict_proba", self.model.predict)(self.inputs(frame))
-        return self.model(self.inputs(frame))
-
-    def _infer_output(self, raw: Array) -> str:
-        if self.is_estimator:
-            if hasattr(self.model, "predict_proba"):
-                return "probabilities"
-            return (
-                "labels" if hasattr(self.model, "classes_") or raw.dtype.kind != "f" else "values"
-            )
-        if raw.dtype.kind != "f":
+    def _infer_output(self) -> str:
+        if self.sample_output.dtype.kind != "f":
             return "labels"
-        table = raw.reshape(len(raw), -1)
-        table = table[np.isfinite(table).all(axis=1)]
+        table = self._finite_output()
         single = table.shape[1] == 1
-        sums_to_one = single or np.allclose(table.sum(axis=1), 1, atol=1e-2)
-        if sums_to_one and ((table >= 0) & (table <= 1)).all():
+        if single and isinstance(self.caller, Estimator):
+            return "values"
+        if (single or np.allclose(table.sum(axis=1), 1, atol=1e-2)) and _within_0_and_1(table):
             return "probabilities"
-        return "values" if single and not self.is_module else "logits"
+        return "values" if single and not isinstance(self.caller, Network) else "logits"
+
+    def _seems_probabilistic(self) -> bool:
+        """Whether outputs of a guessed kind may be reported as probabilities."""
+        table = self._finite_output()
+        if self.output == "probabilities":  # or else labels, which were written as floats
+            return table.shape[1] > 1 or not np.isin(table, [0, 1]).all()
+        if np.allclose(special.logsumexp(table, axis=1), 0, atol=1e-2):
+            return True
+        # A module's unbounded outputs are logits by convention. A function's may be any margins.
+        return isinstance(self.caller, Network) and not _within_0_and_1(table)
 
     def _infer_classes(self, raw: Any) -> list[Any]:
         if self.output == "labels":
-            seen = pd.Series(np.ravel(raw)).drop_duplicates().tolist()
+            seen = pd.Series(self.sample_output.ravel()).drop_duplicates().tolist()
             return [0, 1] if set(seen) <= {0, 1} else seen
         if isinstance(raw, pd.DataFrame) and raw.shape[1] > 1:
             return list(raw.columns)
-        return list(range(max(2, np.asarray(raw).reshape(len(raw), -1).shape[1])))
+        return list(range(max(2, self.sample_output.shape[1])))
+
+    def accepts(self, frame: pd.DataFrame) -> bool:
+        """Whether the model can be called on these rows at all."""
+        try:
+            self.caller.scores(frame)
+        except Exception:
+            return False
+        return True
 
     def predict(self, frame: pd.DataFrame, goal: Goal, own_rule: bool = False) -> Prediction:
         """What `goal` needs to judge the rows. `own_rule` always asks for the model's decision."""
-        prediction = self.read(np.asarray(self._raw(frame)).reshape(len(frame), -1), goal)
-        if self.is_estimator and self.output == "probabilities" and (own_rule or self.has_own_rule):
-            return Prediction(prediction.values, np.asarray(self.model.predict(self.inputs(frame))))
+        prediction = self.read(as_array(self.caller.scores(frame)).reshape(len(frame), -1), goal)
+        if self.caller.decides and (own_rule or self.has_own_rule):
+            return Prediction(prediction.values, self.caller.decisions(frame))
         return prediction
+
+    def reported(self, prediction: Prediction, goal: Goal) -> Array:
+        """The `score` that the user sees: NaN, for a class, unless it is a probability."""
+        scores = goal.score(prediction)
+        real = isinstance(goal, IntervalGoal) or self.gives_probabilities
+        return scores if real else np.full(len(scores), np.nan)
 
     def read(self, raw: Array, goal: Goal) -> Prediction:
         if isinstance(goal, IntervalGoal):
@@ -234,7 +202,7 @@ class Model:
 
     def _interval(self, target: Sequence[Any], threshold: float | None) -> IntervalGoal:
         raw = self.sample_output
-        if raw.shape[1] > 1 or raw.dtype.kind not in "iuf" or hasattr(self.model, "classes_"):
+        if raw.shape[1] > 1 or raw.dtype.kind not in "iuf" or self.caller.classes:
             raise InputError(f"an interval needs a regression; name one of {self.classes}")
         if threshold is not None:
             raise InputError("threshold is for classifiers; narrow the target interval instead")

@@ -44,11 +44,14 @@ def shorten_changes(task: Task, rows: Array, passes: int = 3) -> Steps[Array]:
         feature = np.where(pending, np.abs(rows - box.start) / box.space.mad, -1)[owner].argmax(1)
         pending[owner, feature] = False
         each = np.arange(len(owner))
-        too_little = box.start[feature]
+        too_little = box.close(box.start)[feature]
         for _ in range(passes):
-            values = np.linspace(too_little, rows[owner, feature], 5, axis=1)  # (rows, 5)
+            closed = box.close(rows[owner])
+            values = np.linspace(too_little, closed[each, feature], 5, axis=1)  # (rows, 5)
+            shorter = np.repeat(closed[:, None], 3, axis=1)
+            shorter[each, :, feature] = values[:, 1:4]
             trials = np.repeat(rows[owner, None], 4, axis=1)  # (rows, 4, features)
-            trials[each, :, feature] = values[:, 1:]
+            trials[each, :3, feature] = box.reopen(shorter)[each, :, feature]
             flat = trials.reshape(-1, rows.shape[1])
             flat = np.where(changed(flat, rows[owner].repeat(4, axis=0)), box.project(flat), flat)
             # The last trial of each row is the row itself, so one of the four is always valid.

@@ -11,18 +11,39 @@ from torch import Tensor
 from torch.nn import functional
 
 from privlab.counterfactuals._batch import Batch, Task
-from privlab.counterfactuals._model import ClassGoal, IntervalGoal
+from privlab.counterfactuals._goals import ClassGoal, IntervalGoal
+from privlab.counterfactuals._network import Network
 from privlab.counterfactuals._space import Array
 from privlab.errors import InputError
+
+MOST_KNOTS = 2000
+
+
+def network_of(batch: Batch) -> Network:
+    if not isinstance(batch.model.caller, Network):
+        raise InputError("gradient methods need a torch module; use method='search' instead")
+    if batch.model.sample_output.dtype.kind != "f":
+        raise InputError("gradient methods need scores, not labels; use method='search' instead")
+    return batch.model.caller
 
 
 class Layout:
     """Which relaxed columns belong to which feature, and how they reach the network's input."""
 
     def __init__(self, batch: Batch) -> None:
-        if not batch.model.is_module:
-            raise InputError("gradient methods need a torch module; use method='search' instead")
+        self.network = network_of(batch)
         self.space = space = batch.space
+        # Every value that a feature has in training, in as few rows as will hold them.
+        count = max(1, *map(len, space.seen))
+        spread = [np.resize(values if len(values) else [np.nan], count) for values in space.seen]
+        self.examples = self.network.tensors(space.decode(np.column_stack(spread)))
+        if not any(example.is_floating_point() for example in self.examples):
+            raise InputError("gradient methods need an input of floats; use method='search'")
+        # An index of an embedding has to stay in its table, even for a blend of levels.
+        self.ends = [
+            None if example.is_floating_point() else (example.amin(dim=0), example.amax(dim=0))
+            for example in self.examples
+        ]
         widths = np.where(space.numeric, 1, space.high + 1).astype(int)
         self.feature = np.repeat(np.arange(len(widths)), widths)  # (D,)
         self.first = np.cumsum(widths) - widths  # (d,) each feature's first column
@@ -30,7 +51,8 @@ class Layout:
         self.numeric = space.numeric[self.feature]
         self.span = np.where(space.high > space.low, space.high - space.low, space.mad)
         self.groups = {j: slice(self.first[j], self.first[j] + widths[j]) for j in space.levels}
-        self.to_input = self._input_map(batch)
+        self.bends: dict[int, tuple[Tensor, Tensor]] = {}
+        self.to_input = self._input_map()
 
     def relax(self, rows: Array) -> Array:
         """(..., d) rows to (..., D). A missing value or an unseen level becomes zeros."""
@@ -39,7 +61,21 @@ class Layout:
             self.numeric, scaled[..., self.feature], rows[..., self.feature] == self.level
         )
 
-    def _input_map(self, batch: Batch) -> Tensor:
+    def inputs(self, rows: Array) -> Tensor:
+        """(rows, inputs): all that the module is given for these rows, side by side."""
+        tensors = self.network.tensors(self.space.decode(rows))
+        return torch.cat([tensor.reshape(len(rows), -1) for tensor in tensors], dim=1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The module's output for (rows, inputs). No gradient passes through whole numbers."""
+        parts = inputs.split([example.shape[1:].numel() for example in self.examples], dim=1)
+        tensors = []
+        for part, example, ends in zip(parts, self.examples, self.ends, strict=True):
+            part = part.reshape(len(inputs), *example.shape[1:])
+            tensors.append((part if ends is None else part.round().clamp(*ends)).to(example))
+        return self.network.forward(tensors)
+
+    def _input_map(self) -> Tensor:
         """Recover the user's encoder as a (D, inputs) matrix, by changing one column at a time.
 
         Scalers and one-hot encoders are linear in the relaxed columns, so this is exact for them.
@@ -51,9 +87,10 @@ class Layout:
             value = space.high[j] if space.numeric[j] else self.level[column]
             if value in space.seen[j]:
                 probes[column, j] = value
-        sample = space.train[:: max(1, len(space.train) // 200)]
+        sample = space.train[:: max(1, len(space.train) // 200)].copy()
+        sample[:, list(space.scales)] = np.nan  # `_bend` follows these, whatever their shape
         rows = np.vstack([base, probes, np.where(np.isfinite(sample), sample, base)])
-        inputs = batch.model.tensor(space.decode(rows)).cpu().double().nan_to_num()
+        inputs = self.inputs(rows).cpu().double().nan_to_num()
         steps = inputs[1:] - inputs[0]
         matrix, observed = steps[: len(probes)], steps[len(probes) :]
         expected = torch.tensor(self.relax(rows[1 + len(probes) :]) - self.relax(base)) @ matrix
@@ -62,7 +99,31 @@ class Layout:
                 "gradient methods need an encode= that only scales and one-hot encodes; "
                 "move other steps into the module, or use method='search'"
             )
+        for j in space.scales:
+            self.bends[self.first[j]] = self._bend(j, base, matrix)
         return matrix
+
+    def _bend(self, j: int, base: Array, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        """Places on a scale, (knots,), and how far the inputs there are from linear.
+
+        20221231 and 20230101 are a day apart, but far apart to a network that takes the digits.
+        """
+        seen = self.space.seen[j]
+        rows = np.tile(base, (min(len(seen), MOST_KNOTS), 1))
+        rows[:, j] = seen[np.linspace(0, len(seen) - 1, len(rows)).astype(int)]
+        inputs, relaxed = self.inputs(rows).cpu().double().nan_to_num(), self.relax(rows)
+        linear = torch.tensor(relaxed - relaxed[0]) @ matrix
+        return torch.tensor(relaxed[:, self.first[j]]), inputs - inputs[0] - linear
+
+    def bent(self, points: Tensor) -> Tensor | float:
+        """(..., inputs): what the linear map misses at the knots nearest to `points`."""
+        total: Tensor | float = 0.0
+        for column, (knots, excess) in self.bends.items():
+            nearest = torch.bucketize(
+                points[..., column].contiguous(), (knots[1:] + knots[:-1]) / 2
+            )
+            total = total + excess[nearest]
+        return total
 
 
 class Relaxation:
@@ -73,7 +134,7 @@ class Relaxation:
         space = layout.space
         self.start_rows = np.stack([task.box.start for task in tasks])  # (q, d)
         self.start = torch.tensor(layout.relax(self.start_rows))[:, None]  # (q, 1, D)
-        self.start_input = batch.model.tensor(space.decode(self.start_rows))[:, None]
+        self.start_input = layout.inputs(self.start_rows)[:, None]
         self.to_input = layout.to_input.to(self.start_input)
         scale = np.where(space.numeric, layout.span / space.mad, 1)
         self.inverse_mad = torch.tensor(scale[layout.feature])
@@ -150,9 +211,17 @@ class Relaxation:
     def harden(self, points: Tensor) -> Tensor:
         """The nearest point that is a real row: whole steps, and one level per category."""
         hard = self.start + ((points - self.start) * self.steps).round() / self.steps
+        for j, gaps in self.tasks[0].box.gaps.items():
+            column, low, span = self.layout.first[j], self.layout.space.low[j], self.layout.span[j]
+            outside = gaps.leave(hard[..., column].numpy() * span + low)
+            moved = hard[..., column] != self.start[..., column]
+            hard[..., column] = hard[..., column].where(
+                ~moved, torch.tensor((outside - low) / span)
+            )
         for j, values in self.listed.items():
             column = self.layout.first[j]
-            hard[..., column] = values[(points[..., column, None] - values).abs().argmin(dim=-1)]
+            middles = (values[1:] + values[:-1]) / 2
+            hard[..., column] = values[torch.bucketize(points[..., column].contiguous(), middles)]
         ranked = points.where(self.high > 0, -1) + 1e-9 * self.start  # a tie keeps the old level
         for group in self.layout.groups.values():
             best = ranked[..., group].argmax(dim=-1, keepdim=True)
@@ -171,7 +240,11 @@ class Relaxation:
     def logit(self, points: Tensor) -> Tensor:
         """(q, k): positive where the goal is met, on the scale of log-odds."""
         inputs = self.start_input + (points - self.start).to(self.to_input) @ self.to_input
-        raw = self.model.model(inputs.flatten(0, 1)).cpu().double().reshape(*points.shape[:2], -1)
+        if self.layout.bends:
+            bend = self.layout.bent(points.detach()) - self.layout.bent(self.start)
+            inputs = inputs + torch.as_tensor(bend).to(inputs)
+        raw = self.layout.forward(inputs.flatten(0, 1)).cpu().double()
+        raw = raw.reshape(*points.shape[:2], -1)
         goal = self.tasks[0].goal
         if isinstance(goal, IntervalGoal):
             # Full marks, a logit of 1, are reached a little way inside the interval.
