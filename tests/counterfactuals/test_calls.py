@@ -18,7 +18,7 @@ GRID = pd.DataFrame([(x / 2, kind) for x in range(21) for kind in range(3)], col
 
 
 class Mixed(nn.Module):
-    """Accepts when x, plus 0, 1 or 2 for the kind, exceeds 7.2."""
+    """Accepts when x, plus 0, 1 or 2 for the kind, exceeds 7.25."""
 
     def __init__(self):
         super().__init__()
@@ -26,7 +26,7 @@ class Mixed(nn.Module):
         self.weight = nn.Parameter(torch.ones(1, 1))
 
     def forward(self, amounts, kinds):
-        return amounts @ self.weight + self.kinds(kinds) - 7.2
+        return amounts @ self.weight + self.kinds(kinds) - 7.25
 
 
 class Packed(Mixed):
@@ -50,8 +50,8 @@ def named(rows):
 def test_a_module_may_take_several_inputs_and_whole_numbers(kind, encode, solver):
     explainer = Explainer(kind(), GRID, encode=encode, categorical=["kind"])
     rows = explainer.explain(GRID.iloc[[1]], 1, 1, solver, frozen=["kind"]).rows
-    assert rows[["x", "kind"]].to_numpy().tolist() == [[6.5, 1]]
-    assert rows["score"][0] == pytest.approx(1 / (1 + np.exp(-0.3)))
+    assert rows[["x", "kind"]].to_numpy().tolist() == [[6.3, 1]]
+    assert rows["score"][0] == pytest.approx(1 / (1 + np.exp(-0.05)))
 
 
 def test_whole_numbers_reach_an_embedding_without_an_encoder():
@@ -62,7 +62,7 @@ def test_whole_numbers_reach_an_embedding_without_an_encoder():
 def test_a_function_may_take_several_inputs_and_return_a_tensor():
     module = Mixed().double()
     explainer = Explainer(lambda x, kind: module(x, kind).sigmoid(), GRID, encode=tensors)
-    assert explainer.explain(GRID.head(1), 1, 1, frozen="kind").rows["x"].tolist() == [7.5]
+    assert explainer.explain(GRID.head(1), 1, 1, frozen="kind").rows["x"].tolist() == [7.3]
 
 
 def test_an_estimator_that_was_fitted_on_single_precision_gets_it():

@@ -222,7 +222,7 @@ class Explainer:
         for j in self._space.scales:
             column = queries[self._space.names[j]]
             if column.dtype.kind in "OU":  # which can hold anything
-                for i in np.flatnonzero(column.notna()):
+                for i in np.flatnonzero(column.notna()).tolist():
                     try:
                         self._space.number(j, column.iloc[i])
                     except InputError as fault:

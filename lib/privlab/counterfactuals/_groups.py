@@ -55,7 +55,7 @@ def find_groups(table: pd.DataFrame) -> list[list[Hashable]]:
     groups = []
     while waiting:
         # The commonest go first, since two rare columns may miss each other by chance.
-        parts, barred = [waiting[0]], clash[waiting[0]].any(axis=0)
+        parts, barred = [waiting[0]], np.asarray(clash[waiting[0]].any(axis=0))
         for part in waiting[1:] if rows >= FEWEST_ROWS else []:
             if counts[part].any() and not barred[part].any():
                 parts.append(part)

@@ -83,7 +83,7 @@ class Layout:
         space = self.space
         base = np.array([values[0] if len(values) else np.nan for values in space.seen])
         probes = np.tile(base, (len(self.feature), 1))
-        for column, j in enumerate(self.feature):
+        for column, j in enumerate(self.feature.tolist()):
             value = space.high[j] if space.numeric[j] else self.level[column]
             if value in space.seen[j]:
                 probes[column, j] = value

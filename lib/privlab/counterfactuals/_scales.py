@@ -306,8 +306,8 @@ def calendar_days(days: Array) -> Array | None:
         *(getattr(dates, f"is_{span}_{end}") for span in ("year", "quarter") for end in ends),
         dates.is_month_end,
         dates.day == dates.day[3653],
-        dates.weekday == dates.weekday[3653],
-        dates.weekday < 5,
+        dates.day_of_week == dates.day_of_week[3653],
+        dates.day_of_week < 5,
     ]
     for pattern in map(np.asarray, patterns):
         # So many days must fit that chance is no explanation.

@@ -1,12 +1,15 @@
 """Finding the named entities of a text."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 
+from privlab.lm.casing import Recaser, is_proper
 from privlab.lm.loading import pretrained, tiny
 from privlab.lm.model import LanguageModel
 from privlab.progress import track
@@ -54,7 +57,7 @@ def _words(encoding: Any, labels: Sequence[str]) -> Found:
 
 
 @torch.no_grad()
-def find(tagger: LanguageModel, texts: Sequence[str]) -> list[Found]:
+def _as_written(tagger: LanguageModel, texts: Sequence[str]) -> dict[str, Found]:
     found: dict[str, Found] = {}
     distinct = sorted({text for text in texts if text.strip()}, key=lambda text: (len(text), text))
     for first in track(range(0, len(distinct), 32), "tagging"):
@@ -66,4 +69,47 @@ def find(tagger: LanguageModel, texts: Sequence[str]) -> list[Found]:
         for text, encoding, row in zip(batch, encoded.encodings, best, strict=True):
             labels = [tagger.network.config.id2label[label] for label in row]
             found[text] = joined(_words(encoding, labels))
-    return [found.get(text, []) for text in texts]
+    return found
+
+
+def _merged(text: str, found: Found, recased: str, more: Found) -> Found:
+    """`found`, with those entities of the `recased` text in which the case differs."""
+    for start, end, sort in more:
+        written, thing = text[start:end], sort not in ("PER", "LOC")
+        # A rare noun that is given a capital passes for a product or a firm.
+        if written == recased[start:end] or (
+            thing and written.islower() and not is_proper(written)
+        ):
+            continue
+        met = [entity for entity in found if entity[0] < end and start < entity[1]]
+        # In capitals, people are mostly taken for firms. The reverse is never believed.
+        outranked = {"PER": (), "LOC": ("PER",)}.get(sort, ("PER", "LOC"))
+        if any(other in outranked or (thing and not is_proper(written)) for *_, other in met):
+            continue
+        # What the first reading found beyond this entity stays found.
+        rest = [_trimmed(text, a, min(b, start), other) for a, b, other in met]
+        rest += [_trimmed(text, max(a, end), b, other) for a, b, other in met]
+        kept = [entity for entity in found if entity not in met]
+        found = sorted([*kept, *filter(None, rest), (start, end, sort)])
+    return found
+
+
+def _trimmed(text: str, start: int, end: int, sort: str) -> tuple[int, int, str] | None:
+    words = re.search(r"\w(.*\w)?", text[start:end], re.DOTALL)
+    return (start + words.start(), start + words.end(), sort) if words else None
+
+
+def find(tagger: LanguageModel, texts: Sequence[str]) -> list[Found]:
+    """Each text's entities, in order and apart.
+
+    The tagger leans on capital letters, so a text in unusual case is also read in ordinary case.
+    """
+    recased = list(texts)
+    # Only a WordPiece vocabulary lists whole words, commonest first.
+    if isinstance(tagger.tokenizer.backend_tokenizer.model, tokenizers.models.WordPiece):
+        recased = list(map(Recaser(tagger.tokenizer.get_vocab()), texts))
+    found = _as_written(tagger, [*texts, *recased])
+    return [
+        _merged(text, found.get(text, []), other, found.get(other, []))
+        for text, other in zip(texts, recased, strict=True)
+    ]
