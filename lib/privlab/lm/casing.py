@@ -59,12 +59,9 @@ class Recaser:
         likeness = [self._likeness(word[0]) for word in words]
         beside = [0] * len(words)  # the likeness of a word that may be part of the same name
         for i, (first, second) in enumerate(pairwise(words)):
-            nationality = _lexicon().get(first[0].title()) == "JJ"
-            if not nationality and sentence[first.end() : second.start()] in (
-                " ",
-                "-",
-                *APOSTROPHES,
-            ):
+            if _lexicon().get(first[0].title()) == "JJ" and likeness[i + 1] < SURE:
+                likeness[i + 1] = 0  # "Polish national" is no name
+            elif sentence[first.end() : second.start()] in (" ", "-", *APOSTROPHES):
                 beside[i], beside[i + 1] = max(beside[i], likeness[i + 1]), likeness[i]
         letters = list(sentence)
         for i, word in enumerate(words):
