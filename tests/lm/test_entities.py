@@ -1,6 +1,5 @@
 """Names are found whatever their case. The tagger here knows only words with one capital."""
 
-import re
 from types import SimpleNamespace
 
 import pytest
@@ -60,7 +59,7 @@ def test_what_is_found_as_written_stays_found(model):
     "text", ["The brown stone left a mark.", "I didn't polish it.", "She takes salbutamol."]
 )
 def test_ordinary_text_is_not_recased(text):
-    ranks = RANKS | {word: 99 for word in re.findall(r"\w+", "left didn it takes")}
+    ranks = RANKS | dict.fromkeys(["left", "didn", "it", "takes"], 99)
     assert Recaser(ranks)(text) == text
 
 

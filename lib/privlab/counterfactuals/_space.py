@@ -110,6 +110,7 @@ class Space:
     """What the training data says about each feature. Arrays have one entry per feature.
 
     A one-hot group goes by its first column's name. Its levels are the patterns of its columns.
+    Unless `scaled`, the numeric features are just the columns of numbers, as they are written.
     """
 
     def __init__(
@@ -119,6 +120,7 @@ class Space:
         ordered: Mapping[Any, Sequence[Any]] | None = None,
         groups: Sequence[Sequence[Hashable]] = (),
         codes: Mapping[Any, Any] | None = None,
+        scaled: bool = True,
     ) -> None:
         check_table(train)
         ordered = by_feature("ordered", ordered)
@@ -129,7 +131,7 @@ class Space:
         declared = {self.position(name) for name in [*as_list(categorical), *ordered]}
         columns = [self._feature(train, j) for j in range(len(self.names))]
         self.dtypes = [column.dtype for column in columns]
-        scales = {j: scale_of(column) for j, column in enumerate(columns) if j not in declared}
+        scales = {j: scale_of(c) for j, c in enumerate(columns) if scaled and j not in declared}
         self.scales: dict[int, Scale] = {j: scale for j, scale in scales.items() if scale}
         self.levels = {
             j: _levels(column, ordered.get(column.name))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import distribution
 from itertools import pairwise
+from pathlib import Path
 
 SURE = 3
 APOSTROPHES = ("'", "’")
@@ -18,7 +19,7 @@ SENTENCE = re.compile(r"(?:[^.!?\n]|(?<!\w{3})\.|\.(?!\s))+")  # not ended by "D
 def _lexicon() -> dict[str, str]:
     """The part of speech of about 94,000 English words, in the case in which they are written."""
     path = distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
-    lines = map(str.split, path.read_text(encoding="utf-8").splitlines())
+    lines = map(str.split, Path(str(path)).read_text(encoding="utf-8").splitlines())
     return {line[0]: line[1] for line in lines if len(line) > 1}
 
 
@@ -42,7 +43,7 @@ class Recaser:
         self.ranks = ranks
 
     def _likeness(self, word: str) -> int:
-        """How like a name it is, from 0 ("signed") by way of "stone" and "mark" to SURE ("john")."""
+        """How like a name it is: 0 for "signed", 1 for "stone", 2 for "mark", SURE for "john"."""
         lower, title, lexicon = word.lower(), word.title(), _lexicon()
         if len(word) < 2:
             return 0

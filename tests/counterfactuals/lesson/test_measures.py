@@ -19,6 +19,7 @@ from privlab.counterfactuals.lesson import (
     hardness,
     images,
     metrics,
+    models,
     robustness,
 )
 
@@ -181,3 +182,11 @@ def test_a_whole_number_beside_a_float_is_not_taken_for_a_change(capsys):
     advice.show_advice(query, pd.DataFrame({"pay": [52000], "debt": [0.25]}), "yes")
     assert "say yes if debt were 0.25 (not 0.5)." in capsys.readouterr().out
     assert advice.changes(pd.Series({"a": np.nan}), pd.Series({"a": "missing"})) == ["a"]
+
+
+def test_only_columns_of_numbers_are_probed_for_a_slope():
+    days = pd.Series(pd.date_range("2022-01-01", periods=40))
+    table = pd.DataFrame({"x": np.arange(40.0), "day": days, "text": days.astype(str)})
+    forest = models.fit_forest(table, table["x"] > 20, 3, False, 0)
+    marker = metrics.Marker(forest, table, table.head(2), {})
+    assert robustness.zero_slope(marker).tolist() == [1, 1]

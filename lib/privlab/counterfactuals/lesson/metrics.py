@@ -58,7 +58,8 @@ class Marker:
         self, model: Any, train: pd.DataFrame, queries: pd.DataFrame, ordered: dict[str, list]
     ) -> None:
         self.model, self.queries, self.ordered = model, queries, ordered
-        self.space = Space(train, ordered=ordered).including(queries)
+        # The lesson's models, probes and sliders take numbers as written, and the rest as levels.
+        self.space = Space(train, ordered=ordered, scaled=False).including(queries)
         self.wanted = wanted_class(model, queries)
         sample = train.head(5000)
         given = model.predict(sample)
