@@ -35,8 +35,9 @@ def read(tmp_path):
         {"who": [f"{n // 2:0{1 + n % 2 * 5}}" for n in ROWS]},
         {"conversation_time": [f"00:{n % 60}" for n in ROWS]},
         {"patient_id": "p0"},
+        {"visit": [f"P{n // 4}-V{n % 4}" for n in ROWS]},
     ],
-    ids=["repeats", "spans", "blank", "nested", "padded", "time", "one person"],
+    ids=["repeats", "spans", "blank", "nested", "padded", "time", "one person", "prefix"],
 )
 def test_a_column_that_may_link_records_makes_the_user_choose(read, more):
     with pytest.raises(InputError, match=f"'{next(iter(more))}' could identify a person.*-p unit"):
@@ -71,6 +72,40 @@ def test_a_chat_is_one_record(read):
     assert [len(record) for record in read(pd.DataFrame({"messages": map(chat, range(200))}))] == [
         2
     ] * 200
+
+
+def turns(n, **more):
+    return [
+        {"role": "user", "content": f"Day {n}.", **more},
+        {"role": "assistant", "content": "Tea."},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("chat", "sign"),
+    [
+        (lambda n: turns(n, name=f"p{n % 26}"), "'messages.name'"),
+        (lambda n: [{"role": "system", "content": f"For p{n % 26}"}, *turns(n)], "messages.system"),
+        (lambda n: [turn for day in range(n - n % 5, n + 1) for turn in turns(day)], "exchanges"),
+    ],
+)
+def test_a_chat_may_show_whose_it_is(read, chat, sign):
+    with pytest.raises(InputError, match=f"{sign}.*could identify a person"):
+        read(pd.DataFrame({"messages": map(chat, range(300))}))
+
+
+def test_ids_on_rows_of_their_own_or_beside_the_table_are_seen(read, tmp_path):
+    with pytest.raises(InputError, match="'who' could identify"):
+        read(pd.concat([pd.DataFrame({"who": ["p1"]}), VISITS]))
+    beside = VISITS.assign(**{"": [None if n % 10 else f"p{n}" for n in ROWS]})
+    beside.to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(InputError, match="stray cells beside the table could identify"):
+        datasets.own_table(tmp_path / "t.xlsx")
+
+
+def test_names_are_not_taken_for_what_was_said(read):
+    with pytest.raises(InputError, match=r"names or ids.*\['question'\]"):
+        read(VISITS.assign(question=VISITS["patient"], patient=PEOPLE), "row")
 
 
 def test_the_order_of_the_rows_changes_nothing(read):

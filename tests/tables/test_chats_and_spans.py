@@ -107,3 +107,12 @@ def test_each_tools_marks_are_read(lines, tool):
 def test_marks_that_are_unclear_are_refused(lines, more, cause):
     with pytest.raises(InputError, match=cause):
         documents.read(lines([{"text": f"Ask Ann Lee about {n}.", **more} for n in range(20)]))
+
+
+def test_the_marks_of_a_repeated_text_are_joined(lines):
+    marks = [[4, 11, "name"]], {"entities": [[15, 20, "GPE"]]}
+    rows = [
+        {"text": f"Ask Ann Lee of Leeds {n}.", "spans": each} for each in marks for n in range(20)
+    ]
+    found = {record.spans for record in documents.read(lines(rows)).records}
+    assert found == {((4, 11, "name"), (15, 20, "location"))}

@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from privlab.errors import InputError
@@ -29,6 +29,7 @@ JSON = {
     "records": CLEAN.to_json(orient="records"),
     "lines": CLEAN.to_json(orient="records", lines=True),
     "columns": CLEAN.to_json(),
+    "index": CLEAN.to_json(orient="index"),
     "split": CLEAN.to_json(orient="split"),
     "lists": json.dumps(CLEAN.to_dict("list")),
     "wrapped": json.dumps({"version": 1, "data": CLEAN.to_dict("records")}),
@@ -135,6 +136,8 @@ def test_a_column_without_a_name_is_kept_unless_it_labels_the_rows(saved):
 
 @given(st.lists(st.text("a ,;|\t\n\"'한", min_size=1), min_size=1), st.sampled_from(",;\t|"))
 def test_prose_survives_any_separator(tmp_path_factory, texts, separator):
+    # A cell with a tab before each line break looks like rows, and is refused.
+    assume(separator != "\t" or not any("\t" in text and "\n" in text for text in texts))
     path, texts = tmp_path_factory.getbasetemp() / "prose.csv", [f"{text}a" for text in texts]
     pd.DataFrame({"text": texts, "n": 1}).to_csv(path, sep=separator, index=False)
     assert list(read_table(path, ["text"], verbatim=True).texts("text")) == texts
@@ -169,6 +172,7 @@ def test_unquoted_tsv_keeps_its_quotation_marks(saved):
         ("t.jsonl", '{"a": 1}\n\n{"a": \n', "line 3 is not JSON"),
         ("t.jsonl", '{"a": "x"}\n{"a": "\\ud83d"}', "row 2 has .*half of a character"),
         ("t.json", '{"train": [{"a": 1}], "test": [{"a": 2}]}', "several tables"),
+        ("t.tsv", 'a\tb\n1\t"Hi\n2\tx\n3\t5 ft 10"\n', "row 2 opens a quotation that runs over"),
         ("t.ods", "a,b\n1,2\n", "t.ods: "),
         ("t.xlsx", "a,b\n1,2\n", "t.xlsx: "),
         ("t.parquet", "a,b\n1,2\n", "t.parquet: "),
@@ -195,3 +199,7 @@ def test_names_match_loosely_unless_that_is_ambiguous():
     with pytest.raises(InputError, match="nearest is 'age'"):
         find_name("aeg", ["age", "pay"], "column")
     assert listed(' a , "b, c",') == ["a", "b, c"]
+
+
+def test_a_databases_null_is_no_text(saved):
+    assert list(read_table(saved("a,b\nNULL,1\nNo,2\n"), ["a"]).texts("a")) == ["", "No"]

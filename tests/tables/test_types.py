@@ -42,6 +42,9 @@ def read(tmp_path):
         ([f"{n} kg" for n in range(40, 90)], range(40, 90)),
         (["1e3", ".5", "4.0", "4"], [1000, 0.5, 4, 4]),
         (["０．２６", "３"], [0.26, 3]),
+        (["$(217.00)", "$-", "$ 1,200.00"], [-217, 0, 1200]),
+        (["CAD 24,000", "CAD 900"], [24000, 900]),
+        (["1 hour", *(f"{n} hours" for n in range(2, 40))], range(1, 40)),
         (PAY, PAY),
     ],
 )
@@ -136,7 +139,9 @@ def test_spellings_of_one_value_are_merged(read):
         (["26%", "0.19"], "different units"),
         (["$5", "€5"], "different units"),
         (["50.300 €", "35.700 €"], "decimal mark or a thousands separator"),
-        (["1.5", "1.5", "2,5"], "row 4.*different decimal marks"),
+        (["$1.5", "$1.5", "$2,5"], "row 4.*different decimal marks"),
+        (["1", "1,2", "2,3"], "a number or a list.*-p types"),
+        (100_003 + 991 * SHUFFLED, "6 digits.*-p types"),
         (["1.1", "1.10", "1.2"], "one number, but two codes.*-p types"),
         (["10001", "94112", "60614"], "5 digits.*-p types"),
         (7 + 991 * np.arange(120), "rises with every row.*-p types"),
@@ -154,6 +159,7 @@ def test_what_reads_two_ways_is_refused_until_its_type_is_stated(read, cells, ca
     [
         (["Total", "", "99"], True),
         (["Average", "", "5"], True),
+        (["Median", "10", "21"], True),
         (["Yhteensä", "210", "420"], True),
         (["", "210", ""], True),
         (["north", "210", "7"], False),
@@ -168,3 +174,47 @@ def test_a_totals_row_is_told_from_a_person(last, dropped):
 def test_total_may_be_a_category():
     rows = [["total", "3"], ["partial", "4"], ["total", ""]] * 5
     assert totals.rows_in(pd.DataFrame(rows)) == []
+
+
+def test_subtotals_are_told_from_a_category_by_their_sums():
+    rows = [["south", str(n), ""] for n in range(1, 7)]
+    assert totals.rows_in(pd.DataFrame([*rows, ["Subtotal", "21", ""]] * 3)) == [6, 13, 20]
+    assert totals.rows_in(pd.DataFrame([*rows, ["Average", "4", ""]] * 3)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("x", ["20220820.0", "20220721.0", "20230101.0", ""]),
+        ("x", ["20220820", "20220721", "20230101", "0"]),
+        ("Start date", ["44976", "45001"]),
+        ("x", ["1658966400000", "1675555200000", "1675641600000"]),
+    ],
+)
+def test_dates_that_a_program_wrote_as_numbers_are_dates(read, name, cells):
+    assert read(cells, name).kind == "date"
+
+
+@pytest.mark.parametrize(
+    "name", ["Phone calls", "Code coverage", "Spend to date", "Number of loans"]
+)
+def test_a_word_in_a_quantitys_name_does_not_change_its_type(read, name):
+    assert read(PAY, name).kind == "number"
+
+
+def test_a_stated_type_settles_units_and_marks(read):
+    assert set(read(["36 months", "1 month"], types="x=number").values) == {36, 1}
+    assert set(read(["50.300 €"], types="x=decimal comma").values) == {50300}
+    assert set(read(["50.300 €"], types="x=decimal point").values) == {50.3}
+
+
+def test_clause_numbers_do_not_settle_the_decimal_mark(saved):
+    table = read_table(saved("pay;clause\n" + "50.300;1.1\n35.700;2.1\n" * 20), ["pay"])
+    with pytest.raises(InputError, match=r"'50\.300' may hold a decimal mark"):
+        columns.typed(table, {})
+
+
+def test_a_categorical_of_numbers_is_text(tmp_path):
+    pd.DataFrame({"x": pd.Categorical([1, 2]), "y": [1, 2]}).to_parquet(tmp_path / "t.parquet")
+    found = columns.typed(read_table(tmp_path / "t.parquet"), {})
+    assert (found["x"].kind, found["y"].kind) == ("text", "number")

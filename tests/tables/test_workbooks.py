@@ -86,3 +86,11 @@ def test_a_sheet_keeps_its_types(book):
         "seen": ("date", "2024-01-01"),
         "area": ("text", "07030"),
     }
+
+
+def test_merged_cells_and_escapes_read_as_they_show(book):
+    rows = [["name", "said"], ["Ann", "a_x000D_\nb"], [None, "c"], ["Bo", "d"], [None, "e"]]
+    cells = read_table(
+        book(lambda made: made["data"].merge_cells("A2:A3"), data=rows), ["name"]
+    ).cells
+    assert cells.to_dict("list") == {"name": ["Ann", "Ann", "Bo", ""], "said": ["a\nb", *"cde"]}

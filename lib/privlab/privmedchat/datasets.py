@@ -14,7 +14,7 @@ from privlab.downloads import benchmark_file
 from privlab.errors import InputError
 from privlab.privmedchat import clinic, units
 from privlab.privmedchat.records import Exchange, Record, chance
-from privlab.tables import Reading, own_file, read_table
+from privlab.tables import Reading, Table, own_file, read_table
 from privlab.tables.names import mapped
 from privlab.text import checksum
 
@@ -97,6 +97,17 @@ def _exchange(patient: str, doctor: str) -> Exchange:
     return Exchange(" ".join(patient.split()), " ".join(doctor.split()))
 
 
+def _require_words(table: Table) -> None:
+    """A column called `patient` may hold who they are, and another what they said."""
+    lengths = table.cells.head(1000).map(lambda cell: len(cell.split())).mean()
+    if (said := lengths[table.roles["patient"]]) < 3.5:
+        rest = lengths.drop(list(table.roles.values()))
+        if longer := list(rest.index[rest > 2 * said]):
+            choose = 'name the texts with -p columns "patient=NAME, doctor=NAME"'
+            what = f"it may hold names or ids, as the texts in {longer} are longer; {choose}"
+            raise table.fault(what, role="patient")
+
+
 def own_table(path: Path, how: Reading | str = "", unit: str = "") -> tuple[Records, list[str]]:
     """The records, and what the user should know about how they were read."""
     roles, columns = Exchange._fields, how if isinstance(how, str) else how.columns
@@ -108,8 +119,10 @@ def own_table(path: Path, how: Reading | str = "", unit: str = "") -> tuple[Reco
     whole = texts[(texts != "").all(axis=1)]
     lacking = len(texts) - len(whole)
     notes = [*table.notes, *[f"{lacking} rows lack a text, and are left out."] * bool(lacking)]
-    chosen = "conversation" in mapped(columns, [*roles, "conversation"])
-    words, keys, stated = units.of(table, whole.index, unit, chosen)
+    given = mapped(columns, [*roles, "conversation"])
+    if "patient" not in given and table.origin is None:
+        _require_words(table)
+    words, keys, stated = units.of(table, whole.index, unit, "conversation" in given)
     grouped: dict[str, list[Exchange]] = {}
     for key, row in zip(keys, whole.itertuples(index=False), strict=True):
         grouped.setdefault(key, []).append(_exchange(*row))

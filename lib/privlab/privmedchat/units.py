@@ -7,6 +7,7 @@ import pandas as pd
 from privlab.tables import Table, kinds, levels, names
 
 ROW = "row"
+STEM = r"^(\S{1,30})[-_/]\w+$"  # the patient in a visit's id, such as P003-V2
 PERSON_WORDS = kinds.ID_WORDS | {"patient", "person", "user", "name", "subject", "email"}
 
 
@@ -27,15 +28,33 @@ def _keys(cells: pd.Series) -> pd.Series:
 
 def _may_link(table: Table, name: str, keys: pd.Series) -> bool:
     """Whether the column could show that two records are one person's."""
-    values = _keys(table.cells[name])[keys.index]
-    if (values == "").all():
-        return False
+    everywhere = _keys(table.cells[name])
+    if ((values := everywhere[keys.index]) == "").all():
+        return bool((everywhere != "").any())  # an id may have a row of its own
     if values.nunique() == 1 and name not in table.nested:
         return bool(PERSON_WORDS & set(names.words_in(name)))
     # An empty cell may stand for the one above it, and an object may have an id inside.
     hidden = name in table.nested or table.cells[name].str.startswith("{").any()
     hidden |= (values == "").groupby(keys).all().any()
-    return bool(hidden or (keys.groupby(values).nunique().drop("", errors="ignore") > 1).any())
+    stems = table.cells[name][keys.index].str.extract(STEM, expand=False)
+    within = _recurs(stems, keys) and stems.nunique() > 1
+    return bool(hidden or within or _recurs(values.mask(values == ""), keys))
+
+
+def _recurs(values: pd.Series, keys: pd.Series) -> bool:
+    return bool((keys.groupby(values).nunique() > 1).any())
+
+
+def _signs(table: Table, keys: pd.Series, texts: list[str]) -> list[str]:
+    """What else than a column could show it."""
+    signs = ["the stray cells beside the table"] * (table.strays > 1)
+    # A service's log repeats the chat so far with each reply. What many chats share is a script.
+    exchanges = table.cells.loc[keys.index].groupby(texts).ngroup()
+    chats = keys.groupby(exchanges).transform("nunique").groupby(keys)
+    reopened = chats.first().between(2, keys.nunique() / 20) & (chats.size() > 1)
+    if table.origin is not None and reopened.mean() > 0.25:
+        signs.append("the exchanges that recur from chat to chat")
+    return signs
 
 
 def of(table: Table, rows: pd.Index, unit: str, chosen: bool) -> Unit:
@@ -58,17 +77,17 @@ def of(table: Table, rows: pd.Index, unit: str, chosen: bool) -> Unit:
     texts = [name for role, name in table.roles.items() if role != "conversation"]
     others = [name for name in table.cells if name not in (column, *texts)]
     linking = [name for name in others if _may_link(table, name, keys)]
-    if linking and not (unit or chosen):
+    signs = [*map(repr, linking[:8]), *_signs(table, keys, texts)]
+    if signs and not (unit or chosen):
+        usable = [name for name in linking if _recurs(table.cells[name][rows], keys)]
         raise table.fault(
-            f"{' or '.join(map(repr, linking[:8]))} could identify a person across records, so "
-            f'choose the unit of privacy: -p unit "{linking[0]}" protects all rows that share its '
+            f"{' or '.join(signs)} could identify a person across records, so choose the unit of "
+            f'privacy: -p unit "{next(iter(usable), "COLUMN")}" protects all rows that share its '
             f'value, and -p unit "{column or ROW}" protects only {words}'
         )
     notes = [
         f"The unit of privacy is {words}: {len(rows):,} exchanges make {keys.nunique():,} records."
     ]
-    if linking:
-        notes.append(
-            f"A person who spans records, as {linking[0]!r} may show, has less protection."
-        )
+    if signs:
+        notes.append(f"A person who spans records, as {signs[0]} may show, has less protection.")
     return Unit(words, keys, [*table.unused(column or ""), *notes])

@@ -31,7 +31,7 @@ def read(lines: Lines, wanted: Set[str], most_rows: int, verbatim: bool) -> Grid
     faults = []
     for source, quoting in _readings(lines, separator):
         # The first pass keeps nothing, so a table past the limits takes no memory.
-        if fault := _fault_in(reader(source(), quoting=quoting), wanted, most_rows):
+        if fault := _fault_in(reader(source(), quoting=quoting), separator, wanted, most_rows):
             faults.append(fault)
             continue
         rows = enumerate(reader(source(), quoting=quoting), 1)
@@ -76,14 +76,21 @@ def _readings(lines: Lines, separator: str) -> Iterator[tuple[Any, Any]]:
         yield lambda: lines, csv.QUOTE_NONE
 
 
-def _fault_in(rows: Iterable[list[str]], wanted: Set[str], most_rows: int) -> ValueError | None:
+def _fault_in(
+    rows: Iterable[list[str]], separator: str, wanted: Set[str], most_rows: int
+) -> ValueError | None:
     """Why this reading fails, if it does. Raises if the table is too large by any reading."""
     number = filled = width = 0
     top: dict[int, list[str]] = {}
     try:
-        for number, row in enumerate(rows, 1):  # noqa: B007
+        for number, row in enumerate(rows, 1):
             if not any(row):
                 continue
+            if separator == "\t" and _swallows_rows(row):
+                raise ValueError(
+                    f"row {number} opens a quotation that runs over whole rows; "
+                    "remove its mark, or save the file as CSV or as a workbook"
+                )
             if (filled := filled + 1) <= limits.TOP_ROWS:
                 top[filled] = row
             if len(row) > width or filled % 100 == 0:
@@ -99,3 +106,9 @@ def _fault_in(rows: Iterable[list[str]], wanted: Set[str], most_rows: int) -> Va
             'inside such a cell, write " as ""'
         )
     return None
+
+
+def _swallows_rows(row: list[str]) -> bool:
+    """Many a TSV quotes nothing, so a mark that opens a cell may be closed by one far below."""
+    lines = "\t".join(row).split("\n")
+    return len(lines) > 1 and {line.count("\t") for line in lines} == {len(row) - 1} != {0}

@@ -59,6 +59,7 @@ def table_in(path: Path, grid: Grid, wanted: Set[str], verbatim: bool) -> Table:
         for number, row in body.items():
             if any(row[len(names) :]):
                 raise ValueError(f"row {number} has more cells than the header in row {top}")
+    filled = sum(sum(map(bool, row)) for row in body.values()) if grid.places else 0
     if grid.places:
         _drop_strays(names, body, notes)
     columns = _columns(grid, names, body, top, notes)
@@ -72,6 +73,7 @@ def table_in(path: Path, grid: Grid, wanted: Set[str], verbatim: bool) -> Table:
         }
     by_column = dict(enumerate(zip_longest(*body.values(), fillvalue="")))
     cells = {name: by_column.get(at, "") for name, at in columns.items()}
+    inside = {*columns.values(), *range(min(columns.values()))}  # with an index
     typed = not grid.separator and (grid.declared or bool(grid.numbers))
     return Table(
         path,
@@ -81,6 +83,7 @@ def table_in(path: Path, grid: Grid, wanted: Set[str], verbatim: bool) -> Table:
         stored={name: grid.numbers[at] for name, at in columns.items()} if typed else None,
         nested={name for name, at in columns.items() if at in grid.nested},
         notes=tuple(notes),
+        strays=filled and filled - sum(sum(map(bool, by_column[at])) for at in inside),
     )
 
 

@@ -20,7 +20,7 @@ from privlab.tables.table import Table
 # What the libraries raise for a damaged file. An error in XML is a SyntaxError.
 FAULTS = (
     *(ValueError, OSError, LookupError, TypeError, SyntaxError, RecursionError),
-    *(csv.Error, zipfile.BadZipFile, zlib.error, CalamineError, pyarrow.ArrowException),
+    *(csv.Error, zlib.error, pyarrow.ArrowException),
 )
 
 
@@ -76,6 +76,8 @@ def read_table(
         grid = _grid(path, sheet, encoding, wanted, needed, most_rows, verbatim)
         table = header.table_in(path, grid, wanted, verbatim)
         limits.shape_within(len(table.cells), len(table.cells.columns), most_rows)
+    except (zipfile.BadZipFile, CalamineError) as error:
+        raise InputError(f"{path}: it is damaged, locked or no workbook; save it again") from error
     except FAULTS as error:
         raise InputError(f"{path}: {(str(error) or 'it is damaged').splitlines()[0]}") from error
     except MemoryError:
@@ -119,7 +121,8 @@ def _chats_in(table: Table, sought: Mapping[str, str], given: Mapping[str, str])
         return []
     turns = [name for name in dict.fromkeys(found) if chats.holds_turns(table.cells[name])]
     whole = [name for name in turns if names.plain(name) in ("messages", "conversations")]
-    return whole[:1] or turns
+    # Beside a prompt of turns, a completion may be plain text.
+    return whole[:1] or (list(dict.fromkeys(found)) if turns and len(found) == 2 else turns)
 
 
 def _with_roles(

@@ -21,7 +21,7 @@ def read_json(lines: Lines, most_rows: int) -> Grid:
     whole = replace(lines, longest=limits.MOST_BYTES)  # a document may be one line
     if not (first := list(islice(filter(str.strip, whole), 2))):
         raise ValueError("the file is empty")
-    if len(first) == 2 and first[0].strip()[0] == "{" and first[0].strip()[-1] == "}":
+    if len(first) == 2 and first[0].strip()[0] + first[0].strip()[-1] in ("{}", "[]"):
         limits.within(sum(1 for _ in filter(str.strip, lines)), most_rows, "rows")
         return _grid(f"JSON Lines in {lines.encoding}", _objects(lines), most_rows)
     rows = _rows_in(json.loads("".join(whole), strict=False))
@@ -50,6 +50,8 @@ def _rows_in(found: Any) -> list[Any]:
         return lists[wrapped[0]]
     if len(wrapped) > 1:
         raise ValueError(f"the JSON holds several tables, {wrapped[:8]}; save one list of rows")
+    if all(name.isdigit() and isinstance(row, dict) for name, row in found.items()):  # by index
+        return list(found.values())
     if all(isinstance(value, list | dict) for value in found.values()):  # a table by columns
         return list(pd.DataFrame(found, dtype=object).to_dict("records"))
     return [found]
@@ -58,6 +60,8 @@ def _rows_in(found: Any) -> list[Any]:
 def _grid(how: str, rows: Iterable[Any], most_rows: int) -> Grid:
     grid, columns = Grid(how), dict[str, int]()
     for number, row in enumerate(rows, 1):
+        if isinstance(row, list) and row and isinstance(row[0], dict):
+            row = {"messages": row}
         if not isinstance(row, dict):
             raise ValueError(f"the JSON must have an object for each row, and row {number} is none")
         if "data" in row and "annotations" in row:
@@ -89,9 +93,14 @@ def read_parquet(path: Path, most_rows: int) -> Grid:
     # pandas stores an index that has no name under this one.
     names = ["" if name.startswith("__index_level_") else name for name in schema.names]
     grid, size = Grid("Parquet", {0: names}, declared=True), 0
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    coded = {each["field_name"] for each in described if each["pandas_type"] == "categorical"}
     for batch in file.iter_batches(256):
         limits.within(size := size + batch.nbytes, limits.MOST_BYTES, "bytes")
-        for row in zip(*map(_values, batch.columns), strict=True):
+        columns = (
+            batch[name].cast("string") if name in coded else batch[name] for name in schema.names
+        )
+        for row in zip(*map(_values, columns), strict=True):
             number = len(grid.rows)
             grid.rows[number] = [grid.written(value, number, at) for at, value in enumerate(row)]
     return grid

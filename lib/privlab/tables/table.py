@@ -9,6 +9,8 @@ import pandas as pd
 from privlab.errors import InputError
 from privlab.tables.names import find_name
 
+NO_TEXT = ["NULL", "NA", "N/A", "#N/A", "NaN", "nan", "\\N"]  # as databases and R export a gap
+
 
 @dataclass(frozen=True)
 class Table:
@@ -19,6 +21,7 @@ class Table:
     stored: Mapping[str, Set[str]] | None  # each column's stored numbers; None if all is text
     nested: Set[str]  # columns of lists or objects, which are written as JSON
     notes: tuple[str, ...]  # every decision that the reader took
+    strays: int  # a sheet's cells that lie outside the table
     roles: Mapping[str, str] = field(default_factory=dict)  # the study's names, and the file's
     # A chat gives a row for each exchange. This is then each row's number in the file.
     origin: pd.Series | None = None
@@ -29,7 +32,8 @@ class Table:
             return pd.Series("", self.cells.index, dtype="str")
         if self.roles[role] in self.nested:
             raise self.fault("it holds lists or objects, where plain text is needed", role=role)
-        return self.cells[self.roles[role]]
+        cells = self.cells[self.roles[role]]
+        return cells.mask(cells.isin(NO_TEXT), "")
 
     def column(self, name: str) -> str:
         """The file's spelling of a name that the user typed."""

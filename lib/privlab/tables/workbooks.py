@@ -13,6 +13,7 @@ from typing import Any
 import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils import get_column_letter
+from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import WorkSheetParser
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -70,6 +71,7 @@ def _sparse(sheet: Any, strict: bool) -> Iterator[Row]:
             date_formats=book._date_formats,
             timedelta_formats=book._timedelta_formats,
         )
+        seen = {}
         for number, cells in parser.parse():
             if not (row := {c["column"]: _shown(sheet, c) for c in cells if _filled(c["value"])}):
                 continue
@@ -87,7 +89,13 @@ def _sparse(sheet: Any, strict: bool) -> Iterator[Row]:
                     f"{hidden[0]} of the sheet {sheet.title!r} is hidden or filtered out, so it "
                     "may or may not be meant; show it or delete it"
                 )
+            seen[number] = row
             yield number, row
+    # A cell that is merged downwards shows in each of its rows. The file lists them last.
+    for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
+        if (value := seen.get(merged.min_row, {}).get(merged.min_col)) is not None:
+            for number in filter(seen.get, range(merged.min_row, merged.max_row + 1)):
+                seen[number][merged.min_col] = value
 
 
 def _filled(value: object) -> bool:
@@ -100,7 +108,7 @@ def _shown(sheet: Any, cell: dict[str, Any]) -> Any:
         digits = ReadOnlyCell(sheet, **cell).number_format
         if re.fullmatch("00+", digits) and len(str(value)) < len(digits):
             return str(value).zfill(len(digits))
-    return value
+    return unescape(value) if isinstance(value, str) else value
 
 
 def _chosen(sheets: Sheets, named: str, wanted: Set[str], needed: Set[str], most_rows: int) -> Grid:

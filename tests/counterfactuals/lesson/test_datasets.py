@@ -77,3 +77,17 @@ def test_a_users_table_is_tidied_and_says_how(load):
 def test_a_table_that_cannot_be_studied_names_the_cause(load, edit, options, cause):
     with pytest.raises(InputError, match=cause):
         load(edit, **options)
+
+
+@pytest.mark.parametrize(
+    ("third", "cause"),
+    [("unknown", "a class or a missing label"), ("J", "another spelling of 'ja'")],
+)
+def test_a_doubtful_label_is_not_set_against_the_desired_one(load, third, cause):
+    def spoilt(table):
+        return table.assign(
+            Repaid=table["Repaid"].replace("yes", "ja").mask(table.index < 20, third)
+        )
+
+    with pytest.raises(InputError, match=cause):
+        load(spoilt, desired="ja")

@@ -136,7 +136,7 @@ def test_what_is_left_out_or_cut_is_counted(tmp_path):
     frame.loc[20], frame.loc[21] = frame.loc[0], ["...", ""]
     frame.to_csv(tmp_path / "own.csv", index=False)
     notes = documents.read(str(tmp_path / "own.csv")).notes[-3:]
-    assert [note[:14] for note in notes] == ["1 rows have no", "1 rows repeat ", "20 marks have "]
+    assert [note[:14] for note in notes] == ["1 rows have no", "1 rows repeat ", "22 marks have "]
     whole = [Record("One two three four. Five six.\n" + "x" * 200)]
     assert documents.cutting(whole, 3) == [
         "The documents have 3 sentences.",

@@ -98,6 +98,9 @@ def _outcome(
         if not desired:
             raise file.fault(f"the classes are {classes}; choose one with -p desired", role=target)
         for other in (others := [each for each in classes if each != desired]):
+            if other.casefold() in (*levels.DOUBTFUL, "unknown"):
+                what = f"{other!r} may be a class or a missing label; rename it, or empty its cells"
+                raise file.fault(what, (labels == other).idxmax(), target)
             if _alike(other.casefold(), desired.casefold()):
                 what = f"{other!r} may be another spelling of {desired!r}; rename one of them"
                 raise file.fault(what, (labels == other).idxmax(), target)

@@ -12,7 +12,7 @@ from privlab.text import words
 
 FEWEST_TEXTS, MOST_VALUES = 100, 30
 LONGEST_WORD = 15  # bytes, on average: or a text with few spaces could overrun the model
-BLANK = (NONE, "unknown", "-")
+BLANK = (NONE, "unknown")
 
 
 def _values(table: Table, cells: pd.Series, notes: list[str]) -> pd.Series:

@@ -24,7 +24,7 @@ FIELDS = (
     ("label", "labels", "type", "entity_type", "entity_group"),
 )
 QUOTES = ("text", "span_text", "entity_value", "value")
-MARKS = r"""^\s*(?:\[\s*[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']|[\[{].*["']start\w*["']\s*:\s*\d)"""
+MARKS = r"""(?s)^\s*[\[{].*?(?:\d\s*,\s*\d+\s*,\s*["'][A-Za-z]|\bstart\w*["']?\s*:\s*["']?\d)"""
 
 
 class Documents(NamedTuple):
@@ -66,8 +66,10 @@ def _span(given: Any, text: str) -> Span | None:
 
 
 def _listed(cell: str) -> list[Any]:
-    if isinstance(listed := listed_in(cell), dict):  # TAB has each annotator's marks apart
-        with suppress(KeyError, TypeError):
+    if isinstance(listed := listed_in(cell), dict):
+        if "entities" in listed:  # spaCy's
+            return list(listed["entities"])
+        with suppress(KeyError, TypeError):  # TAB has each annotator's marks apart
             return [mark for each in listed.values() for mark in each["entity_mentions"]]
     if not isinstance(listed, list):
         raise TypeError("it is not a list")
@@ -80,6 +82,10 @@ def _with_marks(table: Table) -> Table:
         return table
     others = table.cells.drop(columns=table.roles["text"]).head(TOP_ROWS)
     likely = [name for name in others if others[name].str.contains(MARKS).any()]
+    if not likely and {"start", "end"} <= {name.casefold() for name in others}:
+        raise table.fault(
+            "it has a row for each mark; give each text one list, in a column 'spans'"
+        )
     if len(likely) > 1:
         raise table.fault(f"any of {likely} may hold the marks; choose with -p columns spans=NAME")
     notes = [f"The marks are in {name!r}." for name in likely]
@@ -106,18 +112,22 @@ def read(path: Path, how: Reading | str = "") -> Documents:
     marks = table.cells[table.roles["spans"]] if marked else table.texts("spans")
     worded = texts.map(lambda text: any(map(str.isalnum, text))).astype(bool)
     repeated = texts.duplicated() & worded
-    records, unused = [], 0
-    for row, text in texts[worded & ~repeated].items():
+    found, given = dict[str, tuple[Span, ...]](), 0
+    for row, text in texts[worded].items():  # a text may have a row for each label or annotator
         try:
-            records.append(Record(text, _spans(listed := _listed(marks[row]), text)))
+            listed = _listed(marks[row])
+            found[text] = _spans([*found.get(text, ()), *listed], text)
         except (ValueError, TypeError, KeyError, SyntaxError, OverflowError) as error:
             wanted = 'must be JSON such as [[0, 7, "name"]]'
             raise table.fault(f"{wanted}: {error}", row, "spans") from None
-        unused += len(listed) - len(records[-1].spans)
+        given += len(listed)
+    records = [Record(*each) for each in found.items()]
+    unused = given - sum(map(len, found.values()))
     counts = {
         "rows have no text, and are left out": (~worded).sum(),
-        "rows repeat an earlier text, and are left out": repeated.sum(),
+        "rows repeat an earlier text, and only add their marks to it": repeated.sum(),
         "marks have another label or overlap an earlier one, and are ignored": unused,
+        "texts have no marks, and count as free of PII": marked * [*found.values()].count(()),
     }
     notes = [f"{count:,} {what}." for what, count in counts.items() if count]
     if marked and not any(record.spans for record in records):
