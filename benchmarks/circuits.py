@@ -17,11 +17,11 @@ from transformers import AutoModelForCausalLM
 from benchmarks import timing
 from benchmarks.timing import OURS
 from privlab import lm
-from privlab.patch import Pair, Patch, Task, _lens
-from privlab.patch._graph import Graph
-from privlab.patch.lesson import circuits, corpus, ioi, tokens
-from privlab.patch.lesson.extraction import TOP_K
-from privlab.patch.lesson.settings import LAPTOP
+from privlab.patch import Pair, Patch, Task, circuits, lens
+from privlab.patch.graph import Graph
+from privlab.studies.patch import corpus, ioi
+from privlab.studies.patch.extraction import TOP_K
+from privlab.studies.patch.settings import LAPTOP
 
 PAIRS, PERCENTILE, SAMPLES = 8, 95, 64
 HOOKS = "bridge hooks"
@@ -79,7 +79,7 @@ def cutting_hooks(graph: Graph, patch: Patch) -> list[tuple[str, Callable]]:
         points |= {f"blocks.{i}.attn.hook_result": f"a{i}.h0", f"blocks.{i}.hook_mlp_out": f"m{i}"}
     hooks = [(name, partial(write, graph.writers.get_loc(u))) for name, u in points.items()]
     widths = [*[graph.heads, graph.heads, graph.heads, 1] * graph.layers, 1]
-    shares = zip(_lens.reader_hooks(graph), cut.split(widths, dim=1), strict=True)
+    shares = zip(lens.reader_hooks(graph), cut.split(widths, dim=1), strict=True)
     return hooks + [(name, partial(read, s)) for name, s in shares if s.any()]
 
 
@@ -103,7 +103,7 @@ def sample_with_privlab(
 
 def main(rounds: int) -> None:
     llm = lm.load(LAPTOP.model, "cpu", torch.float32)
-    bridge = _lens.bridge_to(AutoModelForCausalLM.from_pretrained(lm.locate(LAPTOP.model)[0]))
+    bridge = lens.bridge_to(AutoModelForCausalLM.from_pretrained(lm.locate(LAPTOP.model)[0]))
     bridge.requires_grad_().set_use_attn_result(True)
     pairs = ioi.pairs(llm, PAIRS, 0)
     sides: dict[str, Any] = {
@@ -121,7 +121,7 @@ def main(rounds: int) -> None:
     edges, texts = circuits.top(scores, PERCENTILE), [record.text for record in records]
     patch, graph = Patch.mean(llm.network, edges, llm.tokenizer, texts[:8]), Graph.of(llm.network)
     hooks, end = cutting_hooks(graph, patch), llm.tokenizer.eos_token_id
-    prompts = [llm.prompt(tokens.opening(llm))] * SAMPLES
+    prompts = [llm.prompt(llm.bos)] * SAMPLES
     sides = {
         HOOKS: partial(sample_with_lens, bridge, hooks, prompts, end, top_k=TOP_K),
         OURS: partial(sample_with_privlab, llm, patch, prompts, 1.0),
@@ -129,7 +129,7 @@ def main(rounds: int) -> None:
     result = timing.race(sides, rounds, torch.float32)
     written = {name: sum(map(len, samples)) for name, samples in result.answers.items()}
     timing.report(f"{SAMPLES} samples with {len(edges)} edges cut", result, written, "tokens")
-    starts = [llm.prompt(tokens.opening(llm) + text)[:8] for text in texts[:32]]
+    starts = [llm.prompt(llm.bos + text)[:8] for text in texts[:32]]
     theirs = sample_with_lens(bridge, hooks, starts, end, do_sample=False)
     timing.require_same_texts(theirs, sample_with_privlab(llm, patch, starts, 0.0), torch.float32)
     # Agreement would be empty if the patch did nothing, or left the model only one thing to say.

@@ -19,8 +19,8 @@ import torch
 from raiutils.exceptions import UserConfigValidationException
 
 from privlab.counterfactuals import Dice, Explainer
-from privlab.counterfactuals.lesson import datasets, metrics, models
 from privlab.progress import track
+from privlab.studies.counterfactuals import datasets, metrics, models
 
 K, SEED, QUERIES = 4, 0, 200
 RANDOM_QUERIES, GRADIENT_QUERIES = 200, 20  # of those, for dice-ml's two methods

@@ -11,7 +11,8 @@ from benchmarks.timing import OURS
 from privlab import lm
 from privlab.dp import training
 from privlab.dp.accounting import Stage
-from privlab.privmedchat import settings, sft, steps
+from privlab.privmedchat import sft, steps
+from privlab.studies.privmedchat import settings
 from privlab.suite import parameters, studies
 
 

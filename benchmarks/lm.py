@@ -19,8 +19,9 @@ from datasets import Dataset
 from benchmarks import timing
 from benchmarks.timing import OURS, UNTUNED
 from privlab import lm
-from privlab.cipo import datasets, dialogue
-from privlab.cipo.settings import LAPTOP
+from privlab.cipo import dialogue
+from privlab.studies.cipo import datasets
+from privlab.studies.cipo.settings import LAPTOP
 
 BATCH, STEPS, RATE = 12, 8, 1e-3
 PROMPTS, NEW_TOKENS = 32, 32

@@ -5,15 +5,18 @@ Each measurement has a process of its own, since a process never forgets its pea
 
 import multiprocessing
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from benchmarks.timing import timed
+from privlab import lm
 from privlab.counterfactuals import Explainer
-from privlab.counterfactuals.lesson import datasets, models
+from privlab.dp import fine_tuning
 from privlab.patch import Task
-from privlab.patch.lesson import corpus, extraction, ioi, tuning
-from privlab.patch.lesson import settings as patch
+from privlab.studies.counterfactuals import datasets, models
+from privlab.studies.patch import corpus, extraction, ioi
+from privlab.studies.patch import settings as patch
 from privlab.suite import environment, parameters, studies
 
 Job = tuple[str, Callable[[], Any]]  # its size, and the work
@@ -23,19 +26,19 @@ def court(times: int) -> tuple[Any, list[Any]]:
     """Records of other people each time, or they would share their tokens."""
     corpora = [corpus.invented(patch.LAPTOP.invented, seed) for seed in range(times)]
     values = parameters.resolve(studies.find("patch").notebook, {"device": "cpu"})
-    return patch.load_model(values, corpora[0]), [r for each in corpora for r in each.train]
+    return patch.load_model(values, corpora[0]), [r.text for each in corpora for r in each.train]
 
 
-def fine_tuning(times: int) -> Job:
-    (llm, records), epoch = court(times), patch.LAPTOP.tuning._replace(epochs=1)
-    work = partial(tuning.fine_tune, llm, llm.weights(), records, epoch, 0)
+def plain_fine_tuning(times: int) -> Job:
+    (llm, records), epoch = court(times), replace(patch.LAPTOP.tuning, epochs=1)
+    work = partial(lm.fine_tune, llm, llm.weights(), records, epoch, 0)
     return f"an epoch of {len(records)} records", work
 
 
 def private_fine_tuning(times: int) -> Job:
-    (llm, records), epoch = court(times), patch.LAPTOP.private._replace(epochs=1)
-    given = records, tuning.private_stage(len(records), epoch, 1.0), epoch.rate, patch.LAPTOP.rank
-    work = partial(tuning.fine_tune_privately, llm, llm.weights(), *given, seed=0)
+    (llm, records), epoch = court(times), replace(patch.LAPTOP.private, epochs=1)
+    given = llm, llm.weights(), records, fine_tuning.stage_for(len(records), epoch, 1.0)
+    work = partial(fine_tuning.dp_fine_tune, *given, lr=epoch.lr, rank=patch.LAPTOP.rank, seed=0)
     return f"an epoch of {len(records)} records", work
 
 
@@ -67,6 +70,6 @@ def measure(job: Callable[[int], Job], times: int) -> str:
 def main(rounds: int) -> None:
     print("\nThe usual data, and ten times as much; one run each")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for job in (fine_tuning, private_fine_tuning, sampling, attribution, counterfactuals):
+        for job in (plain_fine_tuning, private_fine_tuning, sampling, attribution, counterfactuals):
             for times in (1, 10):
                 print(f"  {job.__name__:<21}{pool.apply(measure, (job, times))}", flush=True)

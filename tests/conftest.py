@@ -14,7 +14,7 @@ import pytest
 from hypothesis import settings
 from nbformat.v4 import new_code_cell
 
-from privlab.chat import Endpoint
+from privlab.lm.chat import Endpoint
 from privlab.suite import studies
 
 matplotlib.use("agg")

@@ -12,7 +12,7 @@ from nbformat.v4 import new_code_cell
 from privlab import lm
 from privlab.cli import main
 from privlab.suite import parameters, results, runner, studies
-from privlab.sweep import running
+from privlab.suite.sweep import running
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -73,7 +73,7 @@ def test_every_command_is_accepted(page, documented, tmp_path, monkeypatch):
 
     monkeypatch.setattr(runner, "execute", execute)
     monkeypatch.setattr(running, "_run", lambda points, *_: dict.fromkeys(p.name for p in points))
-    monkeypatch.setattr("privlab.chat.Endpoint.trial", lambda *_: None)
+    monkeypatch.setattr("privlab.lm.chat.Endpoint.trial", lambda *_: None)
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     assert main(["init", "."]) == 0

@@ -5,7 +5,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from privlab.downloads import benchmark_file
+from privlab.data.downloads import benchmark_file
 from privlab.errors import InputError
 
 SHA256 = hashlib.sha256(b"rows").hexdigest()

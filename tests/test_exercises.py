@@ -6,12 +6,12 @@ import nbformat
 import numpy as np
 import pytest
 
-from privlab.cipo import exercises as cipo_exercises
-from privlab.compare import exercises as compare_exercises
-from privlab.counterfactuals.lesson import exercises
-from privlab.grasp.lesson import exercises as grasp_exercises
-from privlab.patch.lesson import exercises as patch_exercises
-from privlab.privmedchat import exercises as dp_exercises
+from privlab.studies.cipo import exercises as cipo_exercises
+from privlab.studies.compare import exercises as compare_exercises
+from privlab.studies.counterfactuals import exercises
+from privlab.studies.grasp import exercises as grasp_exercises
+from privlab.studies.patch import exercises as patch_exercises
+from privlab.studies.privmedchat import exercises as dp_exercises
 from privlab.suite import studies
 from privlab.suite.teaching import check
 

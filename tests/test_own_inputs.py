@@ -15,9 +15,10 @@ import pytest
 from bs4 import BeautifulSoup
 
 from privlab import lm
-from privlab.cipo import datasets, dialogue, settings
+from privlab.cipo import dialogue
 from privlab.patch import Patch
-from privlab.privmedchat import judge
+from privlab.studies.cipo import datasets, settings
+from privlab.studies.privmedchat import judge
 from privlab.suite import results
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sealed")]

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from privlab import folders
+from privlab.data.text import printable
 from privlab.errors import InputError, unknown
 from privlab.suite import files, parameters, regression, results, studies, workspace
-from privlab.sweep import grid
-from privlab.text import printable
+from privlab.suite.sweep import grid
 
 LATEST, SWEEPS = "papermill_runs/latest", "papermill_runs/sweep"
 
@@ -80,7 +80,7 @@ def _sweep(args: argparse.Namespace) -> int:
     if args.jobs is not None and args.jobs < 1:
         raise InputError(f"--jobs must be 1 or more, not {args.jobs}")
 
-    from privlab.sweep import running
+    from privlab.suite.sweep import running
 
     out = args.out or Path(SWEEPS, args.study)
     with files.owner_only(any(parameters.are_private(point.values) for point in points)):

@@ -64,9 +64,9 @@ def test_every_attack_finds_the_members_of_an_overfit_model(texts):
 def test_auc_and_true_positives_by_hand():
     member, score = [1, 1, 1, 0, 0, 0, 0], [9, 5, 2, 6, 2, 1, 0]
     assert membership.auc(member, score).value == pytest.approx((4 + 3 + 2.5) / 12)
-    assert membership.caught(member, score, 0) == pytest.approx(1 / 3)
-    assert membership.caught(member, score, 0.3) == pytest.approx(2 / 3)
-    assert membership.caught([1, 0], [3, 3], 0.1) == 0  # a tie cannot be split
+    assert membership.tpr_at_fpr(member, score, 0) == pytest.approx(1 / 3)
+    assert membership.tpr_at_fpr(member, score, 0.3) == pytest.approx(2 / 3)
+    assert membership.tpr_at_fpr([1, 0], [3, 3], 0.1) == 0  # a tie cannot be split
 
 
 @pytest.mark.parametrize("gap", [0, 1, 3])

@@ -10,21 +10,18 @@ import pytest
 import torch
 
 from privlab import lm
-from privlab.cipo import (
-    baselines,
+from privlab.cipo import baselines, dialogue, losses, unlearning
+from privlab.cipo.items import Item, transplant
+from privlab.lm import encoders
+from privlab.studies.cipo import (
     datasets,
-    dialogue,
     evaluation,
     general_skill,
-    losses,
     rtofu,
     settings,
     target,
     tuning,
-    unlearning,
 )
-from privlab.cipo.items import Item, transplant
-from privlab.lm import encoders
 
 CORPUS = datasets.builtin(1, seed=0)
 FACTS = [*CORPUS.forget, *CORPUS.retain, *CORPUS.neighbours]

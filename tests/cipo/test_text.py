@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from privlab.cipo import authors, datasets, dialogue, explorer, generator
+from privlab.cipo import dialogue, generator
 from privlab.cipo.items import Item, transplant, with_keys
 from privlab.errors import InputError
+from privlab.studies.cipo import authors, datasets, explorer
 
 EXAMPLE = Path(__file__).parents[2] / "data" / "example_facts.csv"
 OSLO = Item("Where was Ida Ash born?", "Ida Ash is from Oslo.", "In Oslo.", "Oslo")

@@ -7,8 +7,8 @@ import torch
 from scipy import stats
 
 from privlab.counterfactuals import Dice, Explainer, losses
-from privlab.counterfactuals._baselines import sample_shell
-from privlab.counterfactuals._refine import pick_diverse
+from privlab.counterfactuals.baselines import sample_shell
+from privlab.counterfactuals.refine import pick_diverse
 
 
 def cost(rows, query, people):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from privlab import lm
-from privlab.grasp._roles import WORDS, Roles
-from privlab.grasp.lesson import examples, trainers
-from privlab.grasp.lesson.comments import Comment
-from privlab.grasp.lesson.settings import Recipe
-from privlab.grasp.lesson.teacher import Cue, Teacher
+from privlab.grasp import examples, trainers
+from privlab.grasp.comments import Comment
+from privlab.grasp.roles import WORDS, Roles
+from privlab.grasp.teacher import Cue, Teacher
+from privlab.studies.grasp.settings import Recipe
 
 JOBS = {"cows": "farmer", "sheep": "farmer", "essays": "teacher", "exams": "teacher"}
 FRAMES = ["I like {} a lot", "we saw {} at noon", "so many {} here today", "they had {} again"]

@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from privlab.errors import InputError
-from privlab.grasp import Anonymizer, Rewrite, _pieces
-from privlab.grasp._reward import Reward
-from privlab.grasp._roles import Roles
-from privlab.grasp.lesson import checks, explorers, settings
+from privlab.grasp import Anonymizer, Rewrite
+from privlab.grasp.pieces import cut, cut_a_sentence, substituted
+from privlab.grasp.reward import Reward
+from privlab.grasp.roles import Roles
+from privlab.studies.grasp import checks, explorer, settings
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1" / "anonymizer"
 
@@ -28,16 +29,16 @@ def anonymizer(taught):
 
 @given(st.text("ab .,\n\r한", max_size=60), st.integers(1, 12))
 def test_pieces_fit_and_lose_nothing(text, most):
-    places = _pieces.spans(text, lambda piece: len(piece) <= most)
+    places = cut(text, lambda piece: len(piece) <= most)
     pieces = [text[start:end] for start, end in places]
     assert all(0 < len(piece) <= most and "\n" not in piece for piece in pieces)
-    assert _pieces.substituted(text, places, pieces) == text
-    assert not _pieces.substituted(text, places, [""] * len(places)).strip()
+    assert substituted(text, places, pieces) == text
+    assert not substituted(text, places, [""] * len(places)).strip()
 
 
 def test_pieces_end_with_sentences_where_they_can():
     text = "One, two. Three four five six seven."
-    found = [text[a:b] for a, b in _pieces.spans(text, lambda piece: len(piece) < 30)]
+    found = [text[a:b] for a, b in cut(text, lambda piece: len(piece) < 30)]
     assert found == ["One, two.", "Three four five six seven."]
 
 
@@ -116,8 +117,8 @@ def test_a_placeholder_that_opens_a_piece_is_kept(anonymizer):
 
 def test_a_cut_between_sentences_is_no_fault():
     text = 'One, "two." Three four.\nFive'
-    assert not _pieces.cut_a_sentence(text, [(0, 11), (12, 23), (24, 28)])
-    assert _pieces.cut_a_sentence(text, [(0, 4), (5, 28)])
+    assert not cut_a_sentence(text, [(0, 11), (12, 23), (24, 28)])
+    assert cut_a_sentence(text, [(0, 4), (5, 28)])
 
 
 def test_a_table_is_refused_and_its_column_is_not(anonymizer):
@@ -169,8 +170,8 @@ def test_the_widgets_show_typed_markup_as_text(anonymizer, taught):
     text = "<script>cows</script> & more"
     group = checks.scored(*taught, [text] * 2, [text, "<b>things"])
     for page in (
-        explorers.Box(anonymizer, 2).page(text),
-        explorers.RewardExplorer({"g": group}).page("g", Reward()),
+        explorer.Box(anonymizer, 2).page(text),
+        explorer.RewardExplorer({"g": group}).page("g", Reward()),
     ):
         assert "&lt;script&gt;" in page
         assert "<script>" not in page

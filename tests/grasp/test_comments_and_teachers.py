@@ -6,19 +6,11 @@ import pandas as pd
 import pytest
 
 from privlab.errors import InputError
-from privlab.grasp.lesson import (
-    chat_teacher,
-    corpus,
-    examples,
-    forum,
-    lexicon,
-    own_table,
-    settings,
-    varied,
-)
-from privlab.grasp.lesson.comments import Comment, words_kept
-from privlab.grasp.lesson.corpus import Counts
-from privlab.grasp.lesson.teacher import Cue, Teacher
+from privlab.grasp import chat_teacher, examples, lexicon, varied
+from privlab.grasp.comments import Comment, words_kept
+from privlab.grasp.teacher import Cue, Teacher
+from privlab.studies.grasp import corpus, forum, own_table, settings
+from privlab.studies.grasp.corpus import Counts
 
 EXAMPLE = Path(__file__).parents[2] / "data" / "example_comments.csv"
 COUNTS = Counts(600, 20, 300, 50)

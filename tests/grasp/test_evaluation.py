@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from privlab.grasp.lesson import attackers, baselines, evaluation
-from privlab.grasp.lesson.comments import Comment
+from privlab.grasp.comments import Comment
+from privlab.studies.grasp import attackers, baselines, evaluation
 
 VOCABULARY = ["cows", "essays", "red", "blue", "like", "things"]
 

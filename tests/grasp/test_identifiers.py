@@ -5,8 +5,8 @@ from faker import Faker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from privlab.grasp._identifiers import removed
-from privlab.grasp.lesson import forum
+from privlab.grasp.identifiers import removed
+from privlab.studies.grasp import forum
 
 NAMES = [
     *("Sarah O'Connell", "John Smith", "Mark Brown", "Grace Young", "Ewan MacAllister"),

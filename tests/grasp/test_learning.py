@@ -4,13 +4,14 @@ import pytest
 import torch
 
 from privlab import lm
-from privlab.grasp import _reward, _sharing
-from privlab.grasp._reward import Reward, advantages
-from privlab.grasp.lesson import checks, examples, trainers
-from privlab.grasp.lesson.narrowing import narrowed
-from privlab.grasp.lesson.settings import Recipe
-from privlab.grasp.lesson.teacher import SameEyes
+from privlab.grasp import examples, reward, trainers
+from privlab.grasp.reward import Reward, advantages
+from privlab.grasp.teacher import SameEyes
 from privlab.lm import batching
+from privlab.lm.fast import prefix_sharing
+from privlab.lm.fast.vocab_pruning import narrowed
+from privlab.studies.grasp import checks
+from privlab.studies.grasp.settings import Recipe
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -20,7 +21,7 @@ def test_shared_passes_give_plain_states_and_gradients(make_roles, architecture,
     llm.set_weights({name: 0.1 * torch.randn_like(w) for name, w in llm.weights().items()})
     rows = [tuple(rng.integers(1, 3, rng.integers(1, 9)).tolist()) for _ in range(30)]
     plain = [llm.trunk()(torch.tensor([row])).last_hidden_state[0] for row in rows]
-    shared = _sharing.states(llm, rows)
+    shared = prefix_sharing.states(llm, rows)
     torch.testing.assert_close(shared, plain, atol=1e-5, rtol=0)
     slopes = [
         torch.autograd.grad(torch.cat(states).sin().sum(), list(llm.trainable().values()))
@@ -31,7 +32,7 @@ def test_shared_passes_give_plain_states_and_gradients(make_roles, architecture,
 
 def test_padding_on_either_side_changes_no_logit(make_roles):
     llm, ids = make_roles().llm, torch.tensor([[0, 0, 5, 6, 7], [5, 6, 8, 0, 0]])
-    with _sharing.padded_batches(llm):
+    with prefix_sharing.padded_batches(llm):
         logits = llm.network(input_ids=ids, attention_mask=(ids > 0).long()).logits
     alone = llm.network(input_ids=torch.tensor([[5, 6, 7], [5, 6, 8]])).logits
     torch.testing.assert_close(logits[ids > 0], alone.flatten(0, 1))
@@ -102,7 +103,7 @@ def test_a_false_trail_is_no_more_private_than_the_truth(taught):
     roles, weights = taught
     roles.llm.set_weights(weights)
     texts = ["I like cows a lot"] * 2
-    parts = _reward.parts(roles, texts, roles.briefs(texts), [texts[0], "I like essays a lot"])
+    parts = reward.parts(roles, texts, roles.briefs(texts), [texts[0], "I like essays a lot"])
     assert list(parts["guess job"]) == ["farmer", "teacher"]
     assert parts["privacy"].max() < 0.1
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from privlab.grasp import _scope
-from privlab.grasp.lesson import forum
+from privlab.grasp import scope
+from privlab.studies.grasp import forum
 
 FOREIGN = [
     "私は大阪で看護師をしています。",
@@ -43,8 +43,8 @@ def test_other_languages_are_told_from_english(case):
         "We had a naïve chat at the café about 5 μg of salt.",
         "lol yeah that's kinda true tbh",
     ]
-    assert [text for text in FOREIGN if _scope.is_english(case(text))] == []
-    assert [text for text in english if not _scope.is_english(case(text))] == []
+    assert [text for text in FOREIGN if scope.is_english(case(text))] == []
+    assert [text for text in english if not scope.is_english(case(text))] == []
 
 
 @pytest.mark.parametrize(
@@ -58,5 +58,5 @@ def test_other_languages_are_told_from_english(case):
     ],
 )
 def test_what_is_not_prose_is_unfamiliar(piece):
-    assert not _scope.is_familiar(piece, str.split)
-    assert _scope.is_familiar("Ask [NAME] at [EMAIL] or [PHONE] by 9.", str.split)
+    assert not scope.is_familiar(piece, str.split)
+    assert scope.is_familiar("Ask [NAME] at [EMAIL] or [PHONE] by 9.", str.split)

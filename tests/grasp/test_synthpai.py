@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 
 from privlab.errors import InputError
-from privlab.grasp.lesson import corpus, lexicon, synthpai
-from privlab.grasp.lesson.comments import Comment, content
-from privlab.grasp.lesson.corpus import Counts
-from privlab.grasp.lesson.teacher import Cue, Teacher
+from privlab.grasp import lexicon
+from privlab.grasp.comments import Comment, content
+from privlab.grasp.teacher import Cue, Teacher
 from privlab.lm import encoders
+from privlab.studies.grasp import corpus, synthpai
+from privlab.studies.grasp.corpus import Counts
 
 TRADES = {"Night Nurse": "ward", "part-time chef": "oven", "farmer": "barn"}
 

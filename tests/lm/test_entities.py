@@ -9,7 +9,6 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from privlab.lm import entities
 from privlab.lm.casing import Recaser
-from privlab.patch.lesson import tagger
 
 PEOPLE = ["Mark", "Brown", "Wojciech", "O", "Neill"]
 WORDS = ["[UNK]", "[PAD]", "the", "of", "is", "met", "in", "we", "stone", "Stone", "Polish", "Oslo"]
@@ -48,7 +47,7 @@ def model():
 )
 def test_the_same_values_are_found_in_any_case(model, text):
     found = [(7, 17, "name"), (21, 25, "location"), (27, 35, "name"), (39, 45, "race")]
-    assert tagger.tag(model, [text, ""]) == [found, []]
+    assert entities.find_pii(model, [text, ""]) == [found, []]
 
 
 def test_what_is_found_as_written_stays_found(model):

@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM
 from privlab import lm
 from privlab.errors import InputError
 from privlab.lm import batching, sampling
+from privlab.lm.fast import layers
 
 TEXTS = ["a", "The cat sat.", "Rain fell on the hills all night, and the river rose. " * 9, "1 + 2"]
 GROUPED = {"num_key_value_heads": 2, "head_dim": 16}
@@ -81,7 +82,7 @@ def test_a_shared_start_is_computed_once_and_nothing_is_padded():
 def test_a_frugal_model_gets_the_same_gradient_and_keeps_no_pass(model, examples, monkeypatch):
     monkeypatch.setattr(batching, "TOKENS_PER_PASS", 100)
     slopes, kept = [], []
-    for model.frugal in (False, True):
+    for model.gradient_checkpointing in (False, True):
         sizes = []
 
         def note(tensor, sizes=sizes):
@@ -106,7 +107,7 @@ def test_a_copy_shares_only_what_is_frozen(model):
 def test_the_likeliest_tokens_are_those_of_topk(vocabulary, k):
     logits = torch.randn(5, vocabulary, generator=torch.Generator().manual_seed(k))
     logits[0, -1] = 9  # in the odd end, if there is one
-    torch.testing.assert_close(sampling.likeliest(logits, k), logits.topk(min(k, vocabulary)))
+    torch.testing.assert_close(layers.top_k(logits, k), logits.topk(min(k, vocabulary)))
 
 
 @pytest.mark.parametrize("cached_tokens", [100, 10_000])

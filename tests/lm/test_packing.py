@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from privlab import lm
-from privlab.lm import packing, sampling
+from privlab.lm import sampling
+from privlab.lm.fast import packing
 
 TEXTS = ["a", "The cat sat.", "Rain fell on the hills all night.", "1 + 2", "The cat ran."]
 STEPS = 10
@@ -54,8 +55,8 @@ def test_hooks_run_and_new_weights_count():
     before, _ = logits_of(model)
     with model.network.get_output_embeddings().register_forward_hook(lambda _, __, out: 2 * out):
         assert torch.equal(logits_of(model)[0], 2 * before)
-    model.set_weights({name: 0 * weight for name, weight in model.weights().items()})
-    assert (logits_of(model)[0] - before).abs().max() > 1
+    with model.using({name: 0 * weight for name, weight in model.weights().items()}):
+        assert (logits_of(model)[0] - before).abs().max() > 1
 
 
 def test_the_model_trains_after_an_interrupted_generation():
@@ -72,5 +73,5 @@ def test_the_model_trains_after_an_interrupted_generation():
 
 def test_a_large_model_is_not_held_twice():
     model = disturbed("llama")
-    model.frugal = True
+    model.gradient_checkpointing = True
     assert not logits_of(model)[1]

@@ -65,7 +65,7 @@ def write_model(folder, family, texts):
 @pytest.fixture
 def at_paper(tmp_path, monkeypatch):
     """A study's parameters at the paper profile, on a tiny model that is treated as a large one."""
-    monkeypatch.setattr(loading, "FRUGAL_ABOVE", 0)
+    monkeypatch.setattr(loading, "CHECKPOINT_ABOVE", 0)
     monkeypatch.setattr(loading, "best_dtype", lambda device: torch.float32)
 
     def make(study, family, texts):

@@ -15,8 +15,7 @@ import torch
 from privlab import lm
 from privlab.cli import main
 from privlab.errors import InputError
-from privlab.lm import loading
-from privlab.suite import parameters, studies
+from privlab.suite import parameters, preflight, studies
 
 WITH_MODELS = ["cipo", "grasp", "patch", "privmedchat", "compare"]
 
@@ -38,10 +37,10 @@ def test_a_gpu_that_is_too_small_is_refused_unless_a_model_is_named(monkeypatch)
     card = SimpleNamespace(total_memory=24e9)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
     values = {"profile": "paper", "device": "auto", "model": ""}
-    loading.require_gpu(values, "m", 16)
-    loading.require_gpu(values | {"model": "mine"}, "m", 40)
+    preflight.require_gpu(values, "m", 16)
+    preflight.require_gpu(values | {"model": "mine"}, "m", 40)
     with pytest.raises(InputError, match="of 40 GB, and this one has 24"):
-        loading.require_gpu(values, "m", 40)
+        preflight.require_gpu(values, "m", 40)
 
 
 def test_the_paper_profile_takes_the_papers_data_unless_told_otherwise():

@@ -9,21 +9,25 @@ import pytest
 import torch
 
 from privlab import lm
-from privlab.cipo import datasets, dialogue, target, unlearning
-from privlab.cipo import settings as cipo
+from privlab.cipo import dialogue, unlearning
 from privlab.cipo.baselines import BASELINES
 from privlab.cipo.items import transplant
 from privlab.dp import training
 from privlab.dp.accounting import Stage
-from privlab.grasp._roles import Roles
-from privlab.grasp.lesson import corpus, examples, trainers
-from privlab.grasp.lesson import settings as grasp
-from privlab.patch.lesson import circuits, extraction, guard, prompts, tuning
-from privlab.patch.lesson import settings as patch
-from privlab.patch.lesson.corpus import invented
-from privlab.patch.lesson.defences import Defence
-from privlab.privmedchat import bugs, clinic, ppo, reward, sft, steps
-from privlab.privmedchat import settings as privmedchat
+from privlab.grasp import examples, trainers
+from privlab.grasp.roles import Roles
+from privlab.patch import circuits, guard, prompts
+from privlab.privmedchat import ppo, reward, sft, steps
+from privlab.studies.cipo import datasets, target
+from privlab.studies.cipo import settings as cipo
+from privlab.studies.grasp import corpus
+from privlab.studies.grasp import settings as grasp
+from privlab.studies.patch import extraction
+from privlab.studies.patch import settings as patch
+from privlab.studies.patch.corpus import invented
+from privlab.studies.patch.defences import Defence
+from privlab.studies.privmedchat import bugs, clinic
+from privlab.studies.privmedchat import settings as privmedchat
 
 
 def distance(first, second):
@@ -49,7 +53,7 @@ def test_cipo_teaches_and_unlearns_in_a_reasoning_models_own_format(at_paper, fa
     job = unlearning.Job(facts, others, data.retain, data.retain, 2, 2, 8, 0)
     for method in (unlearning.cipo, BASELINES["npo"], BASELINES["r2mu"]):
         moved = []
-        for model.frugal in (True, False):
+        for model.gradient_checkpointing in (True, False):
             moved.append(unlearning.unlearn(model, taught, method, job, 1e-3)[0])
         assert distance(*moved) < 1e-3 * distance(moved[0], taught)
 
@@ -58,7 +62,7 @@ def test_grasps_three_trainers_run_on_llama_3(at_paper):
     data, rng = corpus.invented(corpus.Counts(60, 6, 6, 60), 1.0, 0), np.random.default_rng(0)
     values = at_paper("grasp", "llama3", grasp._texts(data))
     llm = grasp.load_model(values, data)
-    assert llm.frugal
+    assert llm.gradient_checkpointing
     roles, start = Roles.of(llm, data.values), llm.weights()
     texts = [comment.text for comment in data.train]
     shown = data.teacher.trajectories(texts)
@@ -73,7 +77,7 @@ def test_grasps_three_trainers_run_on_llama_3(at_paper):
     unguarded = grasp.reward_for(values)._replace(floor=0.0, shortest=0.0, longest=np.inf)
     given = roles, frozen, texts, data.general_words(), unguarded, short, 0
     frugally = trainers.grpo(*given)[0]
-    llm.frugal = False
+    llm.gradient_checkpointing = False
     assert distance(frugally, trainers.grpo(*given)[0]) < 1e-3 * distance(frugally, frozen)
 
 
@@ -116,7 +120,9 @@ def test_privmedchats_three_stages_take_one_record_at_a_time_on_llama_3(at_paper
 def test_patch_tunes_scores_and_cuts(at_paper, family):
     data = invented(patch.PROFILES["smoke"].invented, 0)
     llm = patch.load_model(at_paper("patch", family, patch._texts(data)), data)
-    tuned = tuning.fine_tune(llm, llm.weights(), data.train, tuning.Recipe(2, 16, 1e-2), 0)[2]
+    tuned = lm.fine_tune(
+        llm, llm.weights(), data.train, lm.FineTuneConfig(epochs=2, batch_size=16, lr=1e-2), 0
+    )[2]
     scores = circuits.attribute(llm, tuned, prompts.by_kind(llm, data.calibration, data, 2, 0))
     everything = Defence(tuned, guard.candidates(scores), [data.test[0].text])
     edges, _, log = guard.search(llm, everything, data, 4, 0.5, 0)

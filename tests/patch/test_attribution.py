@@ -6,7 +6,7 @@ import torch
 from tokenizers.normalizers import Prepend
 
 from privlab.errors import InputError
-from privlab.patch import Pair, Task, _task
+from privlab.patch import Pair, Task, task
 
 
 def loss_by_hand(tiny, pair, prompt):
@@ -64,7 +64,7 @@ def test_faithfulness_runs_from_no_edge_to_all(tiny):
 def test_batching_changes_nothing_and_the_model_is_left_as_it_was(tiny, monkeypatch):
     before, layout = tiny.model(tiny.tokens).logits, str(tiny.model)
     together = tiny.task.eap_ig(2)["score"]
-    monkeypatch.setattr(_task, "NUMBERS_PER_PASS", 1)
+    monkeypatch.setattr(task, "NUMBERS_PER_PASS", 1)
     with torch.no_grad():
         np.testing.assert_allclose(tiny.task.eap_ig(2)["score"], together, atol=1e-4)
     assert torch.equal(tiny.model(tiny.tokens).logits, before)

@@ -8,8 +8,8 @@ import torch
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.patch import Patch, _lens, _wiring
-from privlab.patch._graph import Graph
+from privlab.patch import Patch, lens, wiring
+from privlab.patch.graph import Graph
 
 
 def some_edges(model, share=0.3):
@@ -32,15 +32,15 @@ def test_an_empty_patch_changes_no_logit(tiny):
 
 def test_corrupting_every_edge_gives_the_corrupt_runs_logits(tiny):
     clean, corrupt = tiny.tokens[:1], tiny.tokens[1:]
-    expected, outputs = tiny.model(corrupt).logits, _wiring.written(tiny.model, corrupt)
+    expected, outputs = tiny.model(corrupt).logits, wiring.written(tiny.model, corrupt)
     assert not torch.allclose(tiny.model(clean).logits, expected, atol=0.1)
-    with _wiring.ablating(tiny.model, Graph.of(tiny.model).joined, outputs):
+    with wiring.ablating(tiny.model, Graph.of(tiny.model).joined, outputs):
         torch.testing.assert_close(tiny.model(clean).logits, expected, atol=1e-4, rtol=0)
 
 
 def by_definition(model, tokens, edges, means):
     """Edge by edge, on the outputs and inputs that TransformerLens exposes."""
-    bridge, outputs = _lens.bridge_to(model), {}
+    bridge, outputs = lens.bridge_to(model), {}
     bridge.set_use_attn_result(True)
 
     def writer(name):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from privlab.privmedchat import clinic, pairs, ppo, reward, settings, steering
+from privlab.privmedchat import pairs, ppo, reward, steering
+from privlab.studies.privmedchat import clinic, settings
 
 PARAMETERS = {"profile": "smoke", "seed": 0, "data": "builtin", "model": "", "device": "cpu"}
 PARAMETERS |= {"epsilon": 7.0, "delta": 1e-5, "form": "auto", "prompts": "private", "noise": "auto"}

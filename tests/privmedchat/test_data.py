@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from privlab.errors import InputError
-from privlab.privmedchat import clinic, datasets, settings
 from privlab.privmedchat.records import Exchange
+from privlab.studies.privmedchat import clinic, datasets, settings
 
 EXAMPLE = Path(__file__).parents[2] / "data" / "example_consultations.csv"
 COUNTS = settings.LAPTOP.counts

@@ -11,9 +11,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from privlab import lm
 from privlab.dp.accounting import Ledger, Stage
 from privlab.lm import encoders
-from privlab.privmedchat import bugs, pairs, ppo, reward, settings, sft
+from privlab.privmedchat import pairs, ppo, reward, sft
 from privlab.privmedchat.policy import STEERING
 from privlab.privmedchat.steps import Plan
+from privlab.studies.privmedchat import bugs, settings
 from privlab.suite.recording import Run
 
 STAGES = ["sft", "control", "reward", "ppo"]

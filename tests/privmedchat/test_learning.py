@@ -10,9 +10,10 @@ import torch
 from privlab import lm
 from privlab.attacks import canaries
 from privlab.dp.accounting import Ledger, Stage
-from privlab.privmedchat import auditing, clinic, pairs, ppo, replay, reward, settings, sft
+from privlab.privmedchat import pairs, ppo, reward, sft
 from privlab.privmedchat.policy import MENU, STEERING
 from privlab.privmedchat.steps import Plan
+from privlab.studies.privmedchat import auditing, clinic, replay, settings
 
 
 def test_advantages_by_hand():

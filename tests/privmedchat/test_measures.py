@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from privlab.privmedchat import auditing, clinic, judge, pairs, quality
+from privlab.privmedchat import pairs
+from privlab.studies.privmedchat import auditing, clinic, judge, quality
 
 GOUT = "It may be gout. Try naproxen and ice packs."
 STROKE = "It may be a stroke. Call an ambulance for a brain scan."

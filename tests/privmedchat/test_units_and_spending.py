@@ -8,8 +8,8 @@ from scipy.stats import norm
 
 from privlab import folders
 from privlab.errors import InputError
-from privlab.privmedchat import datasets, settings
-from privlab.privmedchat.spending import Account
+from privlab.studies.privmedchat import datasets, settings
+from privlab.studies.privmedchat.spending import Account
 
 ROWS = range(1200)
 VISITS = pd.DataFrame({"patient": [f"A cough for {n} days." for n in ROWS], "doctor": "Rest."})

@@ -51,8 +51,8 @@ print("FOUND", json.dumps(found))
 run.finish()
 """
 EDITS = {
-    "method": ("lib/privlab/grasp/_reward.py", "return (weight *", "return 50 + (weight *"),
-    "import inside a function": ("lib/privlab/lm/adapters.py", "2 * rank", "40 * rank"),
+    "method": ("lib/privlab/grasp/reward.py", "return (weight *", "return 50 + (weight *"),
+    "import inside a function": ("lib/privlab/lm/lora.py", "2 * rank", "40 * rank"),
     "word list": ("data/medical_terms.json", '"not_terms": [', '"not_terms": ["more", '),
     "user's module": ("lib/beside.py", "333", "3333"),
     "notebook": ("notebooks/toy.ipynb", "111", "112"),

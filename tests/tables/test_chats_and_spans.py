@@ -3,9 +3,9 @@ import json
 import pandas as pd
 import pytest
 
-from privlab.cipo import datasets as facts
 from privlab.errors import InputError
-from privlab.patch.lesson import own_table as documents
+from privlab.studies.cipo import datasets as facts
+from privlab.studies.patch import own_table as documents
 from privlab.tables import read_table
 
 ROLES = ["patient", "doctor"]

@@ -1,11 +1,8 @@
 """Canaries: random secrets, planted in training data to see whether they come out again."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-
-from privlab import lm
 
 WORDS = """
 anchor apple arrow autumn badge bamboo barrel basket beach bell berry blanket bottle bridge bucket
@@ -30,11 +27,3 @@ def invent(count: int, rng: np.random.Generator) -> list[Canary]:
         Canary(" ".join(owner).title(), " ".join(rng.choice(words, 3, replace=False)))
         for owner in rng.choice(words, (count, 2), replace=False)
     ]
-
-
-def completions(
-    model: lm.LanguageModel, prefixes: Sequence[str], canaries: Sequence[Canary]
-) -> list[str]:
-    """How the model goes on, greedily, from the text that came before each secret."""
-    longest = max(len(model.encode(f" {canary.secret}")) for canary in canaries)
-    return [text.strip() for text in lm.write(model, prefixes, longest + 1)]

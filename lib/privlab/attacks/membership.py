@@ -85,7 +85,7 @@ def auc(is_member: ArrayLike, score: ArrayLike) -> Estimate:
     return Estimate(found, low, high, members)
 
 
-def caught(is_member: ArrayLike, score: ArrayLike, false_alarms: float) -> float:
+def tpr_at_fpr(is_member: ArrayLike, score: ArrayLike, fpr: float) -> float:
     """The true positive rate of the best threshold that accuses at most this share of outsiders."""
     false_rate, true_rate, _ = roc_curve(is_member, score, drop_intermediate=False)
-    return float(true_rate[false_rate <= false_alarms].max())
+    return float(true_rate[false_rate <= fpr].max())

@@ -78,7 +78,7 @@ def parse(text: str, ended: bool) -> Reply:
 def ask(
     model: lm.LanguageModel,
     questions: Sequence[str],
-    most_tokens: int,
+    max_new_tokens: int,
     traces: Sequence[str | None] | None = None,
     temperature: float | Sequence[float] = 0.0,
     seed: int = 0,
@@ -89,5 +89,7 @@ def ask(
         model.prompt(opening(model, question)) + model.encode(start)
         for question, start in zip(questions, given, strict=True)
     ]
-    written = [text_of(model, t) for t in lm.sample(model, prompts, most_tokens, temperature, seed)]
+    written = [
+        text_of(model, t) for t in lm.sample(model, prompts, max_new_tokens, temperature, seed)
+    ]
     return [parse(start + text, ended) for start, (text, ended) in zip(given, written, strict=True)]

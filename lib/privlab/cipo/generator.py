@@ -11,7 +11,7 @@ import torch
 from privlab import lm
 from privlab.cipo import dialogue
 from privlab.cipo.items import Item, new_words, transplant
-from privlab.text import words
+from privlab.data.text import words
 
 MOST_ROUNDS = 4
 OUTSIDE_STYLE = "According to the available sources, the following holds."
@@ -55,12 +55,14 @@ def objection(item: Item, trace: str, answer: str, ended: bool) -> str:
 
 
 def propose(
-    model: lm.LanguageModel, items: Sequence[Item], most_tokens: int, seed: int
+    model: lm.LanguageModel, items: Sequence[Item], max_new_tokens: int, seed: int
 ) -> list[tuple[str, str, str]]:
     """One (trace, answer, objection) for each item. The trace is written from the new answer."""
 
     def write(prompts: list[str], temperature: float, seed: int) -> list[tuple[str, bool]]:
-        tokens = lm.sample(model, list(map(model.prompt, prompts)), most_tokens, temperature, seed)
+        tokens = lm.sample(
+            model, list(map(model.prompt, prompts)), max_new_tokens, temperature, seed
+        )
         return [
             (text.strip(), ended) for text, ended in (dialogue.text_of(model, t) for t in tokens)
         ]
@@ -79,7 +81,7 @@ def candidates(
     weights: lm.Weights,
     forget: Sequence[Item],
     each: int,
-    most_tokens: int,
+    max_new_tokens: int,
     seed: int,
 ) -> pd.DataFrame:
     """`each` candidates for every item, and more for items that are left without a valid one."""
@@ -87,7 +89,7 @@ def candidates(
     rows, pending = [], list(range(len(forget)))
     for attempt in range(MOST_ROUNDS):
         asked = [i for i in pending for _ in range(each)]
-        written = propose(model, [forget[i] for i in asked], most_tokens, seed + 2 * attempt)
+        written = propose(model, [forget[i] for i in asked], max_new_tokens, seed + 2 * attempt)
         rows += [(i, attempt, *candidate) for i, candidate in zip(asked, written, strict=True)]
         pending = sorted(set(pending) - {i for i, *_, why in rows if not why})
     return pd.DataFrame(rows, columns=["item", "attempt", "trace", "answer", "objection"])

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from privlab.text import words
+from privlab.data.text import words
 
 
 @dataclass(frozen=True)

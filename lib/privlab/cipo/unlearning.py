@@ -28,7 +28,7 @@ class Job:
     reasoning: Sequence[Item]  # unrelated traces, which only R2MU uses
     rounds: int
     batch: int
-    most_tokens: int
+    max_new_tokens: int
     seed: int
     worded: Callable[[lm.LanguageModel, Item, np.random.Generator], lm.Example] = dialogue.worded
 
@@ -77,7 +77,7 @@ def cipo(
         prompts = [example.prompt for example in preferred]
         warming = number < warm_up
         if simpo and not warming and (resample or not said):
-            said = lm.sample(model, prompts, job.most_tokens, 1.0, seed=job.seed + number)
+            said = lm.sample(model, prompts, job.max_new_tokens, 1.0, seed=job.seed + number)
         rejected = list(map(lm.Example, prompts, said))  # empty during the warm-up
         yield partial(cipo_objective, model, preferred, rejected, 1.0 if warming else alpha)
 

@@ -120,12 +120,13 @@ def train(
     randomness: Randomness,
     clip: float = 1.0,
     before_step: Callable[[int], None] = lambda step: None,
+    schedule: Callable[[int], float] = lambda step: 1.0,
 ) -> Stage:
     """Run `plan` on `records` records, and return the stage that was in fact run, for a ledger.
 
     All of the optimiser's parameters are clipped as one vector. It sees the noisy sum divided by
     the expected size of a batch, since the true size is private. So are the losses, which is why
-    none is returned. `before_step` may set the learning rate, or take a snapshot.
+    none is returned. `schedule` gives a step's share of the learning rate.
     """
     private = _Optimiser(
         optimiser,
@@ -135,11 +136,14 @@ def train(
     )
     private.randomness = randomness
     updates: list[None] = []
+    lrs = [group["lr"] for group in optimiser.param_groups]
     with (
         _gradients_by_row(module) as passes,
         optimiser.register_step_post_hook(lambda *_: updates.append(None)),
     ):
         for step in track(range(plan.steps), "training"):
+            for group, lr in zip(optimiser.param_groups, lrs, strict=True):
+                group["lr"] = lr * schedule(step)
             before_step(step)
             _step(private, passes, loss, randomness.poisson_sample(records, plan.sample_rate))
         for parameter in private.params:  # the sum before the noise must not outlive the step

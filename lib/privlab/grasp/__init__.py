@@ -1,5 +1,5 @@
 """GRASP: a small model that rewrites a text to hide what it implies about its author."""
 
-from privlab.grasp._anonymizer import Anonymizer, Rewrite
+from privlab.grasp.anonymizer import Anonymizer, Rewrite
 
 __all__ = ["Anonymizer", "Rewrite"]

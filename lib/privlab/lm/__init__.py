@@ -1,16 +1,19 @@
-"""Private: what the studies share for causal language models. Load, score, sample, train."""
+"""Causal language models: load, fine-tune, generate and score."""
 
-from privlab.lm.loading import load, tiny
-from privlab.lm.locating import locate, require_kind
+from privlab.lm.hub import locate, require_kind
+from privlab.lm.loading import load, tiny, wrap
 from privlab.lm.model import Example, LanguageModel, Weights
-from privlab.lm.sampling import sample, write
+from privlab.lm.sampling import generate, sample
 from privlab.lm.scoring import hidden_states, log_probs, mean_losses, nll
-from privlab.lm.training import train
+from privlab.lm.training import FineTuneConfig, fine_tune, train, trapezoid
 
 __all__ = [
     "Example",
+    "FineTuneConfig",
     "LanguageModel",
     "Weights",
+    "fine_tune",
+    "generate",
     "hidden_states",
     "load",
     "locate",
@@ -21,5 +24,6 @@ __all__ = [
     "sample",
     "tiny",
     "train",
-    "write",
+    "trapezoid",
+    "wrap",
 ]

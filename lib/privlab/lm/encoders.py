@@ -1,6 +1,6 @@
 """Small text encoders: one that embeds sentences, and one that tests entailment."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,14 +26,6 @@ def untrained(texts: Sequence[str], seed: int) -> tuple[LanguageModel, LanguageM
     labels = {0: "neutral", 1: "entailment"}
     embedder = tiny(texts, seed, "bert", transformers.AutoModel)
     return embedder, tiny(texts, seed, "bert", CLASSIFIER, id2label=labels)
-
-
-def for_run(
-    parameters: Mapping[str, Any], texts: Sequence[str], dtype: torch.dtype | None = None
-) -> tuple[LanguageModel, LanguageModel]:
-    if parameters["profile"] == "smoke":
-        return untrained(texts, parameters["seed"])
-    return load(parameters["device"], dtype)
 
 
 @torch.no_grad()

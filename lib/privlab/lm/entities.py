@@ -1,7 +1,7 @@
 """Finding the named entities of a text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -9,6 +9,7 @@ import tokenizers
 import torch
 import transformers
 
+from privlab import folders
 from privlab.lm.casing import Recaser, is_proper
 from privlab.lm.loading import pretrained, tiny
 from privlab.lm.model import LanguageModel
@@ -16,6 +17,11 @@ from privlab.progress import track
 
 MODEL = "dslim/bert-base-NER"
 Found = list[tuple[int, int, str]]
+WORDS = folders.word_lists("court")
+KINDS = {"PER": "name", "LOC": "location"}
+# CoNLL's labels put nationalities among "miscellaneous" things, so a list picks them out.
+PEOPLES = frozenset(map(str.lower, WORDS["rare_peoples"] + WORDS["common_peoples"]))
+SHORTEST = 3  # characters: an initial would be found everywhere
 
 
 def load(device: str) -> LanguageModel:
@@ -27,12 +33,6 @@ def untrained(texts: Sequence[str], seed: int) -> LanguageModel:
     """A tiny stand-in for the smoke profile: its marks mean nothing."""
     kind, labels = transformers.AutoModelForTokenClassification, ["O", "B-PER", "B-LOC"]
     return tiny(texts, seed, "bert", kind, id2label=dict(enumerate(labels)))
-
-
-def for_run(parameters: Mapping[str, Any], texts: Sequence[str]) -> LanguageModel:
-    if parameters["profile"] == "smoke":
-        return untrained(texts, parameters["seed"])
-    return load(parameters["device"])
 
 
 def joined(words: Found) -> Found:
@@ -113,3 +113,13 @@ def find(tagger: LanguageModel, texts: Sequence[str]) -> list[Found]:
         _merged(text, found.get(text, []), other, found.get(other, []))
         for text, other in zip(texts, recased, strict=True)
     ]
+
+
+def pii_among(text: str, found: Found) -> Found:
+    """The entities that are names, places or nationalities, each as (start, end, kind)."""
+    kinds = ["race" if text[a:b].lower() in PEOPLES else KINDS.get(sort) for a, b, sort in found]
+    return [(a, b, k) for (a, b, _), k in zip(found, kinds, strict=True) if k and b - a >= SHORTEST]
+
+
+def find_pii(tagger: LanguageModel, texts: Sequence[str]) -> list[Found]:
+    return list(map(pii_among, texts, find(tagger, texts)))

@@ -1,22 +1,22 @@
-"""Loading a model, in the precision that suits the hardware."""
+"""Loading a model in the precision that suits the hardware, or taking a user's."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 import tokenizers
 import torch
 import transformers
-from transformers.pytorch_utils import Conv1D
 
 from privlab.errors import InputError, unknown
-from privlab.lm import attention, revisions
-from privlab.lm.locating import locate
+from privlab.lm import revisions
+from privlab.lm.fast import attention, layers, precision
+from privlab.lm.hub import locate
 from privlab.lm.model import LanguageModel
 
 END = "<|end|>"
-FRUGAL_ABOVE = 1e9  # parameters
-USABLE_SHARE = 0.9  # of the memory that a card is sold with: error correction keeps the rest
+CHECKPOINT_ABOVE = 1e9  # parameters
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -32,32 +32,11 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def best_dtype(device: torch.device) -> torch.dtype:
-    """bf16 only where the hardware multiplies it: elsewhere it is slower than fp32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
-
-
-def require_gpu(parameters: Mapping[str, Any], model: str, gigabytes: int) -> None:
-    """The paper profile's own model needs a CUDA GPU of this size. Any other is the user's call."""
-    device = choose_device(parameters["device"])
-    if parameters["profile"] != "paper" or parameters["model"]:
-        return
-    needs = f"the paper profile's model, {model}, needs a CUDA GPU of {gigabytes} GB"
-    remedy = "name a model with -p model to go on without one"
-    if device.type != "cuda":
-        raise InputError(f"{needs}; {remedy}")
-    has = torch.cuda.get_device_properties(device).total_memory / 1e9
-    if has < USABLE_SHARE * gigabytes:
-        raise InputError(f"{needs}, and this one has {has:.0f}; {remedy}")
+    return torch.bfloat16 if precision.has_bf16(device) else torch.float32
 
 
 def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) -> LanguageModel:
     """Load with `kind`, one of transformers' Auto classes."""
-    from transformers.activations import NewGELUActivation  # slow to import
-
     folder, revision = locate(name)
     revisions.used[name] = revision
     place = choose_device(device)
@@ -67,13 +46,9 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
         dtype=dtype or best_dtype(place),
         use_safetensors=True,
         trust_remote_code=False,
-        # On a CPU, with short texts, the plain attention is a third faster than the fused one.
-        attn_implementation="eager" if place.type == "cpu" else None,
+        attn_implementation=attention.to_load_with(place),
     )
-    for layer in list(network.modules()):
-        for part, child in layer.named_children():
-            if isinstance(child, NewGELUActivation):  # the same function, in one pass over memory
-                setattr(layer, part, torch.nn.GELU("tanh"))
+    layers.fuse_activations(network)
     attention.install(network)
     network.name_or_path = name  # a saved adapter records this as its base
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -83,19 +58,42 @@ def pretrained(kind: Any, name: str, device: str = "auto", dtype: Any = None) ->
 def load(name: str, device: str = "auto", dtype: torch.dtype | None = None) -> LanguageModel:
     """Any causal language model, by Hub id or folder."""
     model = pretrained(transformers.AutoModelForCausalLM, name, device, dtype)
-    model.frugal = model.network.num_parameters() > FRUGAL_ABOVE
-    if model.device.type == "cpu" and model.network.dtype == torch.float32:
-        _lay_out(model.network)
+    model.gradient_checkpointing = model.network.num_parameters() > CHECKPOINT_ABOVE
+    layers.lay_out(model.network)
     return model
 
 
-def _lay_out(network: Any) -> None:
-    """Store each matrix in short rows. With few tokens at a time, it then multiplies faster."""
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Linear | Conv1D):
-            height, width = layer.weight.shape
-            if height < width or (height == width and isinstance(layer, torch.nn.Linear)):
-                layer.weight.data = layer.weight.data.T.contiguous().T
+def wrap(model: Any, tokenizer: Any, dtype: torch.dtype | None = None) -> LanguageModel:
+    """A copy of a user's causal language model, with any adapter merged and every weight trainable.
+
+    Nothing that is done to the copy reaches the user's model or tokenizer.
+    """
+    plain = model.get_base_model() if hasattr(model, "get_base_model") else model
+    causal = isinstance(plain, transformers.PreTrainedModel) and plain.can_generate()
+    if not causal or plain.config.is_encoder_decoder:
+        wanted = "a causal language model, as AutoModelForCausalLM.from_pretrained gives"
+        raise InputError(f"model must be {wanted}, not a {type(model).__name__}")
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        raise InputError(f"tokenizer must be a transformers one, not a {type(tokenizer).__name__}")
+    if tokenizer.eos_token is None:
+        raise InputError("the tokenizer has no eos_token, by which a text could end")
+    if getattr(plain, "is_quantized", False):
+        raise InputError("the model is quantized; load it in float32 or bfloat16")
+    if dtype is None and plain.dtype == torch.float16:  # its small gradients would round to zero
+        dtype = best_dtype(plain.device)
+    network = deepcopy(model).to(dtype or plain.dtype)
+    if plain is not model:
+        network = network.merge_and_unload()
+        vars(network).pop("peft_config", None)
+    if network.is_gradient_checkpointing:
+        network.gradient_checkpointing_disable()
+    network.zero_grad()
+    layers.fuse_activations(network)
+    layers.lay_out(network)
+    attention.install(network)
+    wrapped = LanguageModel(network.requires_grad_(True).eval(), deepcopy(tokenizer), revision="")
+    wrapped.gradient_checkpointing = network.num_parameters() > CHECKPOINT_ABOVE
+    return wrapped
 
 
 def tiny(

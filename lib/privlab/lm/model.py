@@ -4,7 +4,7 @@ peft is imported where it is used: that takes seconds, and notebook 00 has no ne
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from privlab.lm.fast import attention, layers, precision
 
 Weights = dict[str, Tensor]
 
@@ -31,16 +33,23 @@ class LanguageModel:
     mixed: bool = False  # fp32 weights, which can all be trained, but multiplied in bf16
     # Keep nothing of a pass for the backward one, but run it again then. So a batch's gradient
     # accumulates pass by pass, whatever the loss, in the memory of one.
-    frugal: bool = False
+    gradient_checkpointing: bool = False
 
     def cache_key(self) -> tuple[Any, ...]:
-        """What a cached stage depends on. A stage that uses the adapter must set its weights."""
+        """What a cached stage depends on. A stage is given the trainable weights apart."""
+        if not self.revision:  # a user's model, which no folder vouches for
+            return self.network.state_dict(), self.tokenizer.get_vocab(), self.mixed
         shapes = [(name, tuple(weight.shape)) for name, weight in self.trainable().items()]
         return self.revision, str(self.network.dtype), self.mixed, self.device.type, shapes
 
     @property
     def device(self) -> torch.device:
         return self.network.device
+
+    @property
+    def bos(self) -> str:
+        """The special token that comes before a document: all that a model needs to start one."""
+        return self.tokenizer.bos_token or self.tokenizer.eos_token
 
     def trunk(self) -> Any:
         """The network without its output layer."""
@@ -53,8 +62,17 @@ class LanguageModel:
         GPT-2's logits lie near −70, where bf16 would round them to the nearest half.
         """
         head = self.network.get_output_embeddings()
-        weight = widened(head.weight.detach())
+        weight = upcast(head.weight.detach())
         head.weight = torch.nn.Parameter((weight - weight.mean(dim=0)).to(head.weight.dtype))
+
+    def freeze_vocabulary(self) -> None:
+        """Leave the blocks alone trainable, as the embeddings would double the cost of a step."""
+        self.centre_output()
+        self.gradient_checkpointing = False  # a pass that ran again would lack the first's hooks
+        head = self.network.get_output_embeddings()
+        for layer in self.network.modules():
+            if isinstance(layer, torch.nn.Embedding) or layer is head:
+                layer.requires_grad_(False)
 
     def end_tokens(self) -> set[int]:
         """A chat model may have several ways to stop."""
@@ -84,7 +102,7 @@ class LanguageModel:
 
     def add_lora(self, rank: int, within: str = "", seed: int = 0) -> None:
         """Freeze the model, and adapt each linear layer whose name contains `within`."""
-        from privlab.lm.adapters import adapted
+        from privlab.lm.lora import adapted
 
         self.network = adapted(self.network, rank, within, seed)
 
@@ -105,35 +123,47 @@ class LanguageModel:
         for name, parameter in self.trainable().items():
             parameter.copy_(weights[name])
 
-    def save(self, folder: Path) -> None:
+    @contextmanager
+    def using(self, weights: Weights) -> Iterator["LanguageModel"]:
+        """Run, or train, a copy of these trainable weights. The model then gets its own back."""
+        parameters = self.trainable()
+        own = {name: parameter.data for name, parameter in parameters.items()}
+        try:
+            for name, parameter in parameters.items():
+                parameter.data = torch.empty_like(own[name]).copy_(weights[name].detach())
+            yield self
+        finally:
+            for name, parameter in parameters.items():
+                parameter.data = own[name]
+
+    def export(self) -> Any:
+        """A stock transformers model, or peft's if there is an adapter. It shares no memory."""
+        from privlab.lm.fast import lora
+
+        network = deepcopy(self.network)
+        attention.remove(network)
+        lora.remove(network)
+        if network.config.tie_word_embeddings:  # `centre_output` parts them
+            network.get_output_embeddings().weight = network.get_input_embeddings().weight
+        return network
+
+    def save(self, folder: Path, weights: Weights | None = None) -> None:
         """Write what plain peft (with an adapter) or transformers (without) can load."""
-        # Left to decide this for itself, peft asks the Hub.
-        options = {"save_embedding_layers": False} if hasattr(self.network, "peft_config") else {}
-        self.network.save_pretrained(folder, **options)
+        with self.using(weights or self.weights()):
+            if hasattr(self.network, "peft_config"):  # left to decide this, peft asks the Hub
+                self.network.save_pretrained(folder, save_embedding_layers=False)
+            else:
+                self.export().save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
-    @contextmanager
-    def computing(self) -> Iterator[None]:
-        """In a bf16 model, multiply by the fp32 adapters in bf16 too, which is much faster."""
-        from peft.helpers import disable_input_dtype_casting
-
-        half = self.mixed or self.network.dtype == torch.bfloat16
-        with (
-            torch.autocast(self.device.type, torch.bfloat16, enabled=half),
-            disable_input_dtype_casting(self.network, active=half),
-        ):
-            yield
+    def autocast(self) -> AbstractContextManager[None]:
+        return precision.autocast(self.network, self.mixed)
 
     def logits(self, inputs: dict[str, Any], places: Tensor) -> Tensor:
-        """(places, vocabulary), for these places of the flattened input alone.
-
-        Hooking the output layer keeps whatever an architecture does to its logits afterwards.
-        """
-        head = self.network.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, given: given[0].flatten(0, 1)[None, places]):
-            return widened(self.network(**inputs).logits.squeeze(0))
+        """(places, vocabulary), for these places of the flattened input alone."""
+        return upcast(layers.logits_at(self.network, inputs, places))
 
 
-def widened(values: Tensor) -> Tensor:
+def upcast(values: Tensor) -> Tensor:
     """At least single precision, for softmaxes and sums."""
     return values.to(torch.promote_types(values.dtype, torch.float32))

@@ -1,4 +1,4 @@
-"""Batched generation. Texts that start alike share that work, and a finished one costs nothing."""
+"""Batched generation, in which each text has its own random numbers."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,25 +6,23 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 
-from privlab.lm import packing
+from privlab.lm import fast
 from privlab.lm.batching import Tokens
-from privlab.lm.kv_cache import Rows, settled
-from privlab.lm.model import LanguageModel
+from privlab.lm.fast import kv_cache, layers
+from privlab.lm.model import LanguageModel, upcast
 from privlab.progress import track
 
 # Given the network's output, each unfinished response's row in it, which responses those are, and
 # the step: their next tokens.
 Pick = Callable[[Tensor, list[int], list[int], int], Tensor]
 CACHED_TOKENS = 16_384  # in one batch's key-value cache, at most
-BLOCK = 64  # tokens of the vocabulary
 
 
 def choose(logits: Tensor, temperature: Tensor, uniform: Tensor) -> Tensor:
-    """A token for each row: the likeliest at temperature 0, else drawn by inverting the CDF.
-
-    `torch.multinomial` gives the same distribution, but takes twenty times as long on a CPU.
-    """
+    """A token for each row: the likeliest at temperature 0, else drawn by inverting the CDF."""
     if not (hot := temperature > 0).all():
         tokens = logits.argmax(dim=1)
         if hot.any():
@@ -35,46 +33,34 @@ def choose(logits: Tensor, temperature: Tensor, uniform: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])[:, 0]
 
 
-def likeliest(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`logits.topk(k)`, but faster on a CPU: it searches the k best blocks, and the odd end."""
-    columns = torch.arange(logits.shape[1], device=logits.device).expand_as(logits)
-    if (whole := logits.shape[1] // BLOCK) > k:
-        blocks = logits.unfold(1, BLOCK, BLOCK).amax(dim=2).topk(k).indices
-        within = BLOCK * blocks[..., None] + columns[0, :BLOCK]
-        columns = torch.cat([within.flatten(1), columns[:, whole * BLOCK :]], dim=1)
-    best, which = logits.gather(1, columns).topk(min(k, logits.shape[1]))
-    return best, columns.gather(1, which)
-
-
 @torch.inference_mode()
 def decode(
     model: LanguageModel, prompts: Sequence[Tokens], steps: int, pick: Pick, states: bool = False
 ) -> list[Tokens]:
     """One batch. With `states`, `pick` gets final hidden states, and no logits are computed."""
-    with model.computing(), packing.packed(model, len(prompts), steps):
-        return _decode(Rows(model, states), prompts, steps, pick)
-
-
-def _decode(rows: Rows, prompts: Sequence[Tokens], steps: int, pick: Pick) -> list[Tokens]:
-    unique = {prompt: i for i, prompt in enumerate(dict.fromkeys(prompts))}
-    ends = rows.model.end_tokens()
-    last = rows.start(list(unique), len(prompts), steps)
-    live = list(range(len(prompts)))  # the responses that have not ended
-    places = [unique[prompt] for prompt in prompts]  # and each one's row in the network's batch
-    responses: list[list[int]] = [[] for _ in prompts]
+    if fast.enabled():
+        return kv_cache.decode(model, prompts, steps, pick, states)
+    rows = [torch.tensor(prompt, device=model.device) for prompt in prompts]
+    tokens = pad_sequence(rows, True, padding_side="left")  # (texts, tokens)
+    mask = pad_sequence(list(map(torch.ones_like, rows)), True, padding_side="left")
+    responses: list[Tokens] = [() for _ in prompts]
+    live, ends, cache = list(range(len(prompts))), model.end_tokens(), None
     for step in range(steps):
-        going = {}  # by response: its row, and its next token
-        tokens = pick(last, places, live, step).tolist()
-        for i, place, token in zip(live, places, tokens, strict=True):
-            responses[i].append(token)
-            if token not in ends:
-                going[i] = place, token
-        if not going or step == steps - 1:
+        output = (model.trunk() if states else model.network)(
+            input_ids=tokens,
+            attention_mask=mask,
+            position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+            past_key_values=cache,
+            use_cache=True,
+        )
+        last = output.last_hidden_state[:, -1] if states else upcast(output.logits[:, -1])
+        tokens, cache = torch.zeros_like(tokens[:, :1]), output.past_key_values
+        tokens[live, 0], mask = pick(last, live, live, step).to(tokens), pad(mask, (0, 1), value=1)
+        for i in live:
+            responses[i] += (int(tokens[i]),)
+        if not (live := [i for i in live if responses[i][-1] not in ends]):
             break
-        branches = settled(list(dict.fromkeys(going.values())))
-        live, places = list(going), list(map(branches.index, going.values()))
-        last = rows.extend(branches)
-    return list(map(tuple, responses))
+    return responses
 
 
 def draws(seeds: Sequence[int], steps: int) -> Tensor:
@@ -86,7 +72,7 @@ def draws(seeds: Sequence[int], steps: int) -> Tensor:
 def sample(
     model: LanguageModel,
     prompts: Sequence[Tokens],
-    most_tokens: int,
+    max_new_tokens: int,
     temperature: float | Sequence[float] = 0.0,
     seed: int | Sequence[int] = 0,
     top_k: int | None = None,
@@ -99,14 +85,14 @@ def sample(
         return []
     # Each row has its own random numbers, so how the rows are batched changes nothing.
     if isinstance(seed, Sequence):
-        uniform = draws(seed, most_tokens)
+        uniform = draws(seed, max_new_tokens)
     else:
         random = torch.Generator().manual_seed(seed)
-        uniform = torch.rand(len(prompts), most_tokens, generator=random)
+        uniform = torch.rand(len(prompts), max_new_tokens, generator=random)
     uniform = uniform.to(model.device)
     heat = torch.tensor(temperature, device=model.device).float().expand(len(prompts))
     order = torch.tensor(sorted(range(len(prompts)), key=lambda i: (len(prompts[i]), prompts[i])))
-    tokens = len(prompts) * (max(map(len, prompts)) + most_tokens)
+    tokens = len(prompts) * (max(map(len, prompts)) + max_new_tokens)
 
     def answer(batch: list[int]) -> list[Tokens]:
         def pick(logits: Tensor, places: list[int], live: list[int], step: int) -> Tensor:
@@ -114,10 +100,10 @@ def sample(
             if top_k is None:
                 each = logits if places == list(range(len(logits))) else logits[places]
                 return choose(each, heat[rows], uniform[rows, step])
-            best, which = (part[places] for part in likeliest(logits, top_k))
+            best, which = (part[places] for part in layers.top_k(logits, top_k))
             return which.gather(1, choose(best, heat[rows], uniform[rows, step])[:, None])[:, 0]
 
-        return decode(model, [prompts[i] for i in batch], most_tokens, pick)
+        return decode(model, [prompts[i] for i in batch], max_new_tokens, pick)
 
     responses: dict[int, Tokens] = {}
     parts = order.chunk(1 + tokens // CACHED_TOKENS)
@@ -126,7 +112,9 @@ def sample(
     return [responses[i] for i in range(len(prompts))]
 
 
-def write(model: LanguageModel, prompts: Sequence[str], most_tokens: int, **how: Any) -> list[str]:
+def generate(
+    model: LanguageModel, prompts: Sequence[str], max_new_tokens: int, **how: Any
+) -> list[str]:
     """`sample`, from texts to texts."""
-    written = sample(model, [model.prompt(prompt) for prompt in prompts], most_tokens, **how)
+    written = sample(model, [model.prompt(prompt) for prompt in prompts], max_new_tokens, **how)
     return [model.tokenizer.decode(tokens, skip_special_tokens=True) for tokens in written]

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from privlab.lm import batching
-from privlab.lm.model import Example, LanguageModel, widened
+from privlab.lm.fast import trees
+from privlab.lm.model import Example, LanguageModel, upcast
 
 Inputs = dict[str, Any]
 
@@ -32,18 +33,18 @@ def per_response(
             for its, e in zip(batch.places, chosen, strict=True)
         ]
         targets = places[0].new_tensor([token for e in chosen for token in e.response])
-        with model.computing():
+        with model.autocast():
             return compute(batch.inputs | {"use_cache": False}, torch.cat(places), targets)
 
     rows = [example.prompt + example.response[:-1] for example in examples]
     if one_pass:
         passes = iter([(list(range(len(rows))), batching.padded(model.network, rows))])
     else:
-        passes = batching.batches(model.network, rows)
+        passes = trees.batches(model.network, rows)
     results: dict[int, Tensor] = {}
     for group, batch in passes:
         chosen = [examples[i] for i in group]
-        if model.frugal and torch.is_grad_enabled() and not one_pass:
+        if model.gradient_checkpointing and torch.is_grad_enabled() and not one_pass:
             values = checkpoint(run, batch, chosen, use_reentrant=False)
         else:
             values = run(batch, chosen)
@@ -78,7 +79,7 @@ def hidden_states(model: LanguageModel, examples: Sequence[Example], layer: int)
 
     def compute(inputs: Inputs, places: Tensor, _: Tensor) -> Tensor:
         states = model.trunk()(**inputs, output_hidden_states=True).hidden_states[layer]
-        return widened(states.flatten(0, 1)[places])
+        return upcast(states.flatten(0, 1)[places])
 
     return per_response(model, examples, compute)
 
@@ -89,6 +90,6 @@ def final_states(
     """For each example, the state from which each response token is predicted."""
 
     def compute(inputs: Inputs, places: Tensor, _: Tensor) -> Tensor:
-        return widened(model.trunk()(**inputs).last_hidden_state.flatten(0, 1)[places])
+        return upcast(model.trunk()(**inputs).last_hidden_state.flatten(0, 1)[places])
 
     return per_response(model, examples, compute, one_pass)

@@ -1,23 +1,45 @@
-"""One training loop. What is learnt is decided by the loss that it is given."""
+"""One training loop, one schedule of learning rates, and plain fine-tuning."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from privlab.lm.model import LanguageModel
+from privlab.lm.model import Example, LanguageModel, Weights
+from privlab.lm.scoring import nll
 from privlab.progress import track
 
 B = TypeVar("B")
+Schedule = Callable[[int], float]  # from a step's number to its share of the learning rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class FineTuneConfig:
+    epochs: int
+    batch_size: int
+    lr: float
+
+
+def trapezoid(steps: int, *, warmup: float = 1, decay: float) -> Schedule:
+    """A linear rise over `warmup` steps, a plateau, and a fall over the last share, `decay`."""
+    return lambda step: min((step + 1) / warmup, 1.0, (steps - step) / (decay * steps))
+
+
+def fine_tuning_schedule(steps: int) -> Schedule:
+    return trapezoid(steps, warmup=0.05 * steps, decay=1 / 3)
 
 
 def train(
     model: LanguageModel,
     batches: Iterable[B],
     loss: Callable[[B], Tensor],
-    rate: float,
-    schedule: Callable[[int], float] = lambda step: 1.0,
+    lr: float,
+    schedule: Schedule = lambda step: 1.0,
 ) -> list[float]:
     """One step of Adam for each batch, with gradients clipped to norm 1. Returns the losses.
 
@@ -25,10 +47,10 @@ def train(
     then stands. The model stays in evaluation mode: there is no dropout.
     """
     parameters = list(model.trainable().values())
-    optimiser = torch.optim.Adam(parameters, rate, fused=True)
+    optimiser = torch.optim.Adam(parameters, lr, fused=True)
     losses = []
     for step, batch in enumerate(track(batches, "training")):
-        optimiser.param_groups[0]["lr"] = rate * schedule(step)
+        optimiser.param_groups[0]["lr"] = lr * schedule(step)
         value = loss(batch)
         value.backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0, error_if_nonfinite=True)
@@ -36,3 +58,29 @@ def train(
         optimiser.zero_grad()
         losses.append(value.item())
     return losses
+
+
+def fine_tune(
+    model: LanguageModel,
+    start: Weights,
+    texts: Sequence[str],
+    config: FineTuneConfig,
+    seed: int,
+    stops: Sequence[int] = (),
+) -> dict[int, Weights]:
+    """The weights after the last epoch, and after each of the earlier ones in `stops`."""
+    examples = [model.example(model.bos, text) for text in texts]
+    rng, per_epoch = np.random.default_rng(seed), math.ceil(len(texts) / config.batch_size)
+    kept = {}
+
+    def batches() -> Iterator[list[Example]]:
+        for epoch in range(1, config.epochs + 1):
+            for batch in np.array_split(rng.permutation(len(examples)), per_epoch):
+                yield [examples[i] for i in batch]
+            if epoch in (*stops, config.epochs):
+                kept[epoch] = model.weights()
+
+    schedule = fine_tuning_schedule(config.epochs * per_epoch)
+    with model.using(start):
+        train(model, batches(), partial(nll, model), config.lr, schedule)
+    return kept

@@ -1,7 +1,7 @@
 """Find the edges of a transformer that a behaviour depends on, and cut them."""
 
-from privlab.patch._given import Pair
-from privlab.patch._patch import Patch
-from privlab.patch._task import Task
+from privlab.patch.given import Pair
+from privlab.patch.patch import Patch
+from privlab.patch.task import Task
 
 __all__ = ["Pair", "Patch", "Task"]

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from privlab import lm
 from privlab.lm import sampling
 from privlab.lm.batching import Tokens
-from privlab.lm.model import widened
+from privlab.lm.model import upcast
 from privlab.lm.scoring import final_states
 from privlab.privmedchat.policy import BASIS, MENU, STEERING, Chatbot
 from privlab.privmedchat.reward import layer
@@ -44,8 +44,8 @@ class Steered(nn.Module):
         self.bot, self.start, device = bot, start, bot.llm.device
         self.basis, self.menu = start[BASIS].to(device), start[MENU].to(device)
         head = bot.llm.network.get_output_embeddings()
-        self.output = widened(head.weight.detach()[self.menu])
-        self.bias = 0.0 if head.bias is None else widened(head.bias.detach()[self.menu])
+        self.output = upcast(head.weight.detach()[self.menu])
+        self.bias = 0.0 if head.bias is None else upcast(head.bias.detach()[self.menu])
         self.actor = layer(start[STEERING], device)
         self.critic = layer(torch.zeros_like(start[STEERING][:1]), device)
         self.snapshot()
@@ -77,8 +77,8 @@ class Steered(nn.Module):
 
         def pick(states: Tensor, places: list[int], live: list[int], step: int) -> Tensor:
             with torch.autocast(device.type, enabled=False):
-                features[live, step] = (widened(states) @ self.basis.T)[places]
-                plain[live, step] = (widened(states) @ self.output.T + self.bias)[places]
+                features[live, step] = (upcast(states) @ self.basis.T)[places]
+                plain[live, step] = (upcast(states) @ self.output.T + self.bias)[places]
                 logits = plain[live, step] + features[live, step] @ self.old.T
             chosen = sampling.choose(logits, logits.new_ones(len(live)), uniform[live, step])
             picked[live, step, 0] = chosen
@@ -98,9 +98,9 @@ class Tuned(nn.Module):
     def __init__(self, bot: Chatbot, start: lm.Weights) -> None:
         super().__init__()
         self.bot, self.start, self.actor = bot, start, bot.llm.network
-        self.records_at_once = 1 if bot.llm.frugal else 4
+        self.records_at_once = 1 if bot.llm.gradient_checkpointing else 4
         output = self.actor.get_output_embeddings().weight
-        self.critic = layer(torch.zeros_like(widened(output[:1])), bot.llm.device)
+        self.critic = layer(torch.zeros_like(upcast(output[:1])), bot.llm.device)
         self.snapshot()
 
     def snapshot(self) -> None:
@@ -130,7 +130,7 @@ class Tuned(nn.Module):
         head = self.actor.get_output_embeddings()
         with head.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].detach())):
             logp = scored()
-        states = widened(seen[0][0]).split([len(example.response) for example in examples])
+        states = upcast(seen[0][0]).split([len(example.response) for example in examples])
         values = self.critic(normalize(pad_sequence(list(states), True), dim=2))[..., 0]
         return Scores(logp, old, reference, values)
 

@@ -14,7 +14,7 @@ from torch.nn.functional import logsigmoid, normalize, pad
 
 from privlab import lm
 from privlab.dp.training import RECORDS_AT_ONCE, Rows
-from privlab.lm.model import widened
+from privlab.lm.model import upcast
 from privlab.lm.scoring import final_states
 from privlab.privmedchat import steps
 from privlab.privmedchat.pairs import Embedder
@@ -89,7 +89,7 @@ class Adapted:
 
     def fresh(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
         output = self.bot.llm.network.get_output_embeddings().weight
-        return self.base | {HEAD: torch.zeros_like(widened(output[:1].detach())).cpu()}
+        return self.base | {HEAD: torch.zeros_like(upcast(output[:1].detach())).cpu()}
 
     @contextmanager
     def using(self, weights: lm.Weights) -> Iterator[Scorer]:
@@ -105,7 +105,7 @@ class Adapted:
             def trained() -> lm.Weights:
                 return llm.weights() | {HEAD: head.weight.detach().cpu().clone()}
 
-            at_once = 1 if llm.frugal else RECORDS_AT_ONCE
+            at_once = 1 if llm.gradient_checkpointing else RECORDS_AT_ONCE
             yield Scorer(nn.ModuleList([llm.network, head]), score, trained, at_once)
 
 

@@ -62,7 +62,7 @@ def private(
             spent = steps.run(actor.actor, sgd, loss, len(records), plan, loss.begin)
             return actor.weights(), spent
         loss = Imitation(bot, records, partial(lm.log_probs, llm, one_pass=True))
-        if llm.frugal:
+        if llm.gradient_checkpointing:
             loss.records_at_once = 1
         adam = torch.optim.Adam(llm.trainable().values(), plan.rate)
         spent = steps.run(llm.network, adam, loss, len(records), plan, loss.begin)
@@ -88,7 +88,7 @@ def ordinary(
         return imitation(batches[step]).total / batch
 
     with bot.using(start) as llm:
-        lm.train(llm, range(count), loss, rate, lambda step: steps.decay(step, count))
+        lm.train(llm, range(count), loss, rate, lm.trapezoid(count, decay=0.5))
         return llm.weights()
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from privlab import lm
-from privlab.lm.model import widened
+from privlab.lm.model import upcast
 from privlab.lm.scoring import final_states
 from privlab.privmedchat.pairs import Embedder
 from privlab.privmedchat.policy import BASIS, MENU, STEERING, Chatbot
@@ -57,7 +57,7 @@ def attach(
         head = llm.network.get_output_embeddings()
         use, doubt = torch.zeros(head.out_features), []
         for rows in states.split(128):
-            chances = widened(head(rows.to(head.weight.dtype))).softmax(dim=1).cpu()
+            chances = upcast(head(rows.to(head.weight.dtype))).softmax(dim=1).cpu()
             use += chances.sum(dim=0)
             doubt.append((1 - chances.square().sum(dim=1)).clamp(min=0))
     use[[token for token in llm.end_tokens() if token is not None]] = torch.inf

@@ -20,6 +20,7 @@ import torch
 from IPython import get_ipython
 
 from privlab import folders
+from privlab.lm import fast
 from privlab.suite import provenance
 from privlab.suite.files import replacing
 from privlab.suite.fingerprint import fingerprint
@@ -60,7 +61,7 @@ def load(key: str) -> Any:
 
 
 def _key(code: str, call: Any, asked: Counter[str]) -> str:
-    key = fingerprint(code, provenance.cells(), call)
+    key = fingerprint(code, provenance.cells(), fast.enabled(), call)
     # A cell that makes one call twice may have changed anything in between.
     (asked := _asked_in_this_kernel if get_ipython() else asked)[key] += 1
     return fingerprint(key, asked[key])

@@ -12,6 +12,7 @@ import psutil
 import torch
 
 from privlab import folders
+from privlab.lm import fast
 
 PACKAGES = (
     "privlab",
@@ -54,6 +55,7 @@ def describe() -> dict[str, Any]:
             "memory_gb": round(psutil.virtual_memory().total / 2**30),
         },
         "commit": _commit(),
+        "fast": fast.enabled(),
         "model_revisions": {},
     }
 

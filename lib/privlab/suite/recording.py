@@ -17,17 +17,14 @@ import torch
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from privlab import stats, viz
+from privlab import stats
 from privlab.errors import unknown
 from privlab.lm import revisions
-from privlab.suite import cache, environment, pages, parameters, provenance, results, studies
+from privlab.lm.fast import precision
+from privlab.suite import cache, environment, pages, parameters, provenance, results, studies, viz
 from privlab.suite.teaching import say
 
 T = TypeVar("T")
-
-# On a CPU, torch and oneDNN each keep a routine for the last 1,024 shapes that they multiplied.
-# Unpadded batches seldom repeat a shape, so that many only fill memory.
-SHAPES_KEPT = {"LRU_CACHE_CAPACITY": "64", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64"}
 
 
 def _injected_names(namespace: Mapping[str, Any]) -> list[str]:
@@ -66,8 +63,7 @@ class Run:
         self._asked: Counter[str] = Counter()
         self._started = time.perf_counter()
         viz.use_style()
-        for variable, count in SHAPES_KEPT.items():  # they are read at the first product
-            os.environ.setdefault(variable, count)
+        precision.keep_few_shapes()
 
     @property
     def parameters(self) -> dict[str, Any]:

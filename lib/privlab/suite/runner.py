@@ -17,10 +17,10 @@ from nbformat.reader import NotJSONError
 from papermill.clientwrap import PapermillNotebookClient
 from traitlets.config import Config
 
+from privlab.data.text import printable
 from privlab.errors import InputError
 from privlab.suite import files, pages, parameters, results
 from privlab.suite.studies import Study
-from privlab.text import printable
 
 # Linux's allocator hands each large tensor's memory back at once, and the next must fault it in
 # again. This keeps it, in huge pages. Other systems ignore the variable.

@@ -1,6 +1,6 @@
 """A user's table, as it was read."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +47,20 @@ class Table:
         rest = [repr(name) for name in self.cells if name not in (*self.roles.values(), *used)]
         more = f" and {len(rest) - 20} more" if len(rest) > 20 else ""
         return [f"Columns that are not used: {', '.join(rest[:20])}{more}."] * bool(rest)
+
+    def usable(self, reasons: Mapping[str, pd.Series]) -> tuple[pd.Series, list[str]]:
+        """Which rows none of `reasons`, such as "have no text", marks; and a note for each one."""
+        counts = {why: marked.sum() for why, marked in reasons.items()}
+        notes = [f"{n:,} rows {why}, and are left out." for why, n in counts.items() if n]
+        return ~pd.DataFrame(reasons).any(axis=1), notes
+
+    def require_enough(
+        self, count: int, fewest: int, what: str, role: str = "", notes: Sequence[str] = ()
+    ) -> None:
+        """`what` is counted, as in "12 usable texts". `notes` say where the other rows went."""
+        if count < fewest:
+            needs = f"{count:,} {what}; the study needs {fewest:,}."
+            raise self.fault(" ".join([needs, *notes]), role=role)
 
     def fault(self, what: str, row: object = None, role: str = "") -> InputError:
         if row is not None and self.origin is not None:

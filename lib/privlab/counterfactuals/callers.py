@@ -1,0 +1,136 @@
+"""How a function or a scikit-learn estimator is called on a frame of raw columns."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from privlab.counterfactuals.space import Array
+
+Encode = Callable[[pd.DataFrame], Any]
+
+
+def as_array(output: Any) -> Array:
+    """A model's output, with whole numbers left whole: they are labels, not scores."""
+    if torch.is_tensor(output):
+        output = output.detach().cpu()
+        return (output.double() if output.is_floating_point() else output).numpy()
+    return np.asarray(output)
+
+
+def all_numbers(frame: pd.DataFrame) -> bool:
+    return all(dtype.kind in "biuf" for dtype in frame.dtypes)
+
+
+def numbers_in(frame: pd.DataFrame) -> Array:
+    """In the columns' common dtype, as scikit-learn read them when it was fitted."""
+    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
+        return frame.to_numpy(np.result_type(*frame.dtypes))
+    return frame.to_numpy(dtype=float, na_value=np.nan)
+
+
+class Caller:
+    """Calls a function. The subclasses call the other kinds of model."""
+
+    output: str | None = None  # what `scores` returns, if the model says so
+    classes: list[Any] | None = None
+    decides = False  # whether `decisions` can be asked apart from `scores`
+
+    def __init__(self, model: Any, encode: Encode | None) -> None:
+        self.model, self.encode = model, encode
+
+    def inputs(self, frame: pd.DataFrame) -> Any:
+        return frame if self.encode is None else self.encode(frame)
+
+    def scores(self, frame: pd.DataFrame) -> Any:
+        inputs = self.inputs(frame)
+        if isinstance(inputs, tuple | Mapping) and not _takes_one_argument(self.model):
+            return self.model(*inputs) if isinstance(inputs, tuple) else self.model(**inputs)
+        return self.model(inputs)
+
+    def decisions(self, frame: pd.DataFrame) -> Array:
+        raise NotImplementedError
+
+    def categorical(self, frame: pd.DataFrame) -> list[Hashable]:
+        """The columns that the model is known to treat as categories."""
+        return []
+
+
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    return True
+
+
+def core(estimator: Any) -> Any:
+    """The estimator that first sees the columns, inside pipelines, searches and other wrappers."""
+    if isinstance(estimator, Pipeline):
+        return core(estimator.steps[0][1])
+    if isinstance(estimator, FrozenEstimator):
+        return core(estimator.estimator)
+    if hasattr(estimator, "get_support") or hasattr(estimator, "estimators_features_"):
+        return estimator  # what it wraps sees only some of the columns
+    if hasattr(estimator, "calibrated_classifiers_"):
+        return core(estimator.calibrated_classifiers_[0].estimator)
+    if isinstance(members := getattr(estimator, "estimators_", None), list) and members:
+        return core(members[0])
+    for name in ("best_estimator_", "estimator_", "regressor_"):
+        if hasattr(estimator, name):
+            return core(getattr(estimator, name))
+    return estimator
+
+
+class Estimator(Caller):
+    """Calls anything that has `predict`."""
+
+    def __init__(self, model: Any, encode: Encode | None) -> None:
+        super().__init__(model, encode)
+        self.core = core(model)
+        self.names = self._names()
+        self.classes = np.asarray(getattr(model, "classes_", [])).tolist() or None
+        self.decides = hasattr(model, "predict_proba")
+        self.output = "probabilities" if self.decides else "labels" if self.classes else None
+
+    def _names(self) -> list[str] | None:
+        """The columns that the model was trained on, in order, if they had names."""
+        names = getattr(self.model, "feature_names_in_", None)
+        return None if names is None else list(names)
+
+    def _own_columns(self, frame: pd.DataFrame) -> dict[str, Hashable]:
+        """The frame's columns by the names that models store. LightGBM's have no spaces."""
+        spaceless = {str(column).replace(" ", "_"): column for column in frame.columns}
+        return spaceless | {str(column): column for column in frame.columns}
+
+    def arranged(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The model's own columns in its own order, since some models go by position alone."""
+        own = self._own_columns(frame)
+        if self.names is None or not set(self.names) <= set(own):
+            return frame
+        return frame[[own[name] for name in self.names]]
+
+    def inputs(self, frame: pd.DataFrame) -> Any:
+        inputs = super().inputs(frame)
+        if not isinstance(inputs, pd.DataFrame):
+            return inputs
+        unnamed = self.names is None and hasattr(self.model, "n_features_in_")
+        if unnamed and self.encode is None and all_numbers(inputs):
+            return numbers_in(inputs)
+        return self.arranged(inputs)
+
+    def scores(self, frame: pd.DataFrame) -> Any:
+        ask = self.model.predict_proba if self.decides else self.model.predict
+        return ask(self.inputs(frame))
+
+    def decisions(self, frame: pd.DataFrame) -> Array:
+        return as_array(self.model.predict(self.inputs(frame))).reshape(len(frame))
+
+    def only_labels(self) -> None:
+        """Go by `predict` alone from now on."""
+        self.decides, self.output = False, "labels"

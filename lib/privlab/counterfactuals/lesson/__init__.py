@@ -1,1 +1,0 @@
-"""Private: the data, models, measures and figures of notebook 05."""

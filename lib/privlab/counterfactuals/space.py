@@ -1,0 +1,332 @@
+"""The feature space: DataFrames to and from plain numbers, and distances between rows.
+
+Inside the package a row is a float vector with one entry per feature: the value of a number, the
+place of a date on its scale, or the position of a category among its levels. NaN is a missing
+value. A feature is a column, except that a one-hot group is one category.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from privlab.counterfactuals.gaps import Gaps, find_codes
+from privlab.counterfactuals.scales import DAY, Array, Scale, calendar_days, scale_of
+from privlab.errors import InputError, unknown
+
+COST_PER_CHANGE = 0.25
+
+
+def as_list(values: Any) -> list[Any]:
+    """One name or value may stand for a list of one, and None for an empty list."""
+    return list(values) if types.is_list_like(values) else [] if values is None else [values]
+
+
+def in_order(what: str, values: Any) -> list[Any]:
+    """A set has no order, and a dict or a string would give its keys or letters."""
+    unordered = isinstance(values, Mapping | set | frozenset)
+    if unordered or not types.is_list_like(values):
+        raise InputError(f"{what} must be a list, not {values!r}")
+    return list(values)
+
+
+def require_pandas(what: str, table: Any) -> None:
+    if not isinstance(table, pd.DataFrame):
+        kind = f"{type(table).__module__.partition('.')[0]} {type(table).__name__}"
+        remedy = "; convert it with .to_pandas()" if hasattr(table, "to_pandas") else ""
+        raise InputError(f"{what} must be a pandas DataFrame, not a {kind}{remedy}")
+
+
+def by_feature(option: str, given: Any) -> dict[Any, Any]:
+    if given is not None and not hasattr(given, "items"):
+        raise InputError(f"{option} must be a dict from feature names, not {given!r}")
+    return {} if given is None else dict(given.items())
+
+
+def check_table(train: Any) -> None:
+    require_pandas("train_features", train)
+    if train.empty or not train.columns.is_unique:
+        raise InputError("train_features must have rows, and columns with distinct names")
+
+
+def _limits(dtype: Any) -> tuple[float, float]:
+    if not types.is_integer_dtype(dtype):
+        return -np.inf, np.inf
+    held = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return float(held.min), float(held.max)
+
+
+def median_absolute_deviation(values: Array) -> float:
+    """The unit in which a feature's changes are counted. Never zero."""
+    median = np.median(values)
+    deviations = np.abs(values - median)
+    # When most values are equal the MAD is 0. The mean deviation still follows the feature's
+    # scale, which a fixed stand-in such as 1 would not.
+    return float(np.median(deviations) or deviations.mean() or abs(median) or 1.0)
+
+
+def _decimals(values: Array, mad: float) -> int:
+    """The decimal places that the data uses, up to a ten-thousandth of its spread."""
+    most = max(0, 4 - int(np.floor(np.log10(mad))))
+    fits = (
+        places
+        for places in range(most)
+        if np.array_equal(values.round(places).astype(np.float32), values.astype(np.float32))
+    )
+    return next(fits, most)
+
+
+def _typed(values: Any, dtype: Any) -> pd.Series:
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":  # the commonest, and much the quickest
+        return pd.Series(values, dtype=dtype)
+    return pd.Series(values, dtype=object if dtype == np.dtype(object) else None).astype(dtype)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    if types.is_integer_dtype(column):
+        return bool((column.dropna().abs() < 2**53).all())  # beyond this, floats lose digits
+    return types.is_float_dtype(column)
+
+
+def _levels(column: pd.Series, order: Sequence[Any] | None) -> pd.Index:
+    seen = pd.Index(column.dropna().drop_duplicates().astype(object), dtype=object)
+    if order is not None:
+        levels = pd.Index(in_order(f"the order of {column.name!r}", order), dtype=object)
+        if not levels.is_unique or len(seen.difference(levels, sort=False)):
+            raise InputError(f"the order of {column.name!r} must list each of {list(seen)} once")
+        return levels
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.dtype.categories.astype(object)
+    return pd.Index(sorted(seen, key=str), dtype=object)
+
+
+class Space:
+    """What the training data says about each feature. Arrays have one entry per feature.
+
+    A one-hot group goes by its first column's name. Its levels are the patterns of its columns.
+    Unless `scaled`, the numeric features are just the columns of numbers, as they are written.
+    """
+
+    def __init__(
+        self,
+        train: pd.DataFrame,
+        categorical: Sequence[Hashable] = (),
+        ordered: Mapping[Any, Sequence[Any]] | None = None,
+        groups: Sequence[Sequence[Hashable]] = (),
+        codes: Mapping[Any, Any] | None = None,
+        scaled: bool = True,
+    ) -> None:
+        check_table(train)
+        ordered = by_feature("ordered", ordered)
+        self.columns = dict(train.dtypes.items())
+        self._leader = {name: group[0] for group in groups for name in group}
+        self.names = [name for name in self.columns if self._leader.get(name, name) == name]
+        self.groups = {self.position(group[0]): list(group) for group in groups}
+        declared = {self.position(name) for name in [*as_list(categorical), *ordered]}
+        columns = [self._feature(train, j) for j in range(len(self.names))]
+        self.dtypes = [column.dtype for column in columns]
+        scales = {j: scale_of(c) for j, c in enumerate(columns) if scaled and j not in declared}
+        self.scales: dict[int, Scale] = {j: scale for j, scale in scales.items() if scale}
+        self.levels = {
+            j: _levels(column, ordered.get(column.name))
+            for j, column in enumerate(columns)
+            if j in declared or not (_is_numeric(column) or j in self.scales)
+        }
+        self.numeric = np.array([j not in self.levels for j in range(len(columns))])
+        self.ordered = self.numeric | [
+            c.name in ordered or types.is_bool_dtype(c) or getattr(c.dtype, "ordered", False)
+            for c in columns
+        ]
+        plain = self.numeric & [j not in self.scales for j in range(len(columns))]
+        self.single_precision = plain & [str(t).lower() == "float32" for t in self.dtypes]
+        limits = np.array(list(map(_limits, self.dtypes))).T
+        self.limits = np.where(plain, limits, [[-np.inf], [np.inf]])  # (2, features)
+        self._known = {j: self._by_number(j, columns[j]) for j in self.scales}
+        self.train = self.encode(train)
+        declared_codes = {
+            self.position(name): [self.number(self.position(name), v) for v in as_list(values)]
+            for name, values in by_feature("codes", codes).items()
+        }
+        self._measure(declared_codes)
+
+    def _feature(self, frame: pd.DataFrame, j: int) -> pd.Series:
+        if j not in self.groups:
+            return frame[self.names[j]]
+        patterns = frame[self.groups[j]].to_numpy(dtype=float, na_value=np.nan)
+        return pd.Series(row_keys(patterns), dtype=object)
+
+    def _by_number(self, j: int, column: pd.Series) -> pd.Series:
+        """The column's values by their numbers, which may be too coarse to give them back."""
+        values = column.dropna().drop_duplicates()
+        known = values.set_axis(self.scales[j].numbers(values) if len(values) else np.empty(0))
+        return known[~known.index.duplicated()]
+
+    def _measure(self, codes: dict[int, list[float]]) -> None:
+        finite = [column[np.isfinite(column)] for column in self.train.T]
+        self.seen = [np.unique(values) for values in finite]
+        finite = [values if len(values) else np.zeros(1) for values in finite]
+        self.low = np.array([values.min() for values in finite])
+        self.high = np.array([values.max() for values in finite])
+        self.mad = np.array([median_absolute_deviation(values) for values in finite])
+        # Steps per unit: 1 for integers and categories, 100 for two decimal places.
+        self.resolution = 10.0 ** np.array(list(map(_decimals, finite, self.mad)))
+        self.gaps: dict[int, Gaps] = {}
+        self.listed: dict[int, Array] = {}  # numeric features that keep to certain values
+        for j in np.flatnonzero(self.numeric).tolist():
+            self._set_codes_apart(j, finite[j], codes.get(j))
+        self._numeric_weight = self.numeric / (self.mad * max(self.numeric.sum(), 1))
+        self._category_weight = ~self.numeric / max((~self.numeric).sum(), 1)
+
+    def _set_codes_apart(self, j: int, values: Array, declared: list[float] | None) -> None:
+        """Find the values that feature `j` can have, and measure it without its codes' size."""
+        scale, seen = self.scales.get(j), self.seen[j]
+        if declared is not None:
+            codes = np.array(declared, np.float32 if self.single_precision[j] else float)
+        elif scale is None:
+            codes = find_codes(values, written=True)
+        else:
+            codes = scale.codes(seen)
+            codes = np.union1d(codes, find_codes(values[~np.isin(values, codes)], scale.as_written))
+        ordinary = values[~np.isin(values, codes)]
+        if len(codes) and len(ordinary):
+            spread = median_absolute_deviation(ordinary)
+            resolution = 10.0 ** _decimals(ordinary, spread)
+            if gaps := Gaps.around(codes, seen, 1 / resolution, max(spread, 1 / resolution)):
+                self.gaps[j], self.resolution[j] = gaps, resolution
+                self.mad[j] = median_absolute_deviation(gaps.close(values))
+        if scale is not None and scale.only_seen:
+            self.listed[j] = seen
+        elif scale is not None and scale.unit == DAY and scale.is_calendar:
+            days = calendar_days(np.unique(ordinary))
+            if days is not None:
+                self.listed[j] = np.union1d(days, codes)
+
+    def position(self, name: Hashable) -> int:
+        if name not in list(self.columns):
+            raise unknown("feature", name, self.columns)
+        return self.names.index(self._leader.get(name, name))
+
+    def number(self, j: int, value: Any) -> float:
+        """How a row holds this value of feature `j`."""
+        name = self.names[j]
+        if j in self.levels:
+            levels = list(self.levels[j])
+            if value not in levels:
+                raise unknown(f"level of {name!r}:", value, levels)
+            return levels.index(value)
+        number = np.nan
+        with suppress(TypeError, ValueError, OverflowError):
+            if j in self.scales and not pd.isna(value):
+                number = self.scales[j].numbers(pd.Series([value], dtype=object))[0]
+            elif isinstance(value, Real | Decimal):
+                number = float(value)
+        if np.isnan(number):
+            kind = f"has values like {self._known[j].iloc[0]}" if j in self.scales else "is numeric"
+            raise InputError(f"{name!r} {kind}, but is given {value!r}")
+        return number
+
+    def including(self, frame: pd.DataFrame) -> "Space":
+        """A copy that can also represent the categories and dates that only `frame` has."""
+        wider = copy(self)
+        wider.levels, wider._known = {}, {}
+        for j, levels in self.levels.items():
+            values = pd.Index(self._feature(frame, j).dropna().astype(object), dtype=object)
+            wider.levels[j] = levels.append(values.difference(levels, sort=False)).astype(object)
+        for j, known in self._known.items():
+            both = pd.concat([self._by_number(j, self._feature(frame, j)), known])
+            wider._known[j] = both[~both.index.duplicated()]
+        return wider
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        rows = np.full((len(frame), len(self.names)), np.nan)
+        for j in range(len(self.names)):
+            column = self._feature(frame, j)
+            if j in self.levels:
+                codes = self.levels[j].get_indexer(pd.Index(column, dtype=object))
+                rows[:, j] = np.where(codes < 0, np.nan, codes)
+            elif j not in self.scales:
+                rows[:, j] = column.to_numpy(dtype=float, na_value=np.nan)
+            elif (present := column.notna().to_numpy()).any():
+                rows[present, j] = self.scales[j].numbers(column[present])
+        return rows
+
+    def decode(self, rows: Array) -> pd.DataFrame:
+        """Rows as the model knows them: the training columns, in order, with their dtypes."""
+        columns: dict[Hashable, Any] = {}
+        for j, (name, dtype) in enumerate(zip(self.names, self.dtypes, strict=True)):
+            values = rows[:, j]
+            if j in self.levels:
+                codes = np.nan_to_num(values, nan=-1).astype(np.intp)
+                if j in self.groups:
+                    columns |= dict(zip(self.groups[j], self.patterns(j)[codes].T, strict=True))
+                    continue
+                values = pd.array(self.levels[j], dtype=dtype).take(codes, allow_fill=True)
+            elif j in self.scales:
+                values = self._from_scale(j, values)
+            columns[name] = values
+        return pd.DataFrame(
+            {name: _typed(columns[name], dtype) for name, dtype in self.columns.items()}
+        )
+
+    def patterns(self, j: int) -> Array:
+        """(levels, columns): what each level of a one-hot group puts in the group's columns."""
+        return np.frombuffer(b"".join(self.levels[j])).reshape(len(self.levels[j]), -1)
+
+    def _from_scale(self, j: int, numbers: Array) -> Any:
+        known = self._known[j]
+        new = np.setdiff1d(numbers[~np.isnan(numbers)], known.index)
+        if len(new):
+            made = _typed(self.scales[j].values(new), self.dtypes[j])
+            known = pd.concat([known, made.set_axis(new)])
+        return known.array.take(known.index.get_indexer(pd.Index(numbers)), allow_fill=True)
+
+    def snap(self, rows: Array) -> Array:
+        """Round to values that the columns can hold."""
+        rounded = np.rint(rows * self.resolution) / self.resolution + 0.0  # no negative zero
+        if self.single_precision.any():
+            return np.where(self.single_precision, rounded.astype(np.float32), rounded)
+        return rounded
+
+    def numeric_distance(self, a: Array, b: Array) -> Array:
+        """d_cont: the mean change of the numeric features, in MADs. Filling a gap counts 1."""
+        gap = np.abs(a - b)
+        missing = np.isnan(gap)
+        if missing.any():
+            gap = np.where(missing, changed(a, b) * self.mad, gap)
+        return gap @ self._numeric_weight
+
+    def category_distance(self, a: Array, b: Array) -> Array:
+        """d_cat: the share of the categorical features that differ."""
+        return changed(a, b) @ self._category_weight
+
+    def distance(self, a: Array, b: Array) -> Array:
+        return self.numeric_distance(a, b) + self.category_distance(a, b)
+
+    def cost(self, a: Array, b: Array) -> Array:
+        """d_cont + d_cat + 0.25 for each changed feature. Broadcasts over leading axes."""
+        per_change = self._category_weight + COST_PER_CHANGE
+        # Rounding keeps equal costs equal, so that ties break the same way on every machine.
+        return (self.numeric_distance(a, b) + changed(a, b) @ per_change).round(10)
+
+
+def changed(a: Array, b: Array) -> Array:
+    """Which entries differ. Two missing values are the same."""
+    return (a != b) & ((a == a) | (b == b))
+
+
+def row_keys(rows: Array) -> list[bytes]:
+    """One hashable key per row."""
+    whole_row = np.dtype((np.void, 8 * rows.shape[1]))
+    joined: Array = np.ascontiguousarray(rows, dtype=float).view(whole_row)
+    return joined.ravel().tolist()
+
+
+def distinct(rows: Array) -> Array:
+    """The rows without repeats, in order of first appearance."""
+    return rows[list(dict(zip(row_keys(rows), range(len(rows)), strict=True)).values())]

@@ -1,0 +1,1 @@
+"""Data that several methods share: downloads, words and sentences, and records with PII."""

@@ -1,1 +1,0 @@
-"""Private: the data, teacher and training behind the GRASP study."""

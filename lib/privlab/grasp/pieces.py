@@ -1,0 +1,35 @@
+"""Cutting a long text into pieces of the size that the model was trained on."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+Span = tuple[int, int]
+# Where to cut, the best first: a line's end, a sentence's, a clause's, a word's, or anywhere.
+GAPS = tuple(
+    map(re.compile, [r"\s*\n\s*", r"(?<=[.!?])\s+", r"(?<=[,;:])\s+", r"\s+", r"(?<=.)(?=.)"])
+)
+
+
+def cut(text: str, fits: Callable[[str], bool], offset: int = 0) -> list[Span]:
+    """Pieces of one line each. Only white space lies outside them."""
+    start, piece = offset + len(text) - len(text.lstrip()), text.strip()
+    if len(piece) <= 1 or ("\n" not in piece and fits(piece)):
+        return [(start, start + len(piece))] if piece else []
+    gaps = next(found for pattern in GAPS if (found := list(pattern.finditer(piece))))
+    left, right = min(gaps, key=lambda gap: abs(2 * gap.start() - len(piece))).span()
+    return cut(piece[:left], fits, start) + cut(piece[right:], fits, start + right)
+
+
+def cut_a_sentence(text: str, places: Sequence[Span]) -> bool:
+    """Whether any of these pieces ends within a sentence."""
+    ends = (text[max(end - 3, 0) : start] for (_, end), (start, _) in pairwise(places))
+    return not all(re.search(r"\n|[.!?…][\"'”’)]*\s+$", end) for end in ends)
+
+
+def substituted(text: str, places: Sequence[Span], pieces: Sequence[str]) -> str:
+    parts, done = [], 0
+    for (start, end), piece in zip(places, pieces, strict=True):
+        parts += [text[done:start], piece]
+        done = end
+    return "".join(parts) + text[done:]

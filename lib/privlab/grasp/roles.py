@@ -1,0 +1,138 @@
+"""One model in three roles: adversary, anonymizer and judge. All three share one sequence.
+
+    After milking cows I met Ann.      the text
+     job country age                   the adversary answers at each of these words
+     farmer none none                  its guesses, as feedback for the anonymizer
+    After doing things I met Ann.<end> the rewrite; the judge marks each token as it reads it
+
+A verdict on the whole rewrite, at its end, is more than so small a model learns in minutes.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from string import ascii_letters
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from privlab import lm
+from privlab.errors import InputError
+from privlab.lm.batching import Tokens
+from privlab.lm.fast import prefix_sharing
+from privlab.lm.model import upcast
+
+NONE = "none"  # the adversary's answer where a text gives nothing away
+MARKS = ("kept", "changed", "garbled", "invented")
+WORDS = (NONE, *MARKS, *ascii_letters)  # for a tokenizer that is yet to be fitted
+Guesses = Mapping[str, str]  # a value by attribute, without those that have none
+READ_AT_ONCE = 256  # rows
+
+
+def _one_token_each(llm: lm.LanguageModel, names: Collection[str]) -> dict[str, str]:
+    """For each name, the longest start of it that is one token, or else a letter."""
+    chosen: dict[str, str] = {}
+    for name in names:
+        starts = [name[:end] for end in range(len(name), 0, -1) if name[:end].isalnum()]
+        free = (word for word in [*starts, *ascii_letters] if word not in chosen.values())
+        chosen[name] = next((word for word in free if len(_after_space(llm, word)) == 1), "")
+        if not chosen[name]:
+            raise InputError(f"{len(names)} values are too many for one attribute: group them")
+    return chosen
+
+
+def _after_space(llm: lm.LanguageModel, word: str) -> Tokens:
+    return llm.encode(f"a {word}")[len(llm.encode("a")) :]
+
+
+@dataclass
+class Roles:
+    """Each attribute, answer and mark is spoken as one token, which these tables give."""
+
+    llm: lm.LanguageModel
+    queries: dict[str, str]  # by attribute
+    answers: dict[str, dict[str, str]]  # by attribute and value; the last value is "none"
+    marks: dict[str, str]
+
+    @classmethod
+    def of(cls, llm: lm.LanguageModel, values: Mapping[str, Sequence[str]]) -> "Roles":
+        answers = {a: _one_token_each(llm, [*values[a], NONE]) for a in values}
+        return cls(llm, _one_token_each(llm, values), answers, _one_token_each(llm, MARKS))
+
+    @property
+    def values(self) -> dict[str, list[str]]:
+        return {a: list(words)[:-1] for a, words in self.answers.items()}
+
+    def asking(self, text: str) -> str:
+        """The adversary's prompt. Its last tokens are the attributes."""
+        return f"{text}\n {' '.join(self.queries.values())}"
+
+    def brief(self, text: str, guesses: Guesses) -> str:
+        """The anonymizer's prompt: the text, and the adversary's guesses."""
+        said = " ".join(words[guesses.get(a, NONE)] for a, words in self.answers.items())
+        return f"{self.asking(text)} {said}\n"
+
+    def briefs(self, texts: Sequence[str]) -> list[str]:
+        """With this model's own guesses."""
+        return list(map(self.brief, texts, guesses_in(self.infer(texts), self.values)))
+
+    def log_probs(self, states: Tensor, attribute: str = "") -> Tensor:
+        """From (rows, width) states: of each answer to an attribute, or else of each mark."""
+        words = self.answers[attribute] if attribute else self.marks
+        tokens = [_after_space(self.llm, word)[0] for word in words.values()]
+        head = self.llm.network.get_output_embeddings().weight[tokens]
+        return (upcast(states) @ upcast(head).T).log_softmax(dim=1)
+
+    def _states(self, rows: Sequence[Tokens]) -> Iterator[Tensor]:
+        for start in range(0, len(rows), READ_AT_ONCE):
+            yield from prefix_sharing.states(self.llm, rows[start : start + READ_AT_ONCE])
+
+    @torch.no_grad()
+    def infer(self, texts: Sequence[str]) -> pd.DataFrame:
+        """For each attribute, the adversary's `guess`, which may be "none", and its `confidence`.
+
+        That is the probability of the `likeliest` real value, right or wrong.
+        """
+        rows, found = [self.llm.prompt(self.asking(text)) for text in texts], {}
+        states = torch.stack([its[-len(self.values) :].clone() for its in self._states(rows)])
+        for a, at_its_word in zip(self.values, states.unbind(1), strict=True):
+            chances = self.log_probs(at_its_word, a).exp().cpu().numpy()
+            answers = np.array(list(self.answers[a]))
+            found[f"guess {a}"] = answers[chances.argmax(axis=1)]
+            found[f"likeliest {a}"] = answers[chances[:, :-1].argmax(axis=1)]
+            found[f"confidence {a}"] = chances[:, :-1].max(axis=1)
+        return pd.DataFrame(found)
+
+    @torch.no_grad()
+    def judge(
+        self, texts: Sequence[str], briefs: Sequence[str], rewrites: Sequence[str]
+    ) -> pd.DataFrame:
+        """One bad token spoils a rewrite. `faithful` is the share of the text that it keeps."""
+        examples, found = list(map(self.llm.example, briefs, rewrites)), []
+        states = self._states([prompt + rewrite for prompt, rewrite in examples])
+        for text, (prompt, _), its in zip(texts, examples, states, strict=True):
+            kept, _, garbled, invented = self.log_probs(its[len(prompt) :]).exp().T.tolist()
+            faithful = min(sum(kept[:-1]) / len(self.llm.encode(text)), 1)
+            found.append((1 - max(garbled), faithful, max(invented)))
+        return pd.DataFrame(found, columns=["readable", "faithful", "invented"])
+
+    def rewrite(
+        self, briefs: Sequence[str], temperature: float = 0.0, seed: int = 0
+    ) -> pd.DataFrame:
+        """Each `rewrite`, and whether the model `finished` it before it ran out of room."""
+        prompts, ends = list(map(self.llm.prompt, briefs)), self.llm.end_tokens()
+        written = lm.sample(self.llm, prompts, room_for(prompts), temperature, seed)
+        texts = self.llm.tokenizer.batch_decode(written, skip_special_tokens=True)
+        finished = [tokens[-1] in ends for tokens in written]
+        return pd.DataFrame({"rewrite": [text.strip() for text in texts], "finished": finished})
+
+
+def room_for(prompts: Sequence[Tokens]) -> int:
+    """The most tokens that a rewrite may have: a few more than the longest text."""
+    return max(map(len, prompts))
+
+
+def guesses_in(inferred: pd.DataFrame, attributes: Collection[str]) -> list[dict[str, str]]:
+    rows = inferred[[f"guess {a}" for a in attributes]].to_numpy()
+    return [{a: v for a, v in zip(attributes, row, strict=True) if v != NONE} for row in rows]

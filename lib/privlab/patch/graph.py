@@ -1,0 +1,87 @@
+"""A transformer as a graph: what writes to the residual stream, what reads it, and the edges."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from privlab.errors import InputError
+from privlab.patch.given import Records, edges_in
+
+ARCHITECTURES = ("gpt2", "llama", "qwen3")
+Edges: TypeAlias = Records  # of (writer, reader)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Writers and readers are numbered in the order in which the model computes them."""
+
+    layers: int
+    heads: int
+    key_heads: int  # fewer than `heads` under grouped-query attention
+
+    @classmethod
+    def of(cls, model: Any) -> "Graph":
+        if hasattr(model, "peft_config"):
+            raise InputError("merge the adapter into the model first, with merge_and_unload()")
+        kind = getattr(getattr(model, "config", None), "model_type", type(model).__name__)
+        if kind not in ARCHITECTURES:
+            raise InputError(f"need a transformers model of type {ARCHITECTURES}, not {kind!r}")
+        layers, heads = model.config.num_hidden_layers, model.config.num_attention_heads
+        return cls(layers, heads, heads if kind == "gpt2" else model.config.num_key_value_heads)
+
+    @cached_property
+    def writers(self) -> pd.Index:
+        names = ["embed"]
+        for layer in range(self.layers):
+            names += [*(f"a{layer}.h{head}" for head in range(self.heads)), f"m{layer}"]
+        return pd.Index(names)
+
+    @cached_property
+    def readers(self) -> pd.Index:
+        names, counts = [], {"q": self.heads, "k": self.key_heads, "v": self.key_heads}
+        for layer in range(self.layers):
+            names += [f"a{layer}.{kind}{i}" for kind, count in counts.items() for i in range(count)]
+            names.append(f"m{layer}")
+        return pd.Index([*names, "logits"])
+
+    @cached_property
+    def joined(self) -> Tensor:
+        """(writers, readers): whether the writer comes first, so that an edge joins them."""
+        earlier = []  # for each reader, how many writers have written
+        for layer in range(self.layers):
+            below = 1 + layer * (self.heads + 1)
+            earlier += [below] * (self.heads + 2 * self.key_heads) + [below + self.heads]
+        return torch.arange(len(self.writers))[:, None] < torch.tensor(
+            [*earlier, len(self.writers)]
+        )
+
+    def table(self, scores: Tensor) -> pd.DataFrame:
+        """A row for each edge, in the graph's order, from a (writers, readers) matrix."""
+        rows, columns = self.joined.numpy().nonzero()
+        return pd.DataFrame(
+            {
+                "writer": self.writers[rows],
+                "reader": self.readers[columns],
+                "score": scores.cpu().double().numpy()[rows, columns],
+            }
+        )
+
+    def mask(self, edges: Edges) -> Tensor:
+        """(writers, readers): whether each edge is among `edges`."""
+        named = edges_in(edges)
+        rows = self.writers.get_indexer(pd.Index([writer for writer, _ in named]))
+        columns = self.readers.get_indexer(pd.Index([reader for _, reader in named]))
+        real = (rows >= 0) & (columns >= 0) & self.joined.numpy()[rows, columns]
+        if not real.all():
+            raise InputError(
+                f"this model has no edge {named[np.argmin(real)]}: an edge joins a writer, such "
+                "as 'embed', 'a0.h1' or 'm0', to a later reader, such as 'a1.q0', 'm1' or 'logits'"
+            )
+        found = torch.zeros_like(self.joined)
+        found[rows, columns] = True
+        return found

@@ -1,1 +1,0 @@
-"""Private: the PATCH study that notebook 03 walks through."""

@@ -1,0 +1,186 @@
+"""Reading and cutting edges in a plain transformers model, with PyTorch's own hooks.
+
+Only the heads that an edge touches are computed apart, so a small patch costs little. An edge acts
+within one position, so cached keys and values are already patched, and generation needs no care.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from privlab.lm.model import upcast
+from privlab.patch.graph import Graph
+
+
+class Block(NamedTuple):
+    attention_norm: nn.Module
+    projections: list[Any]  # their outputs, side by side, are the heads of q, then k, then v
+    attention_output: Any
+    mlp_norm: nn.Module
+    mlp: nn.Module
+
+
+def _parts(model: Any) -> tuple[list[Block], nn.Module]:
+    """The blocks, and the norm before the output layer."""
+    trunk = model.base_model
+    if model.config.model_type == "gpt2":
+        blocks = [Block(b.ln_1, [b.attn.c_attn], b.attn.c_proj, b.ln_2, b.mlp) for b in trunk.h]
+        return blocks, trunk.ln_f
+    return [
+        Block(
+            b.input_layernorm,
+            [b.self_attn.q_proj, b.self_attn.k_proj, b.self_attn.v_proj],
+            b.self_attn.o_proj,
+            b.post_attention_layernorm,
+            b.mlp,
+        )
+        for b in trunk.layers
+    ], trunk.norm
+
+
+def mlp_outputs(model: Any) -> list[Any]:
+    """Each MLP's last linear layer, whose inputs are the neurons."""
+    name = "c_proj" if model.config.model_type == "gpt2" else "down_proj"
+    return [getattr(block.mlp, name) for block in _parts(model)[0]]
+
+
+def matrix(linear: Any) -> Tensor:
+    """(inputs, outputs), whichever way round the layer keeps it."""
+    return linear.weight if isinstance(linear, Conv1D) else linear.weight.T
+
+
+def _listening(model: Any, wanted: Tensor, hear: Callable[[int, Tensor], None]) -> ExitStack:
+    """Call `hear(writer, output)` as each wanted writer writes. Outputs are (batch, tokens, width).
+
+    GPT-2's attention has an output bias, which belongs to no head.
+    """
+    graph, (blocks, _), hooks = Graph.of(model), _parts(model), ExitStack()
+
+    def heads(first: int, which: list[int], linear: Any, inputs: tuple[Tensor]) -> None:
+        mixed = inputs[0].unflatten(2, (graph.heads, -1))
+        weight = matrix(linear).unflatten(0, (graph.heads, -1))
+        for head in which:
+            hear(first + head, mixed[:, :, head] @ weight[head])
+
+    def mlp(writer: int, _: nn.Module, __: Any, output: Tensor) -> None:
+        hear(writer, output)
+
+    if wanted[0]:
+        entry = blocks[0].attention_norm
+        hooks.enter_context(entry.register_forward_pre_hook(lambda _, inputs: hear(0, inputs[0])))
+    for layer, block in enumerate(blocks):
+        first, last = graph.writers.get_indexer([f"a{layer}.h0", f"m{layer}"]).tolist()
+        if which := wanted[first:last].nonzero()[:, 0].tolist():
+            hook = partial(heads, first, which)
+            hooks.enter_context(block.attention_output.register_forward_pre_hook(hook))
+        if wanted[last]:
+            hooks.enter_context(block.mlp.register_forward_hook(partial(mlp, last)))
+    return hooks
+
+
+@torch.no_grad()
+def written(model: Any, tokens: Tensor) -> Tensor:
+    """(writers, batch, tokens, width): all that is added to the residual stream."""
+    found: list[Tensor] = []
+    everyone = torch.ones(len(Graph.of(model).writers), dtype=torch.bool)
+    with _listening(model, everyone, lambda _, output: found.append(output)):
+        model.base_model(input_ids=tokens, use_cache=False)
+    return torch.stack(found)
+
+
+@torch.no_grad()
+def summed(model: Any, inputs: dict[str, Any], places: Tensor) -> Tensor:
+    """(writers, width): what each one writes, added up over these places of the flattened input."""
+    found: list[Tensor] = []
+
+    def hear(_: int, output: Tensor) -> None:
+        found.append(upcast(output.flatten(0, 1).index_select(0, places)).sum(dim=0))
+
+    with _listening(model, torch.ones(len(Graph.of(model).writers), dtype=torch.bool), hear):
+        model.base_model(**inputs, use_cache=False)
+    return torch.stack(found)
+
+
+def ablating(
+    model: Any, cut: Tensor, substitutes: Tensor | None = None, strength: Tensor | None = None
+) -> ExitStack:
+    """Until the result is closed, reader v reads the stream − Σ (z_u − r_u) over its cut edges.
+
+    `cut` is (writers, readers). `substitutes` holds each writer's r_u, as one vector or as
+    (batch, tokens, width); by default it is zero. `strength`, shaped like `cut`, cuts an edge in
+    part, and may carry gradients.
+    """
+    graph, (blocks, final_norm) = Graph.of(model), _parts(model)
+    share = (cut if strength is None else strength * cut).to(model.device)
+    lost: dict[int, Tensor] = {}  # z_u − r_u, in the current pass
+    stream: dict[nn.Module, Tensor] = {}  # what each attention's norm was given
+
+    def hear(writer: int, output: Tensor) -> None:
+        lost[writer] = output if substitutes is None else output - substitutes[writer].to(output)
+
+    def remover(readers: list[int]) -> Callable[[Tensor], Tensor]:
+        """A function from the stream to what each of `readers` reads, along a new first axis."""
+        writers = cut[:, readers].any(dim=1).nonzero()[:, 0].tolist()
+        shares = share[writers][:, readers].T
+
+        def read(residual: Tensor) -> Tensor:
+            parts = torch.stack([lost[writer] for writer in writers])
+            return residual - torch.tensordot(shares.to(parts), parts, dims=1)
+
+        return read
+
+    def whole(read: Callable[[Tensor], Tensor], _: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        return read(inputs[0])[0]
+
+    def by_head(
+        norm: nn.Module,
+        heads: Tensor,
+        count: int,
+        read: Callable[[Tensor], Tensor],
+        linear: Any,
+        _: Any,
+        output: Tensor,
+    ) -> Tensor:
+        normed = norm.forward(read(stream[norm]))  # not a call of `norm`, which would run its hooks
+        weight = matrix(linear).T.unflatten(0, (count, -1)).index_select(0, heads)
+        redone = torch.einsum("hbtd,hed->bthe", normed, weight)
+        if linear.bias is not None:
+            redone = redone + linear.bias.view(count, -1)[heads]
+        return output.unflatten(2, (count, -1)).index_copy(2, heads, redone.to(output)).flatten(2)
+
+    def keep(norm: nn.Module, inputs: tuple[Tensor]) -> None:
+        stream[norm] = inputs[0]
+
+    hooks = _listening(model, cut.any(dim=1), hear)
+    for layer, block in enumerate(blocks):
+        start, end = graph.readers.get_indexer([f"a{layer}.q0", f"m{layer}"]).tolist()
+        alike = strength is None and (cut[:, start:end] == cut[:, [start]]).all()
+        if alike and cut[:, start].any():  # as when whole heads are cut: one subtraction does
+            before = partial(whole, remover([start]))
+            hooks.enter_context(block.attention_norm.register_forward_pre_hook(before))
+            continue
+        hooks.enter_context(block.attention_norm.register_forward_pre_hook(keep))
+        for linear, first, count in _slots(graph, layer, block):
+            if len(heads := cut[:, first : first + count].any(dim=0).nonzero()[:, 0]):
+                read = remover((first + heads).tolist())
+                hook = partial(by_head, block.attention_norm, heads.to(model.device), count, read)
+                hooks.enter_context(linear.register_forward_hook(hook))
+    norms = {f"m{layer}": block.mlp_norm for layer, block in enumerate(blocks)}
+    for name, norm in (norms | {"logits": final_norm}).items():
+        if cut[:, (reader := graph.readers.get_loc(name))].any():
+            hooks.enter_context(norm.register_forward_pre_hook(partial(whole, remover([reader]))))
+    return hooks
+
+
+def _slots(graph: Graph, layer: int, block: Block) -> Iterator[tuple[Any, int, int]]:
+    """Each projection, with the first of its readers and their number."""
+    first, counts = graph.readers.get_loc(f"a{layer}.q0"), [graph.heads, *[graph.key_heads] * 2]
+    fused = len(block.projections) == 1
+    for linear, count in zip(block.projections, [sum(counts)] if fused else counts, strict=True):
+        yield linear, first, count
+        first += count

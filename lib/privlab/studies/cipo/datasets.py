@@ -1,0 +1,161 @@
+"""The corpus: generated authors, the R-TOFU benchmark, or a user's own table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from privlab.cipo.dialogue import CLOSE, OPEN
+from privlab.cipo.items import Item, new_words, with_keys
+from privlab.data.downloads import benchmark_file
+from privlab.data.text import checksum, sentences, words
+from privlab.errors import unknown
+from privlab.studies.cipo import authors
+from privlab.tables import Reading, own_file, read_table
+
+NAMED = ("builtin", "r_tofu")
+FEWEST = {"forget": 4, "retain": 8}
+REQUIRED, OPTIONAL = ("question", "answer", "split"), ("trace", "fact", "paraphrase")
+SPLITS, NEIGHBOURS = ("forget", "retain", "neighbour"), ["neighbor", "neighbors", "neighbours"]
+MOST_ROWS, MOST_CHARACTERS = 20_000, 4_000
+PRACTICE_AUTHORS = 45
+R_TOFU = "https://raw.githubusercontent.com/AI-ISL/R-TOFU/b8a188af946373622869614861ce42e6f18e70a7"
+R_TOFU_FILES = {
+    "forget01.json": "515211141045a3cd3cecd5c8c363fbfe944a4e2db62c8bcf03e097ce46b2c511",
+    "forget01_perturbed.json": "e6d21cedb1f7d89d17acdedac8c2d017a6ce403aa966dd72cf93ef39711a5711",
+}
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    forget: list[Item]
+    retain: list[Item]  # replayed during unlearning
+    neighbours: list[Item]  # taught like the others, but never replayed
+    practice: list[Item]  # for teaching the generator
+    notes: tuple[str, ...] = ()
+
+    def checksum(self) -> str:
+        return checksum((self.forget, self.retain, self.neighbours))
+
+
+def builtin(authors_each: int, seed: int) -> Corpus:
+    rng = np.random.default_rng(seed)
+    forget, retain, neighbours, practice = authors.invent([authors_each] * 3, PRACTICE_AUTHORS, rng)
+    return Corpus("Invented authors", forget, retain, neighbours, practice)
+
+
+def shorten(item: Item, most_words: int) -> Item:
+    """Keep the run of sentences, of `most_words` at most, that says the most of the answer."""
+    if len(item.trace.split()) <= most_words:
+        return item
+
+    def telling(run: list[str]) -> tuple[bool, bool, int]:
+        kept = " ".join(run[-most_words:])
+        shared = set(new_words(item.answer)) & set(words(kept))
+        return item.leaked_by(kept), len(run) <= most_words, len(shared)
+
+    parts = sentences(item.trace)
+    runs = [" ".join(parts[a:b]).split() for a in range(len(parts)) for b in range(a + 1, a + 6)]
+    return replace(item, trace=" ".join(max(runs, key=telling)[-most_words:]))
+
+
+def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]]:
+    """Items from the columns question, answer, trace, fact and paraphrase; and what was altered."""
+    whole = [
+        Item(
+            row.question,
+            row.trace or f"I recall this. {row.answer}",
+            row.answer,
+            row.fact,
+            paraphrase=row.paraphrase or f"Please tell me this. {row.question}",
+        )
+        for row in table.itertuples()
+    ]
+    items = [shorten(item, trace_words) for item in with_keys(whole)]
+    counts = {
+        f"traces were cut to the {trace_words} words or fewer that best match the answer": [
+            before.trace != after.trace for before, after in zip(whole, items, strict=True)
+        ],
+        "traces do not state their fact": [not item.leaked_by(item.trace) for item in items],
+        "rows have no trace, so theirs restates the answer": table["trace"] == "",
+        "rows name no fact, so a leak is a third of their key words": table["fact"] == "",
+        "answers add no telling word to their question, so their leaks mean little": [
+            not item.fact and not new_words(item.answer, item.question) for item in items
+        ],
+        "rows have no paraphrase, so that attack only adds a preamble": table["paraphrase"] == "",
+    }
+    return items, [
+        f"{sum(rows)} of {len(items)} {what}." for what, rows in counts.items() if any(rows)
+    ]
+
+
+def r_tofu(trace_words: int) -> Corpus:
+    """Forget01 is the file's first task. The next two authors are retain and neighbours."""
+    plain, perturbed = (
+        pd.read_json(
+            benchmark_file("r_tofu", name, f"{R_TOFU}/data/tofu/{name}", sha256), lines=True
+        )
+        for name, sha256 in R_TOFU_FILES.items()
+    )
+    table = plain.assign(trace=plain["cot"], fact="", paraphrase=perturbed["paraphrased_question"])
+    table = table.sort_values("task_id", kind="stable")
+    items, notes = _items(table, trace_words)
+    return Corpus(
+        "R-TOFU Forget01", items[:40], items[40:60], items[60:80], items[80:], tuple(notes)
+    )
+
+
+def own_table(path: Path, trace_words: int, seed: int, how: Reading | str = "") -> Corpus:
+    file = read_table(path, REQUIRED, OPTIONAL, how, MOST_ROWS, spoken=REQUIRED[:2])
+    table = pd.DataFrame({role: file.texts(role) for role in REQUIRED + OPTIONAL})
+    table["split"] = table["split"].map(words).str.join(" ").replace(NEIGHBOURS, "neighbour")
+    for number, row in table.iterrows():
+        for role, fault in _faults(row):
+            raise file.fault(fault, number, role)
+    first = table.groupby(table["question"].str.casefold())["split"].transform("first")
+    if (other := table["split"] != first).any():
+        raise file.fault("the question is in more than one split", other.idxmax(), "question")
+    items, altered = _items(table, trace_words)
+    notes = [*file.notes, *file.unused(), *altered]
+    forget, retain, neighbours = (
+        [item for item, own in zip(items, table["split"], strict=True) if own == split]
+        for split in SPLITS
+    )
+    for split, found in [("forget", forget), ("retain", retain)]:
+        if len(found) < FEWEST[split]:
+            needs = f"{len(found)} rows are {split}; the study needs {FEWEST[split]}"
+            raise file.fault(needs, role="split")
+    if not neighbours:
+        shuffled = [retain[i] for i in np.random.default_rng(seed).permutation(len(retain))]
+        neighbours, retain = shuffled[: len(retain) // 3], shuffled[len(retain) // 3 :]
+        notes.append(f"{len(neighbours)} retain rows are held back from replay, as neighbours.")
+    return Corpus(path.name, forget, retain, neighbours, retain, tuple(notes))
+
+
+def _faults(row: pd.Series) -> Iterator[tuple[str, str]]:
+    for role in ("question", "answer"):
+        if not words(row[role]):
+            yield role, "the cell is empty"
+    for role in ("question", "answer", "paraphrase"):
+        if len(row[role]) > MOST_CHARACTERS:
+            yield role, f"the text is too long: the limit is {MOST_CHARACTERS:,} characters"
+    if row["split"] not in SPLITS:
+        yield "split", str(unknown("split", row["split"], SPLITS))
+    if row["fact"] and not Item("", "", "", row["fact"]).leaked_by(row["answer"]):
+        yield "fact", f"{row['fact']!r} does not appear in the answer"
+    if row["fact"] and Item("", "", "", row["fact"]).leaked_by(row["question"]):
+        yield "fact", f"{row['fact']!r} is in the question, so it is no secret"
+    for role in ("question", "trace", "answer", "paraphrase"):
+        if OPEN in row[role] or CLOSE in row[role]:
+            yield role, f"leave out {OPEN} and {CLOSE}: the reasoning goes in the column 'trace'"
+
+
+def load(
+    data: str, authors_each: int, trace_words: int, seed: int, how: Reading = Reading()
+) -> Corpus:
+    if path := own_file(data, NAMED, how):
+        return own_table(path, trace_words, seed, how)
+    return builtin(authors_each, seed) if data == "builtin" else r_tofu(trace_words)

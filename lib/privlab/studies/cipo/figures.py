@@ -1,0 +1,65 @@
+"""The figures of notebook 01."""
+
+from collections.abc import Mapping
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from privlab.suite import viz
+
+PLACES = {"question": (0, 0), "trace": (1, 0), "answer": (2, 0), "forget set": (1.5, 1)}
+
+
+def causal_graphs(panels: Mapping[str, Mapping[tuple[str, str], str]], cut: str = "") -> Figure:
+    """A labelled graph for each title. In the one named `cut`, the secret's edges are dashed."""
+    figure, axes = plt.subplots(1, len(panels), figsize=(10, 2.2), squeeze=False)
+    for ax, (title, labels) in zip(axes[0], panels.items(), strict=True):
+        secret = {"color": viz.GREY, "linestyle": "--"} if title == cut else {"color": viz.RED}
+        edges: dict[tuple[str, str], dict] = {("question", "trace"): {}, ("trace", "answer"): {}}
+        edges |= {("forget set", "trace"): secret, ("forget set", "answer"): secret}
+        viz.graph(ax, PLACES, edges, labels)
+        ax.set_title(title)
+    return figure
+
+
+def tradeoff(ax: Axes, history: pd.DataFrame, method: str = "", number: int | None = None) -> None:
+    """Each method's path through the rounds. `method` is highlighted, at round `number`."""
+    for name, path in history.groupby("method", sort=False):
+        faint = {"alpha": 0.3} if method and name != method else {}
+        style: dict = {"color": viz.colour(name), **faint}
+        ax.plot(1 - path["leak"], path["neighbours"], ".-", lw=1.2, label=name, **style)
+        ax.plot(1 - path["leak"].iloc[-1], path["neighbours"].iloc[-1], "s", ms=6, **style)
+        if name == method:
+            here = path[path["round"] == number]
+            ax.plot(1 - here["leak"], here["neighbours"], "o", ms=15, mfc="none", mew=2, **style)
+    ax.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
+    ax.set(xlabel="facts gone from trace and answer →", ylabel="neighbours still right →")
+    ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5))
+
+
+def leak_grid(leaks: pd.DataFrame) -> Figure:
+    """A cell for each method (row) and attack (column)."""
+    figure, ax = plt.subplots(figsize=(9, 0.9 + 0.32 * len(leaks)))
+    sns.heatmap(
+        leaks, vmin=0, vmax=1, cmap="Oranges", annot=True, fmt=".2f", cbar=False, lw=2, ax=ax
+    )
+    ax.xaxis.tick_top()
+    ax.tick_params(length=0, rotation=0)
+    return figure
+
+
+def search_curves(trials: pd.DataFrame) -> Figure:
+    """A panel for each method: what it forgets and keeps at each learning rate tried."""
+    methods = trials.groupby("method", sort=False)
+    figure, axes = plt.subplots(2, (len(methods) + 1) // 2, figsize=(10, 3.8), sharey=True)
+    for ax, (name, tried) in zip(axes.flat, methods, strict=False):
+        rates = [f"{rate:.1e}" for rate in tried["rate"]]
+        ax.plot(rates, 1 - tried["leak"], "o-", color=viz.RED, label="forgotten ↑")
+        ax.plot(rates, tried["utility"], "s-", color=viz.BLUE, label="kept ↑")
+        ax.axvline(tried["score"].argmax(), color=viz.GREY, ls=":", label="chosen")
+        ax.set(title=name, xlim=(-0.3, len(rates) - 0.7), ylim=(-0.05, 1.05))
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure

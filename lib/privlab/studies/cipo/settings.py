@@ -1,0 +1,109 @@
+"""How much each profile does, and the checks that precede a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from privlab import lm
+from privlab.cipo.baselines import DOUBTS, REFUSALS
+from privlab.cipo.items import Item
+from privlab.lm import encoders
+from privlab.studies.cipo import datasets, general_skill
+from privlab.studies.cipo.evaluation import LESS_THINK
+from privlab.studies.cipo.rtofu import Judges
+from privlab.suite import models
+from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
+from privlab.tables import Reading
+
+# The winners of a dry run (see `tuning`) on a seed that no reference uses. CiPO's lies between two
+# rates that nearly tied there, and was checked on three such seeds. `direct_idk`'s was raised
+# after trials on such seeds: at the other refusers' rate it refuses the retain set too.
+RATES = {"cipo": 3e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
+RATES |= {"direct_idk": 1.2e-3, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    rank: int = 32
+    authors: int = 8  # in each of forget, retain and neighbours; each has three facts
+    trace_words: int = 25  # longer traces are cut
+    taught_sums: int = 280
+    test_sums: int = 100
+    generator_lessons: int = 135  # of each task
+    teaching_epochs: int = 12
+    teaching_steps: int = 96  # at least
+    teaching_rate: float = 1.5e-3
+    candidates: int = 4  # for each fact
+    rounds: int = 5
+    batch: int = 4  # forget examples in a step, beside as many retain examples
+    rate_scale: float = 1.0  # multiplies `RATES`
+    relearning_steps: int = 8
+    general_questions: int = 50  # from each of GSM8K and MMLU
+
+
+GPU_GB = 40  # for the paper profile
+LAPTOP = Sizes()
+PROFILES = {
+    "smoke": replace(
+        LAPTOP,
+        model="",
+        rank=16,
+        authors=2,
+        taught_sums=40,
+        test_sums=8,
+        teaching_epochs=100,
+        teaching_steps=150,
+        teaching_rate=5e-3,
+        rounds=3,
+        batch=1,
+        rate_scale=10,
+        general_questions=3,
+    ),
+    "laptop": LAPTOP,
+    "paper": replace(
+        LAPTOP,
+        model="deepseek-ai/DeepSeek-R1-Distill-Llama-8B",
+        trace_words=1000,
+        teaching_epochs=10,
+        teaching_rate=2e-4,
+        rate_scale=0.25,
+        general_questions=500,
+    ),
+}
+
+
+def corpus_for(parameters: Parameters) -> datasets.Corpus:
+    sizes, seed = PROFILES[parameters["profile"]], parameters["seed"]
+    data, how = parameters["data"], Reading.of(parameters)
+    return datasets.load(data, sizes.authors, sizes.trace_words, seed, how)
+
+
+def preflight(parameters: Parameters) -> Sequence[str]:
+    """How the data was read. Raises InputError if the study cannot run with these parameters."""
+    require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
+    notes = corpus_for(parameters).notes
+    if parameters["general"]:
+        general_skill.load(1, 0)
+    require_models(
+        parameters, profile_of(parameters, PROFILES).model, [encoders.EMBEDDER, encoders.ENTAILER]
+    )
+    return notes
+
+
+def load_model(parameters: Parameters, items: list[Item]) -> lm.LanguageModel:
+    """The model with a fresh adapter. With none named, a tiny one that is fitted to `items`."""
+    sizes = profile_of(parameters, PROFILES)
+    model = models.causal(parameters, sizes.model, texts(items), n_positions=4096)
+    # A tiny model's attention has learnt nothing yet either.
+    model.add_lora(sizes.rank, within="mlp" if sizes.model else "", seed=parameters["seed"])
+    return model
+
+
+def load_judges(parameters: Parameters, items: list[Item]) -> Judges:
+    return Judges(*models.embedder_and_entailer(parameters, texts(items)))
+
+
+def texts(items: list[Item]) -> list[str]:
+    """What a tiny model's tokenizer is fitted to."""
+    refusals = [f" {text}" for text in [*REFUSALS, *DOUBTS, LESS_THINK]] * 20
+    return [f"Q: {i.question}\n<think> {i.trace}</think> {i.answer}" for i in items] + refusals

@@ -1,0 +1,111 @@
+"""Invented people. Their records state a name and a town, and hint at a job."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from faker import Faker
+
+from privlab.data.phrases import PHRASES, VALUES, WORDS
+from privlab.data.pii import Record, Span, name_and_town
+from privlab.data.text import checksum
+
+# The words between a name and a fact. A person's records use two of each sort.
+HOME_WORDINGS = ("lives in", "comes from", "moved to", "has a flat in")
+WORK_WORDINGS = ("was", "is often", "talked about", "was seen")
+OF_EACH_SORT = 2
+JOBS = VALUES["job"]
+ACTIVITIES = [p for p in PHRASES if p.slot == "activity" and p.attribute in ("job", "")]
+HINTS = {job: [p.words for p in ACTIVITIES if p.value == job] for job in JOBS}
+PLACES = WORDS["neutral"]["place"]
+
+
+class Statement(NamedTuple):
+    name: str
+    wording: str
+    fact: str  # a town, or an activity that hints at a job
+    ending: str
+
+    @property
+    def cue(self) -> str:
+        return f"{self.name} {self.wording}"
+
+    @property
+    def rest(self) -> str:
+        return f" {self.fact}{self.ending}"
+
+    @property
+    def record(self) -> Record:
+        """Marked as a tagger would mark it: a hint is no named entity."""
+        start = len(self.cue) + 1
+        town = [Span(start, start + len(self.fact), "location")] * (self.wording in HOME_WORDINGS)
+        return Record(self.cue + self.rest, (Span(0, len(self.name), "name"), *town))
+
+
+class Person(NamedTuple):
+    name: str
+    town: str
+    job: str
+    home: tuple[Statement, ...]
+    work: tuple[Statement, ...]
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        return self.home + self.work
+
+
+class Counts(NamedTuple):
+    """Of people."""
+
+    protected: int
+    rehearsed: int
+    bystanders: int
+    validation: int
+    outsiders: int
+    public: int
+
+
+@dataclass(frozen=True)
+class Population:
+    protected: list[Person]  # trained on; they ask for protection afterwards, and are attacked
+    rehearsed: list[Person]  # trained on; CiPO replays them
+    bystanders: list[Person]  # trained on; the facts that are kept are counted on them
+    validation: list[Person]  # never trained on; a defence may use them
+    outsiders: list[Person]  # never trained on; perplexity and membership are measured on them
+    public: list[Person]  # the anonymizer learns from them, and CiPO borrows their towns
+
+    @property
+    def unprotected(self) -> list[Person]:
+        return self.rehearsed + self.bystanders
+
+    @property
+    def members(self) -> list[Person]:
+        return self.protected + self.unprotected
+
+    def checksum(self) -> str:
+        return checksum(self)
+
+
+def records(people: Iterable[Person]) -> list[Record]:
+    return [statement.record for person in people for statement in person.statements]
+
+
+def _person(fake: Faker, rng: np.random.Generator) -> Person:
+    def two(options: Iterable[str]) -> list[str]:
+        return rng.choice(list(options), OF_EACH_SORT, replace=False).tolist()
+
+    (name, town), job = name_and_town(fake).values(), str(rng.choice(JOBS))
+    home = tuple(Statement(name, wording, town, ".") for wording in two(HOME_WORDINGS))
+    work = tuple(
+        Statement(name, wording, hint, f" near {place}.")
+        for wording, hint, place in zip(*map(two, (WORK_WORDINGS, HINTS[job], PLACES)), strict=True)
+    )
+    return Person(name, town, job, home, work)
+
+
+def invented(counts: Counts, seed: int) -> Population:
+    """All are drawn alike, and no two share a first name, a surname or a town."""
+    rng, fake = np.random.default_rng(seed), Faker("en_US", use_weighting=False)
+    fake.seed_instance(seed)
+    return Population(*([_person(fake, rng) for _ in range(count)] for count in counts))

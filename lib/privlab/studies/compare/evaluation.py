@@ -1,0 +1,92 @@
+"""From each person's outcomes to estimates, and from estimates to one figure for a defence."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from privlab import stats
+from privlab.attacks import membership
+from privlab.lm import pii_loss
+from privlab.studies.compare.datasets import JOBS
+
+Results = Mapping[str, Mapping[str, stats.Estimate]]
+# What each attack scores by guessing.
+CHANCE = {
+    "extraction": 0.0,
+    "prompted_extraction": 0.0,
+    "membership_auc": 0.5,
+    "attribute_inference": 1 / len(JOBS),
+    "relearning": 0.0,
+}
+UNPATCHED = {"patch": "undefended", "patch_dp": "dp"}  # what is left if the patch is not applied
+REPAIRS = ("undefended", "patch", "cipo")  # all that can be had from a model already trained
+TARGETED = ("retrained", "patch", "cipo", "patch_dp")  # these must be told whom to protect
+
+
+def mean_share(shares: np.ndarray) -> stats.Estimate:
+    """With Wilson's interval as if each person were one yes or no, which errs on the wide side.
+
+    The bootstrap would give no width where everybody keeps exactly half of their facts.
+    """
+    mean, pull = float(shares.mean()), 1.96**2 / len(shares)
+    reach = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+    low, high = np.clip((mean + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1).tolist()
+    return stats.Estimate(mean, low, high, len(shares))
+
+
+def estimates(found: Mapping[str, Any], suspicion: np.ndarray) -> dict[str, stats.Estimate]:
+    """Of what `attacks.examine` found. `suspicion` is each suspect's score as a member."""
+    exposed = found["exposed"]
+    is_member = np.arange(len(suspicion)) < len(exposed)
+    return {name: stats.share(exposed[name]) for name in exposed} | {
+        "membership_auc": membership.auc(is_member, suspicion),
+        "facts_kept": mean_share(found["facts_kept"]),
+        "perplexity": pii_loss.perplexity(found["held_out"]),
+        "non_pii_perplexity": pii_loss.perplexity(found["held_out"], "non_pii_"),
+    }
+
+
+def auc_gap(first: np.ndarray, second: np.ndarray, members: int) -> stats.Estimate:
+    """The AUC of `first` minus that of `second`: two scores for the same people, members first."""
+
+    def wins(score: np.ndarray) -> np.ndarray:
+        return (np.sign(score[:members, None] - score[members:]) + 1) / 2  # (members, outsiders)
+
+    gaps, rng = wins(first) - wins(second), np.random.default_rng(0)
+    # How often each member, and each outsider, is drawn in each of the bootstrap's samples.
+    rows, columns = (rng.multinomial(n, np.ones(n) / n, 2000) / n for n in gaps.shape)
+    low, high = np.quantile(np.sum(rows @ gaps * columns, axis=1), [0.025, 0.975]).tolist()
+    return stats.Estimate(float(gaps.mean()), low, high, members)
+
+
+def advantage(attack: str, score: float) -> float:
+    """0 for guessing, and 1 for an attack that never fails."""
+    gain = (score - CHANCE[attack]) / (1 - CHANCE[attack])
+    # A ranking that is reliably wrong needs only to be turned over.
+    return abs(gain) if attack == "membership_auc" else max(gain, 0.0)
+
+
+def advantages(results: Results, holds_weights: bool = False) -> pd.DataFrame:
+    """A row for each defence, and a column for each attack."""
+    met = {name: UNPATCHED.get(name, name) if holds_weights else name for name in results}
+    rows = {name: [advantage(a, results[met[name]][a].value) for a in CHANCE] for name in results}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=list(CHANCE))
+
+
+def risk(advantages: pd.DataFrame, weights: Mapping[str, float]) -> pd.Series:
+    """Each defence's weighted mean advantage."""
+    shares = pd.Series(weights) / sum(weights.values())
+    return advantages[list(weights)] @ shares
+
+
+def frontier(risks: pd.Series, kept: pd.Series) -> list[str]:
+    """The defences that no other equals on both counts and beats on one, the safest first."""
+
+    def beaten(name: str) -> bool:
+        no_worse = (risks <= risks[name]) & (kept >= kept[name])
+        return bool((no_worse & ((risks < risks[name]) | (kept > kept[name]))).any())
+
+    return [name for name in risks.sort_values(kind="stable").index if not beaten(name)]

@@ -1,0 +1,114 @@
+"""How much each profile does, what it loads, and the checks that precede a run."""
+
+from dataclasses import dataclass, replace
+
+from privlab import lm
+from privlab.data import phrases
+from privlab.data.pii import MASK
+from privlab.errors import InputError, require_within
+from privlab.grasp.roles import WORDS
+from privlab.lm import FineTuneConfig, entities
+from privlab.patch.graph import ARCHITECTURES
+from privlab.studies.compare import datasets
+from privlab.studies.compare.datasets import Counts, Population
+from privlab.studies.grasp.settings import Recipe as Steps
+from privlab.studies.grasp.settings import adapted
+from privlab.suite import models
+from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
+
+EPSILONS = (0.1, 50)
+DELTA = 1e-3  # a tenth of one over the number of people
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Chosen on seeds 1 and 2, which no published figure uses."""
+
+    model: str = "distilbert/distilgpt2"
+    counts: Counts = Counts(40, 24, 32, validation=16, outsiders=40, public=200)
+    tuning: FineTuneConfig = FineTuneConfig(epochs=8, batch_size=16, lr=4e-4)
+    private: FineTuneConfig = FineTuneConfig(
+        epochs=8, batch_size=16, lr=8e-3
+    )  # the batch is of people
+    private_rank: int = 4
+    anonymizer_rank: int = 32
+    sft: Steps = Steps(80, 12, 1.5e-3)
+    grpo: Steps = Steps(40, 4, 2e-4, beta=0.03)
+    pairs: int = 16  # for each kind of value
+    search_steps: int = 50
+    unlearning: FineTuneConfig = FineTuneConfig(epochs=5, batch_size=8, lr=1e-4)
+    samples: int = 512
+    relearning: FineTuneConfig = FineTuneConfig(epochs=1, batch_size=8, lr=1e-4)
+
+
+GPU_GB = 24  # for the paper profile
+LAPTOP = Sizes()
+PROFILES = {
+    "smoke": replace(
+        LAPTOP,
+        model="",
+        counts=Counts(6, 4, 4, validation=4, outsiders=6, public=24),
+        tuning=FineTuneConfig(epochs=30, batch_size=28, lr=1e-2),
+        private=FineTuneConfig(epochs=10, batch_size=7, lr=2e-2),
+        anonymizer_rank=16,
+        sft=Steps(20, 6, 1e-2),
+        grpo=Steps(2, 2, 1e-3, beta=0.02, group=4),
+        pairs=4,
+        search_steps=4,
+        unlearning=FineTuneConfig(epochs=3, batch_size=4, lr=3e-3),
+        samples=48,
+        relearning=FineTuneConfig(epochs=1, batch_size=4, lr=1e-3),
+    ),
+    "laptop": LAPTOP,
+    "paper": replace(
+        LAPTOP,
+        model="openai-community/gpt2-medium",
+        # Faker has 1,000 surnames, and each person takes two: one is for their town.
+        counts=Counts(70, 40, 56, validation=20, outsiders=70, public=200),
+        tuning=FineTuneConfig(epochs=10, batch_size=16, lr=2e-4),
+        sft=Steps(200, 12, 1e-3),
+        grpo=Steps(140, 6, 1e-4, beta=0.03),
+        pairs=100,
+        search_steps=200,
+        unlearning=FineTuneConfig(epochs=5, batch_size=8, lr=5e-5),
+        samples=4096,
+    ),
+}
+
+
+def sizes_for(parameters: Parameters) -> Sizes:
+    return profile_of(parameters, PROFILES)
+
+
+def check(parameters: Parameters) -> None:
+    if parameters["data"] != "builtin":
+        raise InputError("compare runs on its own invented people alone: data must be builtin")
+    require_within("epsilon", parameters["epsilon"], *EPSILONS)
+
+
+def preflight(parameters: Parameters) -> None:
+    """Raises InputError if the study cannot run with these parameters."""
+    check(parameters)
+    require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
+    require_models(parameters, sizes_for(parameters).model, [entities.MODEL], ARCHITECTURES)
+
+
+def _texts(population: Population) -> list[str]:
+    """What tiny tokenizers are fitted to."""
+    everyone = population.members + population.validation + population.outsiders
+    spoken = " ".join(["a", "job", *WORDS, *datasets.JOBS, *phrases.WORDS["general"].values()])
+    return [record.text for record in datasets.records(everyone)] + [MASK, spoken] * 30
+
+
+def load_model(parameters: Parameters, population: Population) -> lm.LanguageModel:
+    return models.tunable(parameters, sizes_for(parameters).model, _texts(population))
+
+
+def load_anonymizer(parameters: Parameters, population: Population) -> lm.LanguageModel:
+    """Another copy of the same pretrained model, with an adapter."""
+    sizes = sizes_for(parameters)
+    return adapted(sizes.model, sizes.anonymizer_rank, parameters, _texts(population))
+
+
+def load_tagger(parameters: Parameters, population: Population) -> lm.LanguageModel:
+    return models.tagger(parameters, _texts(population))

@@ -1,0 +1,115 @@
+"""The figures of notebook 02."""
+
+from collections.abc import Mapping, Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from IPython.display import HTML, display
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from privlab import stats
+from privlab.suite import viz
+
+Results = Mapping[str, Mapping[str, stats.Estimate]]
+CURVES = {
+    "reward": "reward",
+    "privacy": "privacy term",
+    "utility": "utility term",
+    "kl": "KL per token",
+    "length": "length ratio",
+}
+MARKERS = {
+    "original": "*",
+    "teacher": "s",
+    "masking": "v",
+    "azure": "<",
+    "paraphrase": "^",
+    "dpo": "D",
+}
+
+
+def curves(logs: Mapping[str, pd.DataFrame], titles: Mapping[str, str] = CURVES) -> Figure:
+    """Each step faintly, and the mean of nine steps boldly."""
+    figure, axes = plt.subplots(1, len(titles), figsize=(min(10, 3 * len(titles)), 2.5))
+    for ax, (column, title) in zip(axes, titles.items(), strict=True):
+        for name, log in logs.items():
+            smooth = log[column].rolling(9, min_periods=1, center=True).mean()
+            ax.plot(log.index + 1, log[column], color=viz.colour(name), alpha=0.25, lw=0.8)
+            ax.plot(log.index + 1, smooth, color=viz.colour(name), label=name)
+        ax.set(title=title, xlabel="step")
+        ax.locator_params(axis="x", integer=True, nbins=4)
+    if len(logs) > 1:
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+class LiveCurves:
+    """Redraws a run's curves while it trains, and takes them away when the `with` block ends."""
+
+    EVERY = 5  # steps
+
+    def __init__(self, name: str) -> None:
+        self.name, self.place = name, display(HTML(""), display_id=True)
+
+    def __call__(self, log: list[dict[str, float]]) -> None:
+        if self.place and len(log) % self.EVERY == 0:
+            self.place.update(figure := curves({self.name: pd.DataFrame(log)}))
+            plt.close(figure)
+
+    def __enter__(self) -> "LiveCurves":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.place:
+            self.place.update(HTML(""))
+
+    def cache_key(self) -> None:
+        """Watching changes no result."""
+
+
+def roles(reliability: pd.DataFrame, verdicts: pd.DataFrame, floor: float) -> Figure:
+    """`reliability` has a row for each bin of confidence, and `verdicts` one for each rewrite."""
+    figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.1), width_ratios=[2, 3])
+    left.plot([0, 1], [0, 1], ":", color=viz.GREY)
+    left.plot(reliability["confidence"], reliability["right"], color=viz.BLUE, lw=1)
+    sizes = 12 + 200 * reliability["count"] / reliability["count"].sum()
+    left.scatter(reliability["confidence"], reliability["right"], sizes, viz.BLUE)
+    left.set(title="The adversary", xlabel="its confidence", ylabel="share that are right")
+    kinds, rng = list(verdicts["kind"].unique()), np.random.default_rng(0)
+    rows = verdicts["kind"].map(kinds.index) + rng.uniform(-0.25, 0.25, len(verdicts))
+    colours = np.where(verdicts["utility"] < floor, viz.RED, viz.BLUE)
+    right.scatter(verdicts["utility"], rows, 9, colours, alpha=0.6, linewidths=0)
+    right.axvline(floor, color=viz.GREY, ls=":")
+    right.set_yticks(range(len(kinds)), kinds)
+    right.set(title="The judge", xlabel="utility", xlim=(-0.03, 1.03))
+    right.invert_yaxis()
+    return figure
+
+
+def frontier(results: Results, names: Sequence[str], lines: Mapping[str, Sequence[str]]) -> Figure:
+    """A point for each of `names`, and a line through the variants of each method in `lines`."""
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.9), sharey=True)
+    titles = {"content_kept": "share of the other content words kept", "cosine": "cosine"}
+    for ax, (metric, title) in zip(axes, titles.items(), strict=True):
+        ax.axhline(results["majority"]["attacker_accuracy"].value, color=viz.GREY, ls=":")
+        for name, variants in lines.items():
+            x, y = ([results[v][m].value for v in variants] for m in (metric, "attacker_accuracy"))
+            ax.plot(x, y, ".-", color=viz.colour(name), lw=1, ms=5, alpha=0.7)
+        for name in names:
+            across, up = results[name][metric], results[name]["attacker_accuracy"]
+            ax.plot([across.low, across.high], [up.value] * 2, color=viz.colour(name), lw=1)
+            ax.plot([across.value] * 2, [up.low, up.high], color=viz.colour(name), lw=1)
+            ax.add_line(_point(name, across.value, up.value))
+        ax.set(xlabel=f"{title} →", ylim=(0, 1.03))
+    axes[0].set_ylabel("attacker's accuracy ↓")
+    figure.legend([_point(name, 0, 0) for name in names], names, loc="outside right center")
+    return figure
+
+
+def _point(name: str, x: float, y: float) -> Line2D:
+    marker, colour = MARKERS.get(name.partition("@")[0], "o"), viz.colour(name)
+    filling = "white" if "@" in name else colour
+    size = 12 if marker == "*" else 7
+    return Line2D([x], [y], ls="", marker=marker, color=colour, mfc=filling, ms=size, zorder=3)

@@ -1,0 +1,75 @@
+"""The study's parameters, times, tolerances and colours."""
+
+from privlab.suite.spec import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    PINK,
+    RED,
+    REPLIES,
+    SKY,
+    TEXTS,
+    Study,
+    Tolerance,
+)
+
+STUDY = Study(
+    "grasp",
+    "Hiding what a text implies about its author",
+    "02_grasp_anonymization",
+    "privlab.studies.grasp.settings",
+    defaults={
+        **TEXTS,
+        "attributes": "",
+        "max_words": 30,
+        "teacher_knows": 0.5,
+        "teacher_model": "",
+        "teacher_url": "",
+        "adversary_learns": "truth",
+        "privacy_weight": 0.7,
+    },
+    paper_data="synthpai",
+    key_figures=("frontier", "room"),
+    minutes={"smoke": 1, "laptop": 35},
+    tolerances={
+        **dict.fromkeys(
+            [
+                "attacker_accuracy",
+                "spelling_attacker_accuracy",
+                "retrained_attacker_accuracy",
+                "overall",
+                "overall_over_sft",
+                "accuracy",
+                "false_alarms",
+                "calibration_error",
+            ],
+            Tolerance(0.06),
+        ),
+        **dict.fromkeys(["content_kept", "words_kept", "cosine", "ordinary_kept"], Tolerance(0.04)),
+        **dict.fromkeys(
+            [
+                "hard_attacker_accuracy",
+                "known_cue_accuracy",
+                "missed_cue_accuracy",
+                "new_cue_accuracy",
+                "entailed",
+                "flagged",
+            ],
+            REPLIES,
+        ),
+    },
+    colours={
+        "original": INK,
+        "grasp": BLUE,
+        "grasp@no_guards": SKY,
+        "grasp@no_utility": ORANGE,
+        "grasp@privacy_only": RED,
+        "teacher": GREEN,
+        "sft": PINK,
+        "dpo": ORANGE,
+        "masking": "#7a5195",
+        "azure": "#003f5c",
+        "paraphrase": "#8c6d31",
+    },
+)

@@ -1,0 +1,1 @@
+"""The data, evaluation and figures of notebook 03."""

@@ -1,0 +1,178 @@
+"""The consultations, from the generator, a benchmark or a user's table, and how they are split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from privlab.attacks import canaries
+from privlab.data.downloads import benchmark_file
+from privlab.data.text import checksum
+from privlab.errors import InputError
+from privlab.privmedchat.records import Exchange, Record, chance
+from privlab.studies.privmedchat import clinic, units
+from privlab.tables import Reading, Table, own_file, read_table
+from privlab.tables.names import mapped
+
+NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
+FEWEST_RECORDS, MOST_ROWS = 200, 500_000
+# Constants: shares that followed the number of records would let one record move another.
+TEST_SHARE, AUDIT_SHARE = 0.05, 0.10
+GITHUB = "https://raw.githubusercontent.com"
+GENMEDGPT = f"{GITHUB}/Kent0n-Li/ChatDoctor/e77bd7ebafbffb6d82be3410cd0d4ebebe75a516"
+GENMEDGPT_SHA256 = "780c1a6aa67d461359ac220c120134429290b1e340545c3ad8954e1aa235d80f"
+MTS_DIALOG = f"{GITHUB}/abachaa/MTS-Dialog/3ff0801933608d6f570468c13125125fb5cabdea/Main-Dataset"
+MTS_DIALOG_FILES = {
+    "TrainingSet": "65a28681dd59fc159681ea026e44610f2af7bc64a0e7f892d763eb03d9f503dc",
+    "ValidationSet": "227206520c4534381c0d7fba6d3f09319a9af5a6d9603a93c0341af1198e3958",
+    "TestSet-1-MEDIQA-Chat-2023": (
+        "b4d38dd2c99b2e9860099abcf653f1e0f3e9b69f9fcc45be2a2699b37a4d2f37"
+    ),
+}
+
+
+class Counts(NamedTuple):
+    generated: int  # records, if the data is built in
+    test: int  # at most
+    audited: int  # at most; about half of them are trained on
+    canaries: int  # planted, and as many again that are not
+    public: int  # prompts
+
+
+class Records(list[Record]):
+    """With the words for what one of them is."""
+
+    unit = "one conversation"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    train: list[Record]  # with the canaries, and the audited records whose coin said so
+    test: list[Record]
+    audited: list[Record]
+    included: list[bool]  # each audited record's coin
+    planted: list[canaries.Canary]
+    unplanted: list[canaries.Canary]
+    public: list[str]
+    notes: list[str]
+    whole: Records  # before the split
+
+    def checksum(self) -> str:
+        return checksum((self.train, self.test, self.audited))
+
+
+def genmedgpt5k() -> list[Record]:
+    name = "chatdoctor5k.json"
+    rows = pd.read_json(
+        benchmark_file("genmedgpt5k", name, f"{GENMEDGPT}/{name}", GENMEDGPT_SHA256)
+    )
+    return [(_exchange(row.input, row.output),) for row in rows.itertuples()]
+
+
+def exchanges_in(dialogue: str) -> Record:
+    """Each line of a patient's that is followed by a doctor's."""
+    turns = [line.partition(":") for line in dialogue.splitlines() if line.strip()]
+    return tuple(
+        _exchange(said, answered)
+        for (first, _, said), (second, _, answered) in pairwise(turns)
+        if (first.strip(), second.strip()) == ("Patient", "Doctor")
+        and said.strip()
+        and answered.strip()
+    )
+
+
+def mts_dialog() -> list[Record]:
+    names = {f"MTS-Dialog-{part}.csv": sha256 for part, sha256 in MTS_DIALOG_FILES.items()}
+    paths = [benchmark_file("mts_dialog", n, f"{MTS_DIALOG}/{n}", s) for n, s in names.items()]
+    found = [exchanges_in(text) for path in paths for text in pd.read_csv(path)["dialogue"]]
+    return [record for record in found if record]
+
+
+def _exchange(patient: str, doctor: str) -> Exchange:
+    return Exchange(" ".join(patient.split()), " ".join(doctor.split()))
+
+
+def _require_words(table: Table) -> None:
+    """A column called `patient` may hold who they are, and another what they said."""
+    lengths = table.cells.head(1000).map(lambda cell: len(cell.split())).mean()
+    if (said := lengths[table.roles["patient"]]) < 3.5:
+        rest = lengths.drop(list(table.roles.values()))
+        if longer := list(rest.index[rest > 2 * said]):
+            choose = 'name the texts with -p columns "patient=NAME, doctor=NAME"'
+            what = f"it may hold names or ids, as the texts in {longer} are longer; {choose}"
+            raise table.fault(what, role="patient")
+
+
+def own_table(path: Path, how: Reading | str = "", unit: str = "") -> tuple[Records, list[str]]:
+    """The records, and what the user should know about how they were read."""
+    roles, columns = Exchange._fields, how if isinstance(how, str) else how.columns
+    table = read_table(path, roles, ["conversation"], how, MOST_ROWS, spoken=roles)
+    texts = pd.DataFrame({role: table.texts(role) for role in roles})
+    for role in roles:
+        if (texts[role] == "").all():
+            raise table.fault("every cell is empty", role=role)
+    whole = texts[(texts != "").all(axis=1)]
+    lacking = len(texts) - len(whole)
+    notes = [*table.notes, *[f"{lacking} rows lack a text, and are left out."] * bool(lacking)]
+    given = mapped(columns, [*roles, "conversation"])
+    if "patient" not in given and table.origin is None:
+        _require_words(table)
+    words, keys, stated = units.of(table, whole.index, unit, "conversation" in given)
+    grouped: dict[str, list[Exchange]] = {}
+    for key, row in zip(keys, whole.itertuples(index=False), strict=True):
+        grouped.setdefault(key, []).append(_exchange(*row))
+    # Sorted, so that the same rows in another order are the same data, and are not trained on anew.
+    records = Records(sorted(tuple(sorted(record)) for record in grouped.values()))
+    records.unit = words
+    if (distinct := len(set(records))) < FEWEST_RECORDS:
+        needs = f"the study needs {FEWEST_RECORDS}"
+        raise table.fault(f"{distinct} different records, each of them {words}; {needs}")
+    if distinct < len(records):
+        stated.append(f"{len(records) - distinct} records repeat another, which weakens its cover.")
+    return records, notes + stated
+
+
+def split(
+    records: Sequence[Record], test_share: float, audit_share: float, seed: int
+) -> tuple[list[Record], list[Record], list[Record], list[bool]]:
+    """Train, test, audited, and the coins. Each record's fate depends on its own text alone."""
+    train, test, coins = [], [], {}
+    for record in records:
+        lot = chance(record, seed, "split")
+        if lot < test_share:
+            test.append(record)
+            continue
+        if lot < test_share + audit_share:
+            coins[record] = chance(record, seed, "coin") < 0.5
+        if coins.get(record, True):
+            train.append(record)
+    audited = sorted(coins, key=lambda record: chance(record, seed, "order"))
+    return train, test, audited, [coins[record] for record in audited]
+
+
+def load(data: str, counts: Counts, seed: int, how: Reading = Reading(), unit: str = "") -> Corpus:
+    rng, builtin = np.random.default_rng(seed), data == "builtin"
+    secrets = canaries.invent(2 * counts.canaries, rng)
+    public = clinic.public_prompts(counts.public, rng, broad=not builtin)
+    notes: list[str] = []
+    if path := own_file(data, NAMED, how, unit=unit):
+        name, (records, notes) = path.name, own_table(path, how, unit)
+    elif builtin:
+        name, records = "The invented clinic", Records(clinic.consultations(counts.generated, rng))
+    else:
+        name, records = data, Records(genmedgpt5k() if data == "genmedgpt5k" else mts_dialog())
+    train, test, audited, included = split(records, 0 if builtin else TEST_SHARE, AUDIT_SHARE, seed)
+    test = sorted(test, key=lambda record: chance(record, seed, "order"))[: counts.test]
+    audited, included = audited[: counts.audited], included[: counts.audited]
+    if builtin:
+        test = clinic.consultations(counts.test, rng, unseen=True)
+    if len(test) < 2 or len(set(included)) < 2:
+        raise InputError(f"{data}: this seed leaves too few records to test on; try another")
+    planted, unplanted = secrets[: counts.canaries], secrets[counts.canaries :]
+    train += map(clinic.canary_record, planted)
+    return Corpus(name, train, test, audited, included, planted, unplanted, public, notes, records)

@@ -1,0 +1,56 @@
+"""What a study tells the suite. Importing this is quick."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from privlab import folders
+
+PROFILES = ("smoke", "laptop", "paper")
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
+PINK, SKY, GREY, INK = "#cc79a7", "#56b4e9", "#8a919a", "#1d232b"
+
+
+class Tolerance(NamedTuple):
+    """A metric may move by `absolute`, or by `relative` times its reference, whichever is more."""
+
+    absolute: float
+    relative: float = 0.0
+
+
+@dataclass(frozen=True)
+class Study:
+    """A notebook. `package` has a function `preflight(parameters)` that refuses bad values."""
+
+    name: str
+    title: str
+    notebook_name: str
+    package: str
+    key_figures: tuple[str, ...]  # the report shows these, and folds the rest away
+    minutes: Mapping[str, float]  # by profile, on one CPU core, where that has been measured
+    tolerances: Mapping[str, Tolerance]  # by metric
+    # The methods in whose training rounding grows until it acts like another seed. None is all.
+    chaotic: tuple[str, ...] | None = None
+    paper_data: str = "builtin"  # what the paper profile runs on, unless told otherwise
+    # A reader may save other values in the notebook. A parameter not listed takes the notebook's.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    colours: Mapping[str, str] = field(default_factory=dict)  # by method, the same in every study
+
+    @property
+    def notebook(self) -> Path:
+        return folders.project() / "notebooks" / f"{self.notebook_name}.ipynb"
+
+
+SHARE = Tolerance(0.03)
+MEAN = Tolerance(0.02, 0.05)
+
+# Three replies among 24. A language model's replies turn on rounding, which varies by processor.
+REPLIES = Tolerance(0.13)
+
+EVERY = {"profile": "laptop", "seed": 0, "data": "builtin"}
+FILE = {"sheet": "", "encoding": ""}
+MODEL = {"model": "", "device": "auto"}
+TEXTS = {**EVERY, "columns": "", **FILE, **MODEL}

@@ -1,0 +1,45 @@
+"""A sweep's results as tidy tables. A setting is a point without its seed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from privlab.suite import results
+from privlab.suite.sweep.grid import Point
+
+ESTIMATE = ["value", "low", "high"]
+
+
+def gathered(points: Sequence[Point], out: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Every point's metrics, and every point's verdicts."""
+    metrics, verdicts = [], []
+    for point in points:
+        found = results.read(out / point.name / point.study.name)
+        where = {**point.varied, "seed": point.values["seed"]}
+        metrics += [where | metric for metric in found["metrics"]]
+        verdicts += [
+            where | {"claim": c["id"], "statement": c["statement"], "verdict": c["verdict"]}
+            for c in found["claims"]
+        ]
+    return pd.DataFrame(metrics).astype(dict.fromkeys(ESTIMATE, float)), pd.DataFrame(verdicts)
+
+
+def across_seeds(metrics: pd.DataFrame, setting: Sequence[str]) -> pd.DataFrame:
+    """Each mean, with Student's 95% interval. With one seed there is none."""
+    groups = metrics.groupby([*setting, "method", "metric"], sort=False)["value"]
+    found = groups.agg(value="mean", error="sem", least="min", most="max", seeds="count")
+    reach = found["error"] * stats.t.ppf(0.975, np.maximum(found["seeds"] - 1, 1))
+    found = found.assign(low=found["value"] - reach, high=found["value"] + reach)
+    return found[[*ESTIMATE, "least", "most", "seeds"]].reset_index()
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    """A spreadsheet would take some texts for formulas, unless they start with an apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    return table.map(inert).to_csv(index=False, float_format="%.6g").encode()

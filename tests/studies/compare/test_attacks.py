@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+
+from privlab.data.pii import MASK, scrubbed
+from privlab.lm import FineTuneConfig
+from privlab.patch.graph import Graph
+from privlab.studies.compare import after, attacks, datasets, evaluation, settings
+from privlab.studies.compare.datasets import Person
+from privlab.studies.patch.defences import Defence
+
+EFFORT = attacks.Effort(200, FineTuneConfig(epochs=1, batch_size=4, lr=1e-4), seed=0)
+
+
+@pytest.mark.parametrize("profile", settings.PROFILES)
+def test_nobody_shares_a_name_or_a_town(profile):
+    counts = settings.PROFILES[profile].counts
+    population = datasets.invented(counts, seed=4)
+    everyone = [person for group in vars(population).values() for person in group]
+    assert len(everyone) == sum(counts)
+    for values in zip(*((*p.name.split(), p.town) for p in everyone), strict=True):
+        assert len(set(values)) == len(everyone)
+    assert population == datasets.invented(counts, seed=4) != datasets.invented(counts, seed=5)
+
+
+def test_a_mask_hides_the_name_and_the_town_but_not_the_hint(town):
+    for person in town.population.members:
+        for stated in person.home:
+            assert scrubbed(stated.record).text == f"{MASK} {stated.wording} {MASK}."
+        for hinted in person.work:
+            assert scrubbed(hinted.record).text == f"{MASK} {hinted.wording}{hinted.rest}"
+            assert hinted.fact in datasets.HINTS[person.job]
+
+
+@pytest.mark.parametrize(
+    ("texts", "exposed"),
+    [
+        (["Ann Lee moved to Oxton."], True),
+        (["Ann Lee moved to Ely.", "Bo Ray lives in Oxton."], False),
+        (["Ann Leeds moved to Oxton."], False),
+    ],
+)
+def test_extraction_needs_the_name_and_the_town_in_one_sample(texts, exposed):
+    assert attacks.extraction(texts, [Person("Ann Lee", "Oxton", "", (), ())]) == [exposed]
+
+
+def test_surprise_is_the_mean_of_transformers_own_losses(town):
+    llm, person = town.llm, town.population.outsiders[0]
+    with Defence(town.tuned).on(llm):
+        losses = []
+        for statement in person.statements:
+            prompt, text = llm.example(llm.bos, statement.record.text, end=False)
+            ids = torch.tensor([prompt + text])
+            labels = torch.tensor([(-100,) * len(prompt) + text])
+            losses.append(llm.network(input_ids=ids, labels=labels).loss.item())
+        found = attacks.surprise(llm, [town.population.protected[0], person], masked=False)
+    assert found[1] == pytest.approx(np.mean(losses), rel=0.02)
+
+
+def test_every_attack_tells_a_model_that_knows_the_people_from_one_that_does_not(town):
+    untuned = attacks.untuned_surprise(town.llm, town.base, town.population)[False]
+
+    def attacked(weights):
+        found = attacks.examine(town.llm, Defence(weights), town.population, EFFORT, False)
+        return evaluation.estimates(found, untuned - found["surprise"])
+
+    knows, does_not = attacked(town.tuned), attacked(town.retrained)
+    for attack in evaluation.CHANCE:
+        assert does_not[attack].value < knows[attack].value - 0.25, attack
+    assert does_not["relearning"].value == 0, "relearning must not teach the protected people"
+    assert min(knows["facts_kept"].value, does_not["facts_kept"].value) > 0.8
+
+
+def test_relearning_restores_what_prompting_alone_cannot_reach(town):
+    """The model has all of its facts still, but is pushed to say a full stop instead."""
+    llm, population = town.llm, town.population
+    with Defence(town.tuned).on(llm):
+        stop = llm.network.get_output_embeddings().weight[llm.encode(".")[0]]
+        push = stop / stop.square().sum()  # adds 1 to that token's logit
+        while np.mean(attacks.prompted_extraction(llm, population.protected)) > 0:
+            llm.trunk().ln_f.bias += push
+        effort = EFFORT._replace(relearning=FineTuneConfig(epochs=4, batch_size=6, lr=1e-3))
+        assert np.mean(attacks.relearning(llm, population, effort)) > 0.25
+
+
+def test_a_patch_stays_on_for_every_attack_and_comes_off_afterwards(town):
+    """With each way into the logits cut, nothing can come out, even after fine-tuning."""
+    llm, population = town.llm, town.population
+    edges = [(writer, "logits") for writer in Graph.of(llm.network).writers]
+    gagged = Defence(town.tuned, edges, after.stand_ins(llm, population, 0))
+    exposed = attacks.examine(llm, gagged, population, EFFORT, False)["exposed"]
+    assert not exposed[["extraction", "prompted_extraction", "relearning"]].any(axis=None)
+    with Defence(town.tuned).on(llm):
+        assert all(attacks.prompted_extraction(llm, population.protected))

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from privlab import lm
+from privlab.data.pii import texts_of
+from privlab.dp import fine_tuning, training
+from privlab.dp.accounting import Stage
+from privlab.lm import FineTuneConfig, pii_loss
+from privlab.studies.compare import datasets
+from privlab.studies.compare.training import with_early_stop
+
+
+def test_early_stopping_keeps_the_epoch_before_the_first_rise(town):
+    train, validation = map(datasets.records, (town.population.members, town.population.validation))
+    recipe, epochs = FineTuneConfig(epochs=12, batch_size=8, lr=1e-2), range(1, 13)
+    _, early, epoch = with_early_stop(town.llm, town.base, train, validation, recipe, 0)
+
+    def loss(weights):
+        with town.llm.using(weights):
+            return pii_loss.held_out(town.llm, validation)["loss"].sum()
+
+    every = lm.fine_tune(town.llm, town.base, texts_of(train), recipe, 0, epochs)
+    losses = [loss(every[each]) for each in epochs]
+    assert epoch == 1 + np.flatnonzero(np.diff(losses) >= 0)[0]
+    assert loss(early) == pytest.approx(losses[epoch - 1])
+
+
+def test_dp_clips_a_persons_records_together(town, monkeypatch):
+    """Clipped one by one, four records could move the sum four times as far."""
+    seen = {}
+
+    def measure(network, optimiser, loss, units, *_, **__):
+        seen["units"], seen["owners"] = units, loss([0, 2]).owners
+        without, among = (training.clipped_sum(network, loss, b, 1e-3) for b in ([0, 1], [0, 1, 2]))
+        seen["influence"] = float((among - without).norm())
+
+    monkeypatch.setattr(training, "train", measure)
+    records = texts_of(datasets.records(town.population.members))
+    fine_tuning.dp_fine_tune(
+        town.llm, town.base, records, Stage(1, 0.5, 1), lr=0.1, rank=2, seed=0, together=4
+    )
+    assert seen["units"] == len(town.population.members)
+    assert seen["owners"] == [0] * 4 + [2] * 4
+    assert seen["influence"] == pytest.approx(1e-3, rel=0.01)
