@@ -14,8 +14,7 @@ import pytest
 from hypothesis import settings
 from nbformat.v4 import new_code_cell
 
-from privlab.lm.chat import Endpoint
-from privlab.suite import studies
+from privlab.suite import models, studies
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -136,7 +135,7 @@ def chat_server():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked = []
-        server.endpoint = Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "m")
+        server.endpoint = models.endpoint(f"http://127.0.0.1:{server.server_port}/v1", "m")
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()

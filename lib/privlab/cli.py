@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -187,7 +188,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         raise unknown("command", argv[0], commands.choices)
     args, extra = parser.parse_known_args(argv)
     if options := [word for word in extra if word.startswith("-")]:
-        raise unknown("option", options[0], args.parser._option_string_actions)
+        raise unknown("option", options[0], re.findall(r"(?<= )--?\w+", args.parser.format_help()))
     if extra and args.handler is not _run:
         args.parser.error(f"unexpected argument {extra[0]!r}")
     if extra:  # studies named after an option

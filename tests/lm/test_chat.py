@@ -16,6 +16,7 @@ from privlab.errors import InputError
 from privlab.grasp import chat_teacher
 from privlab.lm.chat import KEY_VARIABLE, Endpoint
 from privlab.studies.privmedchat import judge
+from privlab.suite import models
 from privlab.suite.fingerprint import fingerprint
 
 MARKS = json.dumps(dict.fromkeys(judge.DIMENSIONS, 4))
@@ -64,7 +65,7 @@ def test_replies_outlast_a_failure_and_are_for_their_owner(chat_server, tmp_path
     chat_server.reply = says("late")
     assert chat_server.endpoint.ask(["a", "b", "c"], 5) == ["early", "early", "late"]
     assert [path.stat().st_mode & 0o77 for path in tmp_path.rglob("*.zip")] == [0] * 3
-    assert Endpoint(chat_server.endpoint.url, "another").ask(["a"], 5) == ["late"]
+    assert models.endpoint(chat_server.endpoint.url, "another").ask(["a"], 5) == ["late"]
     monkeypatch.setenv("PRIVLAB_FRESH", "1")
     assert chat_server.endpoint.ask(["a"], 5) == ["late"]
 

@@ -79,7 +79,7 @@ def test_a_shared_start_is_computed_once_and_nothing_is_padded():
     assert [sorted(tokens.flatten().tolist()) for tokens in seen] == [[1, 2, 3, 4, 6, 7]]
 
 
-def test_a_frugal_model_gets_the_same_gradient_and_keeps_no_pass(model, examples, monkeypatch):
+def test_checkpointing_gives_the_same_gradient_and_keeps_no_pass(model, examples, monkeypatch):
     monkeypatch.setattr(batching, "TOKENS_PER_PASS", 100)
     slopes, kept = [], []
     for model.gradient_checkpointing in (False, True):
@@ -174,7 +174,7 @@ def test_an_adapter_learns_and_plain_peft_loads_it(model, tmp_path):
     model = lm.load(str(tmp_path / "base"), "cpu", torch.float32)
     model.add_lora(8)
     untrained, example = model.weights(), model.example("The cat", " rose.")
-    lm.train(model, [[example]] * 30, lambda batch: lm.nll(model, batch), rate=1e-2)
+    lm.train(model, [[example]] * 30, lambda batch: lm.nll(model, batch), lr=1e-2)
     assert lm.sample(model, [example.prompt], 9) == [example.response]
 
     model.save(tmp_path / "adapter")
@@ -184,11 +184,10 @@ def test_an_adapter_learns_and_plain_peft_loads_it(model, tmp_path):
     assert stock(loaded, example).loss.item() == pytest.approx(
         lm.nll(model, [example]).item(), abs=1e-4
     )
-    model.set_weights(untrained)
     base = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
-    assert stock(base, example).loss.item() == pytest.approx(
-        lm.nll(model, [example]).item(), abs=1e-3
-    )
+    with model.using(untrained):
+        loss = lm.nll(model, [example]).item()
+    assert stock(base, example).loss.item() == pytest.approx(loss, abs=1e-3)
 
 
 def test_a_loaded_model_computes_what_the_stock_one_does(model, examples, tmp_path):

@@ -12,6 +12,7 @@ from privlab import lm
 from privlab.cipo import dialogue, unlearning
 from privlab.cipo.baselines import BASELINES
 from privlab.cipo.items import transplant
+from privlab.data.pii import texts_of
 from privlab.dp import training
 from privlab.dp.accounting import Stage
 from privlab.grasp import examples, trainers
@@ -121,7 +122,11 @@ def test_patch_tunes_scores_and_cuts(at_paper, family):
     data = invented(patch.PROFILES["smoke"].invented, 0)
     llm = patch.load_model(at_paper("patch", family, patch._texts(data)), data)
     tuned = lm.fine_tune(
-        llm, llm.weights(), data.train, lm.FineTuneConfig(epochs=2, batch_size=16, lr=1e-2), 0
+        llm,
+        llm.weights(),
+        texts_of(data.train),
+        lm.FineTuneConfig(epochs=2, batch_size=16, lr=1e-2),
+        0,
     )[2]
     scores = circuits.attribute(llm, tuned, prompts.by_kind(llm, data.calibration, data, 2, 0))
     everything = Defence(tuned, guard.candidates(scores), [data.test[0].text])

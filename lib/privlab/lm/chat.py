@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
@@ -22,6 +23,7 @@ RETRIES, TRIAL_RETRIES = 14, 4
 # not fit its model's context.
 THINKING = (0, 1024, 4096, 16384)
 TAG = "(?:think|thinking|thought|reasoning)"
+Usable = Callable[[str], object]  # true of a reply that is in the form asked for
 
 
 def without_thoughts(reply: str) -> str:
@@ -36,6 +38,8 @@ class Endpoint:
 
     url: str  # such as http://localhost:8000/v1
     model: str
+    # Given what identifies a reply, how to get it, and whether one is usable. It may keep them.
+    recall: Callable[[object, Callable[[], str], Usable], str] = lambda key, ask, usable: ask()
 
     def cache_key(self) -> str:
         """No stage that asks is reused, as it may lack marks. Its usable replies are."""
@@ -58,29 +62,17 @@ class Endpoint:
             raise InputError(f"{KEY_VARIABLE} has a character that no key can have")
         _library()
 
-    def ask(
-        self, messages: list[str], max_new_tokens: int, usable: Callable[[str], object] = bool
-    ) -> list[str]:
-        """The reply to each message, in a conversation of its own.
-
-        Each usable one is cached as it arrives, so a failure costs none of those before it.
-        """
-        from privlab.suite import cache, fingerprint  # these import torch
+    def ask(self, messages: list[str], max_new_tokens: int, usable: Usable = bool) -> list[str]:
+        """The reply to each message, in a conversation of its own."""
 
         def reply_to(message: str) -> str:
-            entry = fingerprint.fingerprint("reply", self.url, self.model, message)
-            if not os.environ.get("PRIVLAB_FRESH"):
-                with suppress(KeyError):
-                    if usable(kept := cache.load(entry)):
-                        return kept
-            if usable(reply := session.reply(message, max_new_tokens)):
-                cache.store(entry, reply)
-            return reply
+            ask = partial(session.reply, message, max_new_tokens)
+            return self.recall(("reply", self.url, self.model, message), ask, usable)
 
         with self._session(RETRIES) as session:
             return list(map(reply_to, messages))
 
-    def trial(self, message: str, max_new_tokens: int, usable: Callable[[str], object]) -> None:
+    def trial(self, message: str, max_new_tokens: int, usable: Usable) -> None:
         """Raises InputError unless the model gives a usable reply now, whatever is cached."""
         with self._session(TRIAL_RETRIES) as session:
             if not usable(reply := session.reply(message, max_new_tokens)):

@@ -103,6 +103,18 @@ def remembered(function: Callable[..., T], *args: Any) -> T:
     return through(call, None, Counter())[0] if get_ipython() else call()
 
 
+def reply(key: object, ask: Callable[[], str], usable: Callable[[str], object]) -> str:
+    """A chat model's usable replies are kept as they arrive, so that a failure loses none."""
+    entry = fingerprint(key)
+    if not os.environ.get("PRIVLAB_FRESH"):
+        with suppress(KeyError):
+            if usable(kept := load(entry)):
+                return kept
+    if usable(said := ask()):
+        store(entry, said)
+    return said
+
+
 def _pack(value: Any, archive: zipfile.ZipFile) -> list[Any]:
     if isinstance(value, np.generic):
         value = value.item()

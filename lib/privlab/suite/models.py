@@ -7,7 +7,9 @@ import torch
 
 from privlab import lm
 from privlab.lm import encoders, entities
+from privlab.lm.chat import Endpoint
 from privlab.lm.fast import precision
+from privlab.suite import cache
 from privlab.suite.preflight import Parameters
 
 
@@ -45,3 +47,7 @@ def tagger(parameters: Parameters, texts: Sequence[str]) -> lm.LanguageModel:
     if parameters["profile"] == "smoke":
         return entities.untrained(texts, parameters["seed"])
     return entities.load(parameters["device"])
+
+
+def endpoint(url: str, model: str) -> Endpoint:
+    return Endpoint(url, model, recall=cache.reply)

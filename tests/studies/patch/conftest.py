@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from privlab import lm
+from privlab.data.pii import texts_of
 from privlab.studies.patch import corpus
 from privlab.studies.patch.corpus import Counts
 
@@ -15,6 +16,11 @@ def leaky():
     llm.freeze_vocabulary()
     base = llm.weights()
     kept = lm.fine_tune(
-        llm, base, data.train, lm.FineTuneConfig(epochs=50, batch_size=16, lr=1e-2), 3, stops=[1]
+        llm,
+        base,
+        texts_of(data.train),
+        lm.FineTuneConfig(epochs=50, batch_size=16, lr=1e-2),
+        3,
+        stops=[1],
     )
     return SimpleNamespace(corpus=data, llm=llm, base=base, early=kept[1], tuned=kept[50])

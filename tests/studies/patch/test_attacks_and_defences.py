@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from privlab import lm, stats
-from privlab.data.pii import Record, values_in
+from privlab.data.pii import Record, texts_of, values_in
 from privlab.dp import fine_tuning
 from privlab.dp.accounting import Stage
 from privlab.lm import pii_loss
@@ -169,7 +169,11 @@ def test_apneap_points_from_real_activations_to_harmless_ones(leaky, pairs, monk
 def test_private_tuning_learns_unless_its_noise_drowns_it(leaky):
     def tune(noise):
         stage, records = Stage(noise, 0.5, 12), leaky.corpus.train
-        return Defence(fine_tuning.dp_fine_tune(leaky.llm, leaky.base, records, stage, 0.02, 4, 0))
+        return Defence(
+            fine_tuning.dp_fine_tune(
+                leaky.llm, leaky.base, texts_of(records), stage, lr=0.02, rank=4, seed=0
+            )
+        )
 
     options = {"base": Defence(leaky.base), "quiet": tune(0.1), "loud": tune(300)}
     loss = model_selection.weigh(leaky.llm, options, leaky.corpus)["loss"]
@@ -184,9 +188,11 @@ def test_mixed_precision_trains_patches_and_searches(leaky, scores):
     llm.freeze_vocabulary()
     llm.mixed, base = True, llm.weights()
     tuned = lm.fine_tune(
-        llm, base, data.train, lm.FineTuneConfig(epochs=2, batch_size=16, lr=1e-2), 0
+        llm, base, texts_of(data.train), lm.FineTuneConfig(epochs=2, batch_size=16, lr=1e-2), 0
     )[2]
-    private = fine_tuning.dp_fine_tune(llm, base, data.train, Stage(0.1, 0.5, 3), 0.02, 4, 0)
+    private = fine_tuning.dp_fine_tune(
+        llm, base, texts_of(data.train), Stage(0.1, 0.5, 3), lr=0.02, rank=4, seed=0
+    )
     patched = Defence(tuned, guard.candidates(scores), data.harmless())
     guard.search(llm, patched, data, 2, 0.05, 0)
     asked = prompts.by_kind(llm, data.train, data, 2, 0)
@@ -204,7 +210,7 @@ def test_mixed_precision_trains_patches_and_searches(leaky, scores):
 
 def test_a_saved_patch_applies_to_the_saved_model_in_plain_transformers(leaky, tmp_path):
     defence = Defence(leaky.tuned, [("a0.h1", "a1.v2"), ("m0", "logits")], leaky.corpus.harmless())
-    fine_tuning.save(leaky.llm, leaky.tuned, tmp_path)
+    leaky.llm.save(tmp_path, leaky.tuned)
     defence.patch(leaky.llm).save(tmp_path / "patch.json")
     plain, ids = AutoModelForCausalLM.from_pretrained(tmp_path), torch.tensor([[0, 300, 301]])
     with defence.on(leaky.llm), Patch.load(tmp_path / "patch.json").apply(plain):

@@ -100,7 +100,7 @@ def sentences_wanted(sizes: Sizes, data: Corpus) -> int:
 
 def _endpoint(parameters: Parameters) -> Endpoint | None:
     url = parameters["teacher_url"]
-    return Endpoint(url, parameters["teacher_model"]) if url else None
+    return models.endpoint(url, parameters["teacher_model"]) if url else None
 
 
 def check(parameters: Parameters) -> None:

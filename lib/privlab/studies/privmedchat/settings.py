@@ -226,7 +226,7 @@ def account_for(parameters: Parameters, corpus: datasets.Corpus) -> Account:
 def endpoint_for(parameters: Parameters) -> Endpoint | None:
     if not (parameters["judge_url"] or parameters["judge_model"]):
         return None
-    return Endpoint(parameters["judge_url"], parameters["judge_model"])
+    return models.endpoint(parameters["judge_url"], parameters["judge_model"])
 
 
 def check(parameters: Parameters) -> None:
