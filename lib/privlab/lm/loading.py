@@ -85,8 +85,8 @@ def wrap(model: Any, tokenizer: Any, dtype: torch.dtype | None = None) -> Langua
     if plain is not model:
         network = network.merge_and_unload()
         vars(network).pop("peft_config", None)
-    if network.is_gradient_checkpointing:
-        network.gradient_checkpointing_disable()
+    if network.is_activation_checkpointing:
+        network.activation_checkpointing_disable()
     network.zero_grad()
     layers.fuse_activations(network)
     layers.lay_out(network)

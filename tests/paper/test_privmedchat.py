@@ -1,0 +1,51 @@
+"""PrivMedChat with the paper profile's adapters and formats, for a few steps."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+from oracles import distance
+
+from privlab import lm
+from privlab.dp import training
+from privlab.dp.accounting import Stage
+from privlab.privmedchat import ppo, reward, sft, steps
+from privlab.studies.privmedchat import bugs, clinic
+from privlab.studies.privmedchat import settings as privmedchat
+
+
+def test_privmedchats_three_stages_take_one_record_at_a_time_on_llama_3(at_paper):
+    values = at_paper("privmedchat", "llama3", privmedchat._public_texts())
+    bot = privmedchat.load_bot(values | {"answer_tokens": 24})
+    records, base = clinic.consultations(3, np.random.default_rng(0)), bot.llm.weights()
+    assert {name.split(".")[-4] for name in base} == {"q_proj", "k_proj", "v_proj", "o_proj"}
+    rows = []  # of each pass that has gradients
+    bot.llm.network.get_input_embeddings().register_forward_hook(
+        lambda _, __, output: rows.extend([len(output)] * torch.is_grad_enabled())
+    )
+    plan = steps.Plan(Stage(0.5, 1, 2), 1e-3, 0)
+    tuned, _ = sft.private(bot, base, records, plan)
+    form = reward.Adapted(bot, base)
+    pairs = pd.DataFrame(
+        [(i, *record[0], "Rest.") for i, record in enumerate(records)],
+        columns=["record", "patient", "chosen", "rejected"],
+    )
+    scorer, _ = reward.train(form, form.fresh([], []), pairs, len(records), plan)
+    recipe, rewarded = privmedchat.PROFILES["paper"].lora.recipe, reward.Reward(form, scorer, 0, 1)
+    history, _ = ppo.train(bot, tuned, rewarded, records, recipe, plan)
+    assert rows == [1] * 6 + [2] * 6 + [1] * 6
+    assert distance(history[-1], tuned)
+
+    found = bugs.survey(bot, base, history, rewarded, records, pairs, recipe, 0)
+    assert max(found["sft"] + found["reward"] + found["ppo"]) < 1.001
+    assert min(found["whitened_outlier"]) > 0
+
+    with bot.using(tuned) as llm:
+        loss = sft.Imitation(bot, records, partial(lm.log_probs, llm, one_pass=True))
+        singly, together = (
+            training.clipped_sum(llm.network, replace(loss, records_at_once=count), [0, 1, 2])
+            for count in (1, 3)
+        )
+    torch.testing.assert_close(singly, together)
