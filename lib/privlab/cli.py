@@ -89,13 +89,16 @@ def _sweep(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> int:
-    status = 0
+    statuses = []
     for folder in results.study_folders(args.run):
-        problems, summary = regression.check_study(folder, args.against)
+        try:
+            problems, summary = regression.check_study(folder, args.against)
+            statuses.append(int(bool(problems)))
+        except regression.StaleReference as reason:
+            problems, summary = [], str(reason)
         for line in [*problems, summary]:
             print(f"{folder.name}: {line}")
-        status |= bool(problems)
-    return status
+    return max(statuses, default=2)  # to have compared nothing is no success
 
 
 def _report(args: argparse.Namespace) -> int:

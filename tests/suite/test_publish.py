@@ -41,6 +41,15 @@ def test_an_amended_reference_counts_the_cost_of_the_stages_it_reused(published,
     assert (amended["seconds"], amended["peak_memory_mb"]) == (62.0, 900)
 
 
+def test_a_renewed_reference_is_no_longer_stale(published, tmp_path):
+    published(2.0, cached=False)
+    (marker := tmp_path / "reference" / "counterfactuals" / "stale.txt").touch()
+    published(2.0, cached=True, seconds=1.5)
+    assert marker.exists()
+    published(3.0, cached=False)
+    assert not marker.exists()
+
+
 def test_a_resumed_benchmark_is_published(published):
     assert published(2.0, cached=True, data="lending_club") == 2.0
     assert published(3.0, cached=True, data="lending_club") == 3.0

@@ -82,6 +82,23 @@ def test_unreadable_results_are_refused(check, results, edit):
     assert check()[0] == 2
 
 
+def test_a_run_is_not_blamed_for_a_stale_reference(check, results, tmp_path):
+    (tmp_path / "before" / "counterfactuals" / "stale.txt").write_text("The split changed.\n")
+    assert check()[0] == 0
+    results["metrics"][0]["value"] = 0.1
+    status, said = check()
+    assert status == 2, "nothing was compared"
+    assert "the reference is stale. The split changed." in said
+    assert "moved" not in said
+
+    other = results | {"study": "patch", "metrics": []}
+    for run in ("before", "after"):
+        write(tmp_path / run / "patch", other)
+    assert check()[0] == 0
+    write(tmp_path / "after" / "patch", other | {"claims": []})
+    assert check()[0] == 1
+
+
 def test_an_unfinished_run_fails(tmp_path):
     (tmp_path / "counterfactuals").mkdir()
     (tmp_path / "counterfactuals" / "notebook.ipynb").touch()

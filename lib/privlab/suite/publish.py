@@ -46,6 +46,7 @@ def publish(folder: Path) -> Path:
     if replaces:  # nothing is drawn from another seed's run
         _retire_other_seeds(run, reference)
         results.write(reference, run | {"series": {}} if "seed" in unusual else run)
+        (reference / results.STALE).unlink(missing_ok=True)
     return reference
 
 

@@ -9,6 +9,10 @@ from privlab.suite.results import Results
 DEVIATIONS = 3  # between seeds, by which a chaotic method's metric may move
 
 
+class StaleReference(Exception):
+    """A run differs from a reference that is known to be out of date, which is not its fault."""
+
+
 def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
     """What moved in one study's run, and a line that sums it up."""
     if not (folder / results.FILE).exists():
@@ -23,6 +27,9 @@ def check_study(folder: Path, against: Path | None) -> tuple[list[str], str]:
     reference = results.read(reference_run / run["study"])
     require_comparable(run, reference)
     problems = differences(run, reference, None if against else seeds.spread(reference))
+    if problems and (stale := reference_run / run["study"] / results.STALE).exists():
+        why = stale.read_text(encoding="utf-8").strip()
+        raise StaleReference(f"not checked: the reference is stale. {why} Use --against.")
     counted = f"{len(reference['metrics'])} metrics and {len(reference['claims'])} verdicts"
     outcome = f"{len(problems)} of {counted} differ from" if problems else f"{counted} agree with"
     return problems, f"{outcome} {reference_run}"

@@ -12,6 +12,7 @@ from privlab.suite.files import replacing
 
 FORMAT = 1
 FILE = "results.json"
+STALE = "stale.txt"  # beside a reference that today's code no longer gives; it says why
 FIELDS = {
     "study": str,
     "profile": str,
