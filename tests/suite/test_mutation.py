@@ -84,8 +84,8 @@ def test_a_warm_run_equals_a_fresh_one_after_each_edit(privlab, add_toy, tmp_pat
 def test_every_file_of_the_library_is_in_the_key(tmp_path, monkeypatch):
     ours = folders.library()
     assert {path.name for path in ours} >= {
-        "adapters.py",
-        "_reward.py",
+        "lora.py",
+        "reward.py",
         "__init__.py",
         "medical_terms.json",
     }
@@ -93,7 +93,7 @@ def test_every_file_of_the_library_is_in_the_key(tmp_path, monkeypatch):
     monkeypatch.setattr(folders, "library", lambda: copies)
     monkeypatch.setattr(provenance, "_users_modules", list)
     assert provenance.sources() is None, "memory may hold a file's version from before its save"
-    monkeypatch.setattr(package, "_imported_at", time.time() + 3600)
+    monkeypatch.setattr(package, "IMPORTED_AT", time.time() + 3600)
     keys = {provenance.sources()}
     for path in copies:
         path.write_bytes(path.read_bytes() + b"\n")

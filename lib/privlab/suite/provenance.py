@@ -48,7 +48,7 @@ def sources() -> str | None:
     for path in [*folders.library(), *sorted(_users_modules())]:
         content, status = path.read_bytes(), path.stat()
         saved = status.st_mtime, status.st_ctime
-        if any(privlab._imported_at <= moment <= time.time() for moment in saved):
+        if any(privlab.IMPORTED_AT <= moment <= time.time() for moment in saved):
             return None
         digest.update(path.name.encode() + hashlib.sha256(content).digest())
     return digest.hexdigest()
