@@ -23,7 +23,7 @@ from privlab.cipo import dialogue
 from privlab.studies.cipo import datasets
 from privlab.studies.cipo.settings import LAPTOP
 
-BATCH, STEPS, RATE = 12, 8, 1e-3
+BATCH, STEPS, LR = 12, 8, 1e-3
 PROMPTS, NEW_TOKENS = 32, 32
 
 
@@ -36,15 +36,15 @@ def stock(ours: lm.LanguageModel, **options: Any) -> lm.LanguageModel:
 def train_with_privlab(
     model: lm.LanguageModel, start: lm.Weights, examples: list[lm.Example]
 ) -> float:
-    model.set_weights(start)
+    model.network.load_state_dict(start, strict=False)
     batches = [examples[first : first + BATCH] for first in range(0, len(examples), BATCH)]
-    return statistics.mean(lm.train(model, batches, partial(lm.nll, model), RATE))
+    return statistics.mean(lm.train(model, batches, partial(lm.nll, model), LR))
 
 
 def train_with_trl(
     model: lm.LanguageModel, start: lm.Weights, examples: list[lm.Example], **tuning: Any
 ) -> float:
-    model.set_weights(start)
+    model.network.load_state_dict(start, strict=False)
     rows = [
         {"input_ids": prompt + response, "labels": (-100,) * len(prompt) + response}
         for prompt, response in examples
@@ -54,7 +54,7 @@ def train_with_trl(
             folder,
             per_device_train_batch_size=BATCH,
             num_train_epochs=1,
-            learning_rate=RATE,
+            learning_rate=LR,
             lr_scheduler_type="constant",
             train_sampling_strategy="sequential",
             use_cpu=True,
@@ -119,7 +119,7 @@ def main(rounds: int) -> None:
         UNTUNED: stock(ours),
     }
     for each in peers.values():
-        each.set_weights(ours.weights())
+        each.network.load_state_dict(ours.weights(), strict=False)
     prompts = [example.prompt for example in examples[:PROMPTS]]
     for temperature, title in [(0.0, "Greedy"), (1.0, "Sampled")]:
         sides = {n: partial(generate, each, prompts, temperature > 0) for n, each in peers.items()}

@@ -18,7 +18,7 @@ import dataclasses, json, typing
 import pandas as pd, torch
 import beside
 from privlab import lm
-from privlab.grasp._reward import Reward
+from privlab.grasp.reward import Reward
 from privlab.privmedchat import quality
 from privlab.suite.recording import Run
 
@@ -33,8 +33,8 @@ def reward():
 def adapted():
     llm = lm.tiny(["a few words"], 0)
     llm.add_lora(2)
-    llm.set_weights({name: torch.ones_like(w) / 9 for name, w in llm.weights().items()})
-    return lm.log_probs(llm, [llm.example("a few", " words")])[0].sum().item()
+    with llm.using({name: torch.ones_like(w) / 9 for name, w in llm.weights().items()}):
+        return lm.log_probs(llm, [llm.example("a few", " words")])[0].sum().item()
 
 stages = {
     "method": reward,
