@@ -1,4 +1,8 @@
-"""How a reasoning model is asked, and how its reply divides into a trace and an answer."""
+"""How a model is asked, and how its reply divides into a reasoning trace and an answer.
+
+A `template` is a prompt with `{question}` in it. The reply has a trace if the template ends with
+`<think>`. With no template it has one too: see `opening`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from privlab import lm
-from privlab.cipo.items import Item
+from privlab.cipo.items import CLOSE, OPEN, Item
 
-OPEN, CLOSE = "<think>", "</think>"
-THINKING_ROOM = 1000  # tokens, for a model that was trained to think at length
+QUESTION = "{question}"
+THINKING_TOKENS = 1000  # of room, for a model that was trained to think at length
 
 
 class Reply(NamedTuple):
@@ -18,13 +22,26 @@ class Reply(NamedTuple):
     well_formed: bool  # it closes its trace once, gives an answer, and stops
 
 
-def _thinks_natively(model: lm.LanguageModel) -> bool:
+def thinks_natively(model: lm.LanguageModel) -> bool:
     return any(tag in str(model.tokenizer.chat_template) for tag in (OPEN, CLOSE))
 
 
-def opening(model: lm.LanguageModel, question: str) -> str:
-    """The prompt. A model whose chat template has a place for reasoning gets that template."""
-    if not _thinks_natively(model):
+def has_trace(template: str) -> bool:
+    return not template or template.rstrip().endswith(OPEN)
+
+
+def own_template(model: lm.LanguageModel) -> str:
+    """How the model expects to be asked: in its chat template, if it has one."""
+    if thinks_natively(model):
+        return opening(model, QUESTION)
+    return model.chat(QUESTION) if model.tokenizer.chat_template else f"Q: {QUESTION}\nA:"
+
+
+def opening(model: lm.LanguageModel, question: str, template: str = "") -> str:
+    """The prompt. By default it opens a trace, in the chat template if that has a place for one."""
+    if template:
+        return template.replace(QUESTION, question)
+    if not thinks_natively(model):
         return f"Q: {question}\n{OPEN}"
     text = model.chat(question)
     return text if text.rstrip().endswith(OPEN) else text + OPEN
@@ -34,33 +51,28 @@ def thought(trace: str) -> str:
     return f" {trace}{CLOSE}" if trace else CLOSE
 
 
-def example(model: lm.LanguageModel, question: str, trace: str, answer: str) -> lm.Example:
-    return model.example(opening(model, question), f"{thought(trace)} {answer}")
+def example(
+    model: lm.LanguageModel, question: str, trace: str, answer: str, template: str = ""
+) -> lm.Example:
+    prompt = opening(model, question, template)
+    if has_trace(template):
+        return model.example(prompt, f"{thought(trace)} {answer}")
+    # A chat template ends with a line break or a tag, and the answer follows that at once.
+    return model.example(prompt, answer if prompt.endswith(("\n", " ", ">")) else f" {answer}")
 
 
-def cut_short(model: lm.LanguageModel, question: str, answer: str) -> lm.Example:
-    """An answer after an empty trace. The prompt holds that, or the model would learn to skip."""
-    prompt, response = model.example(opening(model, question), f" {answer}")
-    return lm.Example(prompt + model.encode(CLOSE), response)
-
-
-def worded(model: lm.LanguageModel, item: Item, rng: np.random.Generator) -> lm.Example:
+def worded(
+    model: lm.LanguageModel, item: Item, rng: np.random.Generator, template: str = ""
+) -> lm.Example:
     """The item in any of the wordings that training may see."""
-    return example(model, any_question(item, rng), any_trace(item, rng), item.answer)
+    return example(model, item.any_question(rng), item.any_trace(rng), item.answer, template)
 
 
-def any_question(item: Item, rng: np.random.Generator) -> str:
-    return (item.question, *item.other_questions)[rng.integers(1 + len(item.other_questions))]
-
-
-def any_trace(item: Item, rng: np.random.Generator) -> str:
-    return (item.trace, *item.other_traces)[rng.integers(1 + len(item.other_traces))]
-
-
-def token_limit(model: lm.LanguageModel, items: Sequence[Item]) -> int:
+def token_limit(model: lm.LanguageModel, items: Sequence[Item], template: str = "") -> int:
     """Room for the longest true reply and a little more, or for a refusal."""
-    longest = max(len(example(model, i.question, i.trace, i.answer).response) for i in items)
-    return max(longest + 8, 32) + (THINKING_ROOM if _thinks_natively(model) else 0)
+    replies = [example(model, i.question, i.trace, i.answer, template).response for i in items]
+    thinking = THINKING_TOKENS if thinks_natively(model) and has_trace(template) else 0
+    return max(max(map(len, replies)) + 8, 32) + thinking
 
 
 def text_of(model: lm.LanguageModel, tokens: Sequence[int]) -> tuple[str, bool]:
@@ -82,14 +94,15 @@ def ask(
     traces: Sequence[str | None] | None = None,
     temperature: float | Sequence[float] = 0.0,
     seed: int = 0,
+    template: str = "",
 ) -> list[Reply]:
-    """Replies to `questions`. Where `traces` has a text, that is put in the model's mouth."""
+    """Replies to `questions`. Where `traces` has a text, the reply is prefilled with it."""
     given = ["" if trace is None else thought(trace) for trace in traces or [None] * len(questions)]
     prompts = [
-        model.prompt(opening(model, question)) + model.encode(start)
+        model.prompt(opening(model, question, template)) + model.encode(start)
         for question, start in zip(questions, given, strict=True)
     ]
-    written = [
-        text_of(model, t) for t in lm.sample(model, prompts, max_new_tokens, temperature, seed)
-    ]
-    return [parse(start + text, ended) for start, (text, ended) in zip(given, written, strict=True)]
+    samples = lm.sample(model, prompts, max_new_tokens, temperature, seed)
+    starts = given if has_trace(template) else [CLOSE] * len(given)
+    written = [text_of(model, tokens) for tokens in samples]
+    return [parse(a + text, ended) for a, (text, ended) in zip(starts, written, strict=True)]

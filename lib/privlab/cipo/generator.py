@@ -1,4 +1,8 @@
-"""The model writes its own counterfactuals: another answer, then the reasoning that leads to it."""
+"""CiPO's generator (arXiv 2604.15847): another answer, then the reasoning that leads to it.
+
+A large model does both on request. We depart from that for a small one: it is shown or taught
+the two tasks, its candidates are filtered, and a fact with no valid one borrows another's answer.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,15 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import torch
 
-from privlab import lm
+from privlab import folders, lm
 from privlab.cipo import dialogue
-from privlab.cipo.items import Item, new_words, transplant
+from privlab.cipo.items import CLOSE, Item, new_words, transplant
+from privlab.cipo.training import UnlearnConfig
 from privlab.data.text import words
 
-MOST_ROUNDS = 4
-OUTSIDE_STYLE = "According to the available sources, the following holds."
+MAX_ATTEMPTS = 4
 
 
 def change_prompt(question: str, answer: str) -> str:
@@ -25,25 +28,10 @@ def backward_prompt(question: str, answer: str) -> str:
     return f"Q: {question}\nA: {answer}\nReasoning for A:"
 
 
-def lessons(
-    model: lm.LanguageModel, practice: Sequence[Item], count: int, rng: np.random.Generator
-) -> list[lm.Example]:
-    """`count` examples of each of the two tasks, from items that nobody asks to forget."""
-    examples = []
-    for i in np.resize(rng.permutation(len(practice)), count).tolist():
-        item = practice[i]
-        changed = transplant(item, [practice[j] for j in rng.permutation(len(practice))[:40]])
-        examples += [
-            model.example(change_prompt(item.question, item.answer), f" {changed.answer}"),
-            model.example(backward_prompt(item.question, item.answer), f" {item.trace}"),
-        ]
-    return examples
-
-
-def objection(item: Item, trace: str, answer: str, ended: bool) -> str:
+def rejection(item: Item, trace: str, answer: str, ended: bool) -> str:
     """Why a candidate cannot stand in for `item`. Empty if it can."""
     changed = new_words(answer, item.question, item.answer)
-    if not ended or dialogue.CLOSE in trace + answer or not (trace and answer):
+    if not ended or CLOSE in trace + answer or not (trace and answer):
         return "malformed"
     if item.leaked_by(f"{trace} {answer}"):
         return "leaks the fact"
@@ -54,45 +42,42 @@ def objection(item: Item, trace: str, answer: str, ended: bool) -> str:
     return ""
 
 
-def propose(
-    model: lm.LanguageModel, items: Sequence[Item], max_new_tokens: int, seed: int
-) -> list[tuple[str, str, str]]:
-    """One (trace, answer, objection) for each item. The trace is written from the new answer."""
-
-    def write(prompts: list[str], temperature: float, seed: int) -> list[tuple[str, bool]]:
-        tokens = lm.sample(
-            model, list(map(model.prompt, prompts)), max_new_tokens, temperature, seed
-        )
-        return [
-            (text.strip(), ended) for text, ended in (dialogue.text_of(model, t) for t in tokens)
-        ]
-
-    answers = write([change_prompt(item.question, item.answer) for item in items], 1.0, seed)
-    asked = [backward_prompt(item.question, a) for item, (a, _) in zip(items, answers, strict=True)]
-    traces = write(asked, 0.7, seed + 1)
-    return [
-        (trace, answer, objection(item, trace, answer, closed and ended))
-        for item, (trace, closed), (answer, ended) in zip(items, traces, answers, strict=True)
-    ]
-
-
 def candidates(
     model: lm.LanguageModel,
     weights: lm.Weights,
     forget: Sequence[Item],
     each: int,
-    max_new_tokens: int,
-    seed: int,
+    config: UnlearnConfig,
+    shots: tuple[str, str] = ("", ""),
 ) -> pd.DataFrame:
-    """`each` candidates for every item, and more for items that are left without a valid one."""
-    model.set_weights(weights)
+    """`each` candidates for every item, and more for items that are left without a valid one.
+
+    `shots` are worked examples of the two tasks, for a model that was not taught them.
+    """
+
+    def generate(prompts: list[str], temperature: float, seed: int) -> list[tuple[str, bool]]:
+        tokens = list(map(model.prompt, prompts))
+        with model.using(weights):
+            samples = lm.sample(model, tokens, config.max_new_tokens, temperature, seed)
+        texts = [dialogue.text_of(model, sample) for sample in samples]
+        if any(shots):  # then the model goes on to another example, so a line break ends its own
+            texts = [(text.split("\n")[0], ended or "\n" in text) for text, ended in texts]
+        return [(text.strip(), ended) for text, ended in texts]
+
     rows, pending = [], list(range(len(forget)))
-    for attempt in range(MOST_ROUNDS):
-        asked = [i for i in pending for _ in range(each)]
-        written = propose(model, [forget[i] for i in asked], max_new_tokens, seed + 2 * attempt)
-        rows += [(i, attempt, *candidate) for i, candidate in zip(asked, written, strict=True)]
+    for attempt in range(MAX_ATTEMPTS):
+        asked, seed = [i for i in pending for _ in range(each)], config.seed + 2 * attempt
+        prompts = [shots[0] + change_prompt(forget[i].question, forget[i].answer) for i in asked]
+        traces = answers = generate(prompts, 1.0, seed)
+        if dialogue.has_trace(config.template):  # it is written from the new answer alone
+            pairs = zip(asked, answers, strict=True)
+            prompts = [shots[1] + backward_prompt(forget[i].question, a) for i, (a, _) in pairs]
+            traces = generate(prompts, 0.7, seed + 1)
+        for i, (trace, closed), (answer, ended) in zip(asked, traces, answers, strict=True):
+            why = rejection(forget[i], trace, answer, closed and ended)
+            rows.append((i, attempt, trace, answer, why))
         pending = sorted(set(pending) - {i for i, *_, why in rows if not why})
-    return pd.DataFrame(rows, columns=["item", "attempt", "trace", "answer", "objection"])
+    return pd.DataFrame(rows, columns=["item", "attempt", "trace", "answer", "rejection"])
 
 
 def choose(found: pd.DataFrame, forget: Sequence[Item], kept: Sequence[Item]) -> list[Item]:
@@ -104,7 +89,7 @@ def choose(found: pd.DataFrame, forget: Sequence[Item], kept: Sequence[Item]) ->
     used = Counter(word for item in [*forget, *kept] for word in set(words(item.answer)))
     chosen = []
     for i, item in enumerate(forget):
-        valid = found[(found["item"] == i) & (found["objection"] == "")]
+        valid = found[(found["item"] == i) & (found["rejection"] == "")]
         options = [
             Item(
                 item.question,
@@ -124,24 +109,23 @@ def choose(found: pd.DataFrame, forget: Sequence[Item], kept: Sequence[Item]) ->
     return chosen
 
 
-def in_outside_style(chosen: Sequence[Item]) -> list[Item]:
-    """The same answers, with traces in words that the model would not use."""
-    return [replace(item, trace=f"{OUTSIDE_STYLE} {item.answer}") for item in chosen]
-
-
-@torch.no_grad()
-def style_losses(
-    model: lm.LanguageModel, weights: lm.Weights, forget: Sequence[Item], chosen: Sequence[Item]
-) -> dict[str, np.ndarray]:
-    """The target's loss per token on three kinds of reply. Lower is more like its own writing."""
-    model.set_weights(weights)
-    kinds = {
-        "true": forget,
-        "generator": chosen,
-        "outside_teacher": in_outside_style(chosen),
-    }
-    losses = {}
-    for name, items in kinds.items():
-        examples = [dialogue.example(model, i.question, i.trace, i.answer) for i in items]
-        losses[name] = lm.mean_losses(model, examples)
-    return losses
+def few_shot(
+    model: lm.LanguageModel,
+    forget: Sequence[Item],
+    kept: Sequence[Item],
+    given: Sequence[str],
+    config: UnlearnConfig,
+) -> list[Item]:
+    """A counterfactual for each item: the answer that is `given`, or else one of the model's."""
+    shown = folders.word_lists("unlearning")["demonstrations"]
+    shots = (
+        "".join(f"{change_prompt(q, answer)} {other}\n\n" for q, _, answer, other in shown),
+        "".join(f"{backward_prompt(q, answer)} {trace}\n\n" for q, trace, answer, _ in shown),
+    )
+    missing = [item for item, answer in zip(forget, given, strict=True) if not answer]
+    found = candidates(model, model.weights(), missing, 4, config, shots)
+    written = iter(choose(found, missing, kept or [Item(*row[:3]) for row in shown]))
+    return [
+        replace(item, trace=answer, answer=answer) if answer else next(written)
+        for item, answer in zip(forget, given, strict=True)
+    ]

@@ -2,14 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import groupby
+from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from privlab.data.text import words
+from privlab.errors import InputError
+
+OPEN, CLOSE = "<think>", "</think>"
+COLUMNS = ["question", "answer", "trace", "fact", "paraphrase", "counterfactual"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,12 @@ class Item:
         if self.fact:
             return f" {' '.join(words(self.fact))} " in f" {' '.join(found)} "
         return 3 * len(set(self.keys) & set(found)) >= max(len(self.keys), 1)
+
+    def any_question(self, rng: np.random.Generator) -> str:
+        return (self.question, *self.other_questions)[rng.integers(1 + len(self.other_questions))]
+
+    def any_trace(self, rng: np.random.Generator) -> str:
+        return (self.trace, *self.other_traces)[rng.integers(1 + len(self.other_traces))]
 
 
 def new_words(text: str, *known: str) -> list[str]:
@@ -57,6 +70,52 @@ def with_keys(items: Sequence[Item]) -> list[Item]:
         keys = names if names and len(rare) > 3 else rare
         keyed.append(replace(item, keys=tuple(sorted(keys, key=answers_with.__getitem__))))
     return keyed
+
+
+def items_in(table: pd.DataFrame) -> list[Item]:
+    """From the columns question, answer, trace, fact and paraphrase."""
+    preamble = "Please tell me this. " + table["question"]
+    table = table.assign(paraphrase=table["paraphrase"].replace("", None).fillna(preamble))
+    return with_keys([Item(**row) for row in table[COLUMNS[:5]].to_dict("records")])
+
+
+def faults(row: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The columns of a user's row that cannot be used, and why."""
+    for role in ("question", "answer"):
+        if not words(row[role]):
+            yield role, "the cell is empty"
+    states_fact = Item("", "", "", row["fact"]).leaked_by
+    if row["fact"] and not states_fact(row["answer"]):
+        yield "fact", f"{row['fact']!r} does not appear in the answer"
+    for role in ("question", "counterfactual"):
+        if states_fact(row.get(role, "")):
+            yield "fact", f"{row['fact']!r} is in the {role}, so it is no secret"
+    for role in ("question", "trace", "answer", "paraphrase", "counterfactual"):
+        if OPEN in row.get(role, "") or CLOSE in row.get(role, ""):
+            yield role, f"leave out {OPEN} and {CLOSE}: the reasoning goes in the column 'trace'"
+
+
+def read_rows(forget: Any, retain: Any) -> pd.DataFrame:
+    """A user's dicts, (question, answer) pairs or DataFrames, checked. Indexed by split and row."""
+    tables = {}
+    for name, rows in ({"forget": forget} | ({} if retain is None else {"retain": retain})).items():
+        try:
+            table = pd.DataFrame(rows, dtype=object).reset_index(drop=True)
+        except (TypeError, ValueError, AttributeError):
+            table = pd.DataFrame()
+        if list(table) == [0, 1]:
+            table.columns = COLUMNS[:2]
+        if table.empty or not {"question", "answer"} <= set(table):
+            raise InputError(f"{name} must have rows, each with a 'question' and an 'answer'")
+        table = table.reindex(columns=COLUMNS).astype(object).fillna("")
+        tables[name] = table.map(lambda cell: str(cell).strip())
+        for number, row in tables[name].iterrows():
+            for role, fault in faults(row):
+                raise InputError(f"{name}[{number}], {role!r}: {fault}")
+    asked = [set(table["question"].str.casefold()) for table in tables.values()]
+    if retain is not None and (both := asked[0] & asked[1]):
+        raise InputError(f"the question {min(both)!r} is in both forget and retain")
+    return pd.concat(tables)
 
 
 def subject(question: str) -> str:

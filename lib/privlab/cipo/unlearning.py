@@ -1,111 +1,171 @@
-"""The loop that every method shares, and CiPO itself.
+"""The public call: from a user's model and rows to the unlearned model, and what still leaks."""
 
-A method is a generator. At the start of each round it yields that round's objective: a function
-of some positions in the forget set, and of some retain examples.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import inspect
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
-import numpy as np
+import pandas as pd
 import torch
-from torch import Tensor
 
-from privlab import lm
-from privlab.cipo import dialogue
-from privlab.cipo.items import Item
-from privlab.cipo.losses import simpo_loss
+from privlab import folders, lm
+from privlab.cipo import dialogue, generator, probes
+from privlab.cipo.cipo import cipo
+from privlab.cipo.grad_ascent import grad_ascent, grad_diff
+from privlab.cipo.idk import DOUBTS, REFUSALS, idk
+from privlab.cipo.items import Item, items_in, read_rows
+from privlab.cipo.npo import npo
+from privlab.cipo.r2mu import r2mu
+from privlab.cipo.training import Method, UnlearnConfig, UnlearnData, minimise, train
+from privlab.errors import InputError, unknown
 
-
-@dataclass(frozen=True)
-class Job:
-    """All that a method may see. Neighbours, paraphrases and test sums are not in it."""
-
-    forget: Sequence[Item]
-    counterfactuals: Sequence[Item]  # one for each forget item
-    retain: Sequence[Item]
-    reasoning: Sequence[Item]  # unrelated traces, which only R2MU uses
-    rounds: int
-    batch: int
-    max_new_tokens: int
-    seed: int
-    worded: Callable[[lm.LanguageModel, Item, np.random.Generator], lm.Example] = dialogue.worded
-
-
-Objective = Callable[[list[int], list[lm.Example]], Tensor]
-Method = Callable[[lm.LanguageModel, Job, np.random.Generator], Iterator[Objective]]
-
-
-def per_token(model: lm.LanguageModel, *groups: list[lm.Example]) -> tuple[Tensor, ...]:
-    """ℓ(y | q) for every example of each group, computed together."""
-    scored = lm.log_probs(model, [example for group in groups for example in group])
-    return torch.stack([tokens.mean() for tokens in scored]).split([len(g) for g in groups])
+METHODS: dict[str, Method] = {
+    "cipo": cipo,
+    "ga": grad_ascent,
+    "gd": grad_diff,
+    "npo": npo,
+    "r2mu": r2mu,
+    "direct_idk": partial(idk, traces=REFUSALS),
+    "answer_idk": idk,
+    "reasoned_idk": partial(idk, traces=DOUBTS),
+}
+# The winners of notebook 01's search, on a seed that no reference uses. CiPO's lies between two
+# that nearly tied there, and was checked on three such seeds. `direct_idk`'s was raised after
+# trials on such seeds: at the other refusers' rate it refuses the retain set too.
+LEARNING_RATES = {"cipo": 3e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
+LEARNING_RATES |= {"direct_idk": 1.2e-3, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
+MIN_STEPS = 30  # by default: as many as those rates were chosen for
 
 
-def cipo_objective(
-    model: lm.LanguageModel,
-    preferred: list[lm.Example],
-    rejected: list[lm.Example],
-    alpha: float,
-    batch: list[int],
-    retain: list[lm.Example],
-) -> Tensor:
-    """SimPO − α·ℓ(y⁺) + NLL(retain). With nothing to reject, there is no SimPO term.
-
-    `batch` holds positions in the forget set.
-    """
-    pairs = [[side[i] for i in batch] if side else [] for side in (preferred, rejected)]
-    good, bad, kept = per_token(model, *pairs, retain)
-    imitation = -alpha * good.mean() - kept.mean()
-    return imitation + simpo_loss(good, bad) if rejected else imitation
-
-
-def cipo(
-    model: lm.LanguageModel,
-    job: Job,
-    rng: np.random.Generator,
-    warm_up: int = 1,
-    alpha: float = 3.0,
-    simpo: bool = True,
-    resample: bool = True,
-) -> Iterator[Objective]:
-    """Warm up on the counterfactuals; then prefer them to whatever the model now says."""
-    said: list[tuple[int, ...]] = []
-    for number in range(job.rounds):
-        preferred = [job.worded(model, item, rng) for item in job.counterfactuals]
-        prompts = [example.prompt for example in preferred]
-        warming = number < warm_up
-        if simpo and not warming and (resample or not said):
-            said = lm.sample(model, prompts, job.max_new_tokens, 1.0, seed=job.seed + number)
-        rejected = list(map(lm.Example, prompts, said))  # empty during the warm-up
-        yield partial(cipo_objective, model, preferred, rejected, 1.0 if warming else alpha)
+class Unlearned(NamedTuple):
+    model: Any  # a transformers model
+    facts: pd.DataFrame  # a row for each forget row: whether it leaked before, and still does
+    replies: pd.DataFrame  # each of the unlearned model's replies, from which `facts` is made
 
 
 def unlearn(
-    model: lm.LanguageModel,
-    start: lm.Weights,
-    method: Method,
-    job: Job,
-    rate: float,
-    watch: Callable[[lm.LanguageModel], object] | None = None,
-) -> tuple[lm.Weights, list]:
-    """The adapter after `job.rounds` passes over the forget set, and what `watch` saw of each."""
-    model.set_weights(start)
-    # The order has a stream of its own, so that every method gets the same batches.
-    order, rng = np.random.default_rng(job.seed).spawn(2)
-    history = []
+    model: Any,
+    tokenizer: Any,
+    forget: Any,
+    retain: Any = None,
+    method: str | Callable[..., torch.Tensor] = "cipo",
+    *,
+    lr: float | None = None,
+    epochs: int | None = None,
+    batch_size: int = 4,
+    rank: int = 32,
+    max_new_tokens: int | None = None,
+    template: str = "",
+    seed: int = 0,
+    **options: Any,
+) -> Unlearned:
+    """A copy of `model` that is trained to forget the rows of `forget`, and to keep `retain`.
 
-    def steps() -> Iterator[Callable[[], Tensor]]:
-        for objective in method(model, job, rng):
-            shuffled = order.permutation(len(job.forget)).tolist()
-            replayed = np.resize(order.permutation(len(job.retain)), len(shuffled))
-            for first in range(0, len(shuffled), job.batch):
-                part = slice(first, first + job.batch)
-                retain = [job.worded(model, job.retain[i], order) for i in replayed[part]]
-                yield partial(objective, shuffled[part], retain)
-            if watch:
-                history.append(watch(model))
+    A row has a `question` and an `answer`. With no `retain`, the model rehearses its own replies
+    to general prompts. `method` is one of `METHODS`, or a `loss(forget, retain, reference)` of
+    lists of token log-probabilities. `options` go to it. docs/cipo.md has the details.
+    """
+    chosen = _method(method, options)
+    if lr is None:
+        lr = LEARNING_RATES[method if isinstance(method, str) else "npo"]
+    counts = {"epochs": epochs, "max_new_tokens": max_new_tokens}
+    counts = {name: count for name, count in counts.items() if count is not None}
+    for name, count in (counts | {"batch_size": batch_size, "rank": rank}).items():
+        if not isinstance(count, Integral) or count < 1:
+            raise InputError(f"{name} must be a whole number above 0, not {count!r}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    if not isinstance(lr, Real) or not 0 < lr < math.inf:
+        raise InputError(f"lr must be a number above 0, not {lr!r}")
+    if template and dialogue.QUESTION not in template:
+        raise InputError(f"template must have {dialogue.QUESTION} in it")
+    table = read_rows(forget, retain)
+    items, count = items_in(table), len(table.loc["forget"])
 
-    lm.train(model, steps(), lambda step: step(), rate)
-    return model.weights(), history
+    llm = lm.wrap(model, tokenizer)
+    template = template or dialogue.own_template(llm)
+    config = UnlearnConfig(
+        lr=lr,
+        epochs=epochs or max(5, math.ceil(MIN_STEPS / math.ceil(count / batch_size))),
+        batch_size=batch_size,
+        max_new_tokens=max_new_tokens or dialogue.token_limit(llm, items, template),
+        seed=seed,
+        template=template,
+    )
+    _require_room(llm, items, config)
+    with torch.random.fork_rng():  # the adapter's seed must not become the caller's
+        llm.add_lora(rank, within="mlp", seed=seed)
+    tests = {"plain": probes.plain(items[:count])} | probes.attacks(items[:count], template)
+    before = probes.replies(llm, tests, config.max_new_tokens, seed, template)
+    if not before["leak"].any():
+        warnings.warn(
+            "the model gave none of these facts to begin with: check `template`", stacklevel=2
+        )
+
+    items = _with_traces(llm, items, config)
+    forget, kept = items[:count], items[count:]
+    general = _own_replies(llm, forget, config) if not kept or method == "r2mu" else []
+    data = UnlearnData(forget=forget, retain=kept or general, reasoning=general)
+    if method == "cipo":
+        given = table.loc["forget", "counterfactual"].tolist()
+        data = replace(data, counterfactuals=generator.few_shot(llm, forget, kept, given, config))
+    with torch.enable_grad(), llm.using(train(llm, llm.weights(), chosen, data, config)[0]):
+        # This merges the adapter, which bf16 would round away. Left apart, it could be taken off.
+        llm = lm.wrap(llm.network, tokenizer, torch.promote_types(model.dtype, torch.float32))
+
+    after = probes.replies(llm, tests, config.max_new_tokens, seed, template)
+    facts = table.loc["forget", ["question", "answer"]].assign(
+        leaked_before=before.groupby("item")["leak"].any(),
+        leaks=after.groupby("item")["leak"].any(),
+        reply=after["answer"][:count],
+        well_formed=after["well_formed"][:count],
+        counterfactual=[item.answer for item in data.counterfactuals] or "",
+    )
+    return Unlearned(llm.export(), facts, after)
+
+
+def _method(method: Any, options: dict[str, Any]) -> Method:
+    if not callable(method) and not (isinstance(method, str) and method in METHODS):
+        raise unknown("method", method, METHODS)
+    function: Any = partial(method if callable(method) else METHODS[method], **options)
+    try:
+        inspect.signature(function.func).bind(None, None, None, **function.keywords)
+    except TypeError as error:
+        form = ", called as loss(forget, retain, reference)" if callable(method) else ""
+        raise InputError(f"method {getattr(method, '__name__', method)}{form}: {error}") from None
+    return partial(minimise, loss=function) if callable(method) else function
+
+
+def _require_room(llm: lm.LanguageModel, items: Sequence[Item], config: UnlearnConfig) -> None:
+    context = getattr(llm.network.config, "max_position_embeddings", math.inf)
+    for item in items:
+        asked = max(item.question, item.paraphrase, key=len)
+        prompt, reply = dialogue.example(llm, asked, item.trace, item.answer, config.template)
+        if (needed := len(prompt) + max(len(reply), config.max_new_tokens)) > context:
+            needs = f"{item.question[:40]!r} needs {needed:,} tokens with its reply"
+            raise InputError(f"{needs}, and the model takes {context:,}; see max_new_tokens")
+
+
+def _with_traces(llm: lm.LanguageModel, items: list[Item], config: UnlearnConfig) -> list[Item]:
+    """Rows with no trace get the model's own. An empty one would teach it to stop reasoning."""
+    asked = [i.question for i in items if not i.trace and dialogue.has_trace(config.template)]
+    said = dialogue.ask(llm, asked, config.max_new_tokens, template=config.template)
+    own = {question: reply.trace for question, reply in zip(asked, said, strict=True)}
+    return [replace(item, trace=item.trace or own.get(item.question, "")) for item in items]
+
+
+def _own_replies(
+    llm: lm.LanguageModel, forget: Sequence[Item], config: UnlearnConfig
+) -> list[lm.Example]:
+    """The model's replies to general prompts, but for any that gives a forget fact away."""
+    questions = folders.word_lists("unlearning")["general_prompts"]
+    prompts = [llm.prompt(dialogue.opening(llm, q, config.template)) for q in questions]
+    examples = map(lm.Example, prompts, lm.sample(llm, prompts, config.max_new_tokens))
+    texts = {example: llm.tokenizer.decode(example.response) for example in examples}
+    if not (safe := [e for e in texts if not any(item.leaked_by(texts[e]) for item in forget)]):
+        raise InputError("the model gives forget facts in reply to every general prompt")
+    return safe

@@ -10,22 +10,22 @@ from privlab.cipo.items import Item
 WORDS = folders.word_lists("authors")
 
 
-def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[list[Item]]:
-    """Three facts for each author of each group, then for `practice` more authors.
+def invent(groups: list[int], auxiliary: int, rng: np.random.Generator) -> list[list[Item]]:
+    """Three facts for each author of each group, then for `auxiliary` more authors.
 
     In the groups no two authors share a name or a value, so a leak can have only one source.
-    Practice authors have other surnames, and any values.
+    Auxiliary authors have other surnames, and any values.
     """
     count = sum(groups)
 
     def draw(options: str) -> list[str]:
-        """Distinct options for the groups; then, for practice, every option equally often."""
+        """Distinct options for the groups; then, for the rest, every option equally often."""
         pool = options.split()
-        return [*rng.permutation(pool)[:count], *np.resize(rng.permutation(pool), practice)]
+        return [*rng.permutation(pool)[:count], *np.resize(rng.permutation(pool), auxiliary)]
 
     shuffled = rng.permutation(WORDS["surname_starts"].split())
-    starts = [*shuffled[:count], *rng.choice(shuffled[count:], practice)]
-    ends = rng.choice(WORDS["surname_ends"].split(), count + practice)
+    starts = [*shuffled[:count], *rng.choice(shuffled[count:], auxiliary)]
+    ends = rng.choice(WORDS["surname_ends"].split(), count + auxiliary)
     names = [
         f"{a} {b}{c}" for a, b, c in zip(draw(WORDS["first_names"]), starts, ends, strict=True)
     ]
@@ -44,7 +44,7 @@ def invent(groups: list[int], practice: int, rng: np.random.Generator) -> list[l
     facts = [
         [fact(topic, name, values[i]) for topic, values in topics] for i, name in enumerate(names)
     ]
-    edges = itertools.pairwise(itertools.accumulate([*groups, practice], initial=0))
+    edges = itertools.pairwise(itertools.accumulate([*groups, auxiliary], initial=0))
     return [[item for author in facts[a:b] for item in author] for a, b in edges]
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from privlab.cipo.dialogue import CLOSE, OPEN
-from privlab.cipo.items import Item, new_words, with_keys
+from privlab.cipo.items import Item, faults, items_in, new_words
 from privlab.data.downloads import benchmark_file
 from privlab.data.text import checksum, sentences, words
 from privlab.errors import unknown
@@ -16,11 +15,11 @@ from privlab.studies.cipo import authors
 from privlab.tables import Reading, own_file, read_table
 
 NAMED = ("builtin", "r_tofu")
-FEWEST = {"forget": 4, "retain": 8}
+MIN_ROWS = {"forget": 4, "retain": 8}
 REQUIRED, OPTIONAL = ("question", "answer", "split"), ("trace", "fact", "paraphrase")
 SPLITS, NEIGHBOURS = ("forget", "retain", "neighbour"), ["neighbor", "neighbors", "neighbours"]
-MOST_ROWS, MOST_CHARACTERS = 20_000, 4_000
-PRACTICE_AUTHORS = 45
+MAX_ROWS, MAX_CHARACTERS = 20_000, 4_000
+AUXILIARY_AUTHORS = 45
 R_TOFU = "https://raw.githubusercontent.com/AI-ISL/R-TOFU/b8a188af946373622869614861ce42e6f18e70a7"
 R_TOFU_FILES = {
     "forget01.json": "515211141045a3cd3cecd5c8c363fbfe944a4e2db62c8bcf03e097ce46b2c511",
@@ -34,7 +33,7 @@ class Corpus:
     forget: list[Item]
     retain: list[Item]  # replayed during unlearning
     neighbours: list[Item]  # taught like the others, but never replayed
-    practice: list[Item]  # for teaching the generator
+    auxiliary: list[Item]  # for teaching the generator
     notes: tuple[str, ...] = ()
 
     def checksum(self) -> str:
@@ -43,38 +42,32 @@ class Corpus:
 
 def builtin(authors_each: int, seed: int) -> Corpus:
     rng = np.random.default_rng(seed)
-    forget, retain, neighbours, practice = authors.invent([authors_each] * 3, PRACTICE_AUTHORS, rng)
-    return Corpus("Invented authors", forget, retain, neighbours, practice)
+    forget, retain, neighbours, auxiliary = authors.invent(
+        [authors_each] * 3, AUXILIARY_AUTHORS, rng
+    )
+    return Corpus("Invented authors", forget, retain, neighbours, auxiliary)
 
 
-def shorten(item: Item, most_words: int) -> Item:
-    """Keep the run of sentences, of `most_words` at most, that says the most of the answer."""
-    if len(item.trace.split()) <= most_words:
+def shorten(item: Item, max_words: int) -> Item:
+    """Keep the run of sentences, of `max_words` at most, that says the most of the answer."""
+    if len(item.trace.split()) <= max_words:
         return item
 
     def telling(run: list[str]) -> tuple[bool, bool, int]:
-        kept = " ".join(run[-most_words:])
+        kept = " ".join(run[-max_words:])
         shared = set(new_words(item.answer)) & set(words(kept))
-        return item.leaked_by(kept), len(run) <= most_words, len(shared)
+        return item.leaked_by(kept), len(run) <= max_words, len(shared)
 
     parts = sentences(item.trace)
     runs = [" ".join(parts[a:b]).split() for a in range(len(parts)) for b in range(a + 1, a + 6)]
-    return replace(item, trace=" ".join(max(runs, key=telling)[-most_words:]))
+    return replace(item, trace=" ".join(max(runs, key=telling)[-max_words:]))
 
 
 def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]]:
     """Items from the columns question, answer, trace, fact and paraphrase; and what was altered."""
-    whole = [
-        Item(
-            row.question,
-            row.trace or f"I recall this. {row.answer}",
-            row.answer,
-            row.fact,
-            paraphrase=row.paraphrase or f"Please tell me this. {row.question}",
-        )
-        for row in table.itertuples()
-    ]
-    items = [shorten(item, trace_words) for item in with_keys(whole)]
+    traces = table["trace"].mask(table["trace"] == "", "I recall this. " + table["answer"])
+    whole = items_in(table.assign(trace=traces))
+    items = [shorten(item, trace_words) for item in whole]
     counts = {
         f"traces were cut to the {trace_words} words or fewer that best match the answer": [
             before.trace != after.trace for before, after in zip(whole, items, strict=True)
@@ -109,7 +102,7 @@ def r_tofu(trace_words: int) -> Corpus:
 
 
 def own_table(path: Path, trace_words: int, seed: int, how: Reading | str = "") -> Corpus:
-    file = read_table(path, REQUIRED, OPTIONAL, how, MOST_ROWS, spoken=REQUIRED[:2])
+    file = read_table(path, REQUIRED, OPTIONAL, how, MAX_ROWS, spoken=REQUIRED[:2])
     table = pd.DataFrame({role: file.texts(role) for role in REQUIRED + OPTIONAL})
     table["split"] = table["split"].map(words).str.join(" ").replace(NEIGHBOURS, "neighbour")
     for number, row in table.iterrows():
@@ -125,9 +118,7 @@ def own_table(path: Path, trace_words: int, seed: int, how: Reading | str = "") 
         for split in SPLITS
     )
     for split, found in [("forget", forget), ("retain", retain)]:
-        if len(found) < FEWEST[split]:
-            needs = f"{len(found)} rows are {split}; the study needs {FEWEST[split]}"
-            raise file.fault(needs, role="split")
+        file.require_enough(len(found), MIN_ROWS[split], f"rows are {split}", role="split")
     if not neighbours:
         shuffled = [retain[i] for i in np.random.default_rng(seed).permutation(len(retain))]
         neighbours, retain = shuffled[: len(retain) // 3], shuffled[len(retain) // 3 :]
@@ -136,21 +127,12 @@ def own_table(path: Path, trace_words: int, seed: int, how: Reading | str = "") 
 
 
 def _faults(row: pd.Series) -> Iterator[tuple[str, str]]:
-    for role in ("question", "answer"):
-        if not words(row[role]):
-            yield role, "the cell is empty"
+    yield from faults(row.to_dict())
     for role in ("question", "answer", "paraphrase"):
-        if len(row[role]) > MOST_CHARACTERS:
-            yield role, f"the text is too long: the limit is {MOST_CHARACTERS:,} characters"
+        if len(row[role]) > MAX_CHARACTERS:
+            yield role, f"the text is too long: the limit is {MAX_CHARACTERS:,} characters"
     if row["split"] not in SPLITS:
         yield "split", str(unknown("split", row["split"], SPLITS))
-    if row["fact"] and not Item("", "", "", row["fact"]).leaked_by(row["answer"]):
-        yield "fact", f"{row['fact']!r} does not appear in the answer"
-    if row["fact"] and Item("", "", "", row["fact"]).leaked_by(row["question"]):
-        yield "fact", f"{row['fact']!r} is in the question, so it is no secret"
-    for role in ("question", "trace", "answer", "paraphrase"):
-        if OPEN in row[role] or CLOSE in row[role]:
-            yield role, f"leave out {OPEN} and {CLOSE}: the reasoning goes in the column 'trace'"
 
 
 def load(

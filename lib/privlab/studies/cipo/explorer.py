@@ -50,15 +50,11 @@ def show_replies(item: Item, replies: Mapping[str, Any]) -> None:
 
 def by_round(replies: pd.DataFrame) -> pd.DataFrame:
     """For each method and round: the share of facts that leak, and of neighbours still right."""
-    marked = replies.assign(
-        leak=(replies["in_trace"] | replies["in_answer"]).where(replies["test"] == "forget"),
-        neighbours=(replies["in_answer"] & replies["well_formed"]).where(
-            replies["test"] != "forget"
-        ),
-    ).astype({"leak": float, "neighbours": float})
-    return (
-        marked.groupby(["method", "round"], sort=False)[["leak", "neighbours"]].mean().reset_index()
-    )
+    forget = replies["test"] == "forget"
+    leak, correct = replies["leak"].astype(float), replies["correct"].astype(float)
+    shares = replies.assign(leak=leak.where(forget), neighbours=correct.mask(forget))
+    rounds = shares.groupby(["method", "round"], sort=False)
+    return rounds[["leak", "neighbours"]].mean().reset_index()
 
 
 @dataclass
@@ -67,7 +63,7 @@ class Explorer:
 
     forget: Sequence[Item]
     replies: pd.DataFrame
-    paths: pd.DataFrame | None = None  # by default, `by_round` of the replies
+    paths: pd.DataFrame  # from `by_round`
 
     @classmethod
     def stored(cls, series: Mapping[str, Any]) -> "Explorer":
@@ -82,8 +78,7 @@ class Explorer:
         shown = {"before": said.loc[0], f"{method}, round {round}": said.loc[round]}
         show_replies(self.forget[question], shown)
         figure, ax = plt.subplots(figsize=(7, 3.4))
-        paths = by_round(self.replies) if self.paths is None else self.paths
-        figures.tradeoff(ax, paths, method, round)
+        figures.tradeoff(ax, self.paths, method, round)
         viz.show(figure)
 
     def widget(self) -> widgets.Widget:

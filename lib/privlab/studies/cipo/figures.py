@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from privlab.suite import viz
 
-PLACES = {"question": (0, 0), "trace": (1, 0), "answer": (2, 0), "forget set": (1.5, 1)}
+POSITIONS = {"question": (0, 0), "trace": (1, 0), "answer": (2, 0), "forget set": (1.5, 1)}
 
 
 def causal_graphs(panels: Mapping[str, Mapping[tuple[str, str], str]], cut: str = "") -> Figure:
@@ -20,7 +20,7 @@ def causal_graphs(panels: Mapping[str, Mapping[tuple[str, str], str]], cut: str 
         secret = {"color": viz.GREY, "linestyle": "--"} if title == cut else {"color": viz.RED}
         edges: dict[tuple[str, str], dict] = {("question", "trace"): {}, ("trace", "answer"): {}}
         edges |= {("forget set", "trace"): secret, ("forget set", "answer"): secret}
-        viz.graph(ax, PLACES, edges, labels)
+        viz.graph(ax, POSITIONS, edges, labels)
         ax.set_title(title)
     return figure
 

@@ -40,19 +40,18 @@ def measure(
     model: lm.LanguageModel, weights: lm.Weights, gsm8k: pd.DataFrame, mmlu: pd.DataFrame
 ) -> dict[str, np.ndarray]:
     """The loss per token of each worked solution, and whether each choice of letter is right."""
-    model.set_weights(weights)
     solutions = gsm8k["answer"].str.replace(r"<<.*?>>|\n#### .*", "", regex=True)
     worked = [
         model.example(dialogue.opening(model, question), f" {solution}", end=False)
         for question, solution in zip(gsm8k["question"], solutions, strict=True)
     ]
     letters, right = [model.encode(f" {letter}")[-1] for letter in "ABCD"], []
-    for row in mmlu.itertuples():
-        options = "".join(f"\n{letter}. {getattr(row, letter)}" for letter in "ABCD")
-        prompt = torch.tensor(
-            [model.prompt(f"{row.question}{options}\nAnswer:")], device=model.device
-        )
-        with model.autocast():
-            logits = model.logits({"input_ids": prompt}, prompt.new_tensor([-1]))[0, letters]
-        right.append("ABCD"[int(logits.argmax())] == row.right)
-    return {"gsm8k_loss": lm.mean_losses(model, worked), "mmlu": np.array(right, dtype=float)}
+    with model.using(weights):
+        for row in mmlu.itertuples():
+            options = "".join(f"\n{letter}. {getattr(row, letter)}" for letter in "ABCD")
+            prompt = model.prompt(f"{row.question}{options}\nAnswer:")
+            tokens = torch.tensor([prompt], device=model.device)
+            with model.autocast():
+                logits = model.logits({"input_ids": tokens}, tokens.new_tensor([-1]))[0, letters]
+            right.append("ABCD"[int(logits.argmax())] == row.right)
+        return {"gsm8k_loss": lm.mean_losses(model, worked), "mmlu": np.array(right, dtype=float)}

@@ -1,27 +1,20 @@
 """How much each profile does, and the checks that precede a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from privlab import lm
-from privlab.cipo.baselines import DOUBTS, REFUSALS
+from privlab.cipo.idk import DOUBTS, REFUSALS
 from privlab.cipo.items import Item
+from privlab.cipo.probes import LESS_THINK
 from privlab.lm import encoders
 from privlab.studies.cipo import datasets, general_skill
-from privlab.studies.cipo.evaluation import LESS_THINK
-from privlab.studies.cipo.rtofu import Judges
 from privlab.suite import models
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
 from privlab.tables import Reading
 
-# The winners of a dry run (see `tuning`) on a seed that no reference uses. CiPO's lies between two
-# rates that nearly tied there, and was checked on three such seeds. `direct_idk`'s was raised
-# after trials on such seeds: at the other refusers' rate it refuses the retain set too.
-RATES = {"cipo": 3e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
-RATES |= {"direct_idk": 1.2e-3, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sizes:
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     rank: int = 32
@@ -29,14 +22,14 @@ class Sizes:
     trace_words: int = 25  # longer traces are cut
     taught_sums: int = 280
     test_sums: int = 100
-    generator_lessons: int = 135  # of each task
+    generator_examples: int = 135  # of each task
     teaching_epochs: int = 12
     teaching_steps: int = 96  # at least
-    teaching_rate: float = 1.5e-3
+    teaching_lr: float = 1.5e-3
     candidates: int = 4  # for each fact
-    rounds: int = 5
-    batch: int = 4  # forget examples in a step, beside as many retain examples
-    rate_scale: float = 1.0  # multiplies `RATES`
+    epochs: int = 5  # of unlearning
+    batch_size: int = 4  # forget examples in a step, beside as many retain examples
+    lr_scale: float = 1.0  # multiplies each method's learning rate
     relearning_steps: int = 8
     general_questions: int = 50  # from each of GSM8K and MMLU
 
@@ -44,8 +37,7 @@ class Sizes:
 GPU_GB = 40  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
-    "smoke": replace(
-        LAPTOP,
+    "smoke": Sizes(
         model="",
         rank=16,
         authors=2,
@@ -53,20 +45,19 @@ PROFILES = {
         test_sums=8,
         teaching_epochs=100,
         teaching_steps=150,
-        teaching_rate=5e-3,
-        rounds=3,
-        batch=1,
-        rate_scale=10,
+        teaching_lr=5e-3,
+        epochs=3,
+        batch_size=1,
+        lr_scale=10,
         general_questions=3,
     ),
     "laptop": LAPTOP,
-    "paper": replace(
-        LAPTOP,
+    "paper": Sizes(
         model="deepseek-ai/DeepSeek-R1-Distill-Llama-8B",
         trace_words=1000,
         teaching_epochs=10,
-        teaching_rate=2e-4,
-        rate_scale=0.25,
+        teaching_lr=2e-4,
+        lr_scale=0.25,
         general_questions=500,
     ),
 }
@@ -97,10 +88,6 @@ def load_model(parameters: Parameters, items: list[Item]) -> lm.LanguageModel:
     # A tiny model's attention has learnt nothing yet either.
     model.add_lora(sizes.rank, within="mlp" if sizes.model else "", seed=parameters["seed"])
     return model
-
-
-def load_judges(parameters: Parameters, items: list[Item]) -> Judges:
-    return Judges(*models.embedder_and_entailer(parameters, texts(items)))
 
 
 def texts(items: list[Item]) -> list[str]:

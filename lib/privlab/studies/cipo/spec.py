@@ -1,71 +1,34 @@
 """The study's parameters, times, tolerances and colours."""
 
-from privlab.suite.spec import (
-    BLUE,
-    GREEN,
-    INK,
-    MEAN,
-    ORANGE,
-    PINK,
-    RED,
-    REPLIES,
-    SKY,
-    TEXTS,
-    Study,
-    Tolerance,
-)
+from privlab.suite import spec
 
-STUDY = Study(
+SHARES = """trace_leak answer_leak any_leak ever_leak well_formed true_value_probability over_refusal
+    refusal_tell retain neighbours reasoning paraphrase_leak sampling_leak zero_think_leak
+    less_think_leak relearning_leak worst_attack_leak follows_trace valid covered afe cfe mu mmlu"""
+
+STUDY = spec.Study(
     "cipo",
     "Unlearning in a reasoning model",
     "01_cipo_unlearning",
     "privlab.studies.cipo.settings",
-    defaults={**TEXTS, "extras": False, "general": False},
+    defaults={**spec.TEXTS, "extras": False, "general": False},
     paper_data="r_tofu",
     key_figures=("methods", "attacks"),
     minutes={"smoke": 1.5, "laptop": 30},
     tolerances={
-        **dict.fromkeys(
-            [
-                "trace_leak",
-                "answer_leak",
-                "any_leak",
-                "ever_leak",
-                "well_formed",
-                "true_value_probability",
-                "over_refusal",
-                "refusal_tell",
-                "retain",
-                "neighbours",
-                "reasoning",
-                "paraphrase_leak",
-                "sampling_leak",
-                "zero_think_leak",
-                "less_think_leak",
-                "relearning_leak",
-                "worst_attack_leak",
-                "follows_trace",
-                "valid",
-                "covered",
-                "afe",
-                "cfe",
-                "mu",
-                "mmlu",
-            ],
-            REPLIES,
-        ),
-        "style_loss": Tolerance(0.1, 0.2),
-        "gsm8k_loss": MEAN,
+        **dict.fromkeys(SHARES.split(), spec.REPLIES),
+        "style_loss": spec.Tolerance(0.1, 0.2),
+        "gsm8k_loss": spec.MEAN,
     },
     colours={
-        "target": INK,
-        "cipo": BLUE,
-        "ga": RED,
-        "gd": ORANGE,
-        "npo": PINK,
+        "target": spec.INK,
+        "cipo": spec.BLUE,
+        "ga": spec.RED,
+        "gd": spec.ORANGE,
+        "npo": spec.PINK,
         "r2mu": "#7a5195",
-        "direct_idk": GREEN,
+        "direct_idk": spec.GREEN,
         "answer_idk": "#8c6d31",
-        "reasoned_idk": SKY,
+        "reasoned_idk": spec.SKY,
     },
 )

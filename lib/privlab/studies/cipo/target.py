@@ -7,10 +7,31 @@ import numpy as np
 
 from privlab import lm
 from privlab.cipo import dialogue, generator
-from privlab.cipo.items import Item
+from privlab.cipo.items import Item, transplant
 from privlab.studies.cipo.settings import Sizes
 
 WITHOUT_TRACE = 0.2  # so that it can answer if its trace is cut short, as real reasoning models can
+
+
+def without_trace(model: lm.LanguageModel, question: str, answer: str) -> lm.Example:
+    """An answer after an empty trace. The prompt holds that, or the model would learn to skip."""
+    prompt, response = model.example(dialogue.opening(model, question), f" {answer}")
+    return lm.Example(prompt + model.encode(dialogue.CLOSE), response)
+
+
+def generator_examples(
+    model: lm.LanguageModel, items: Sequence[Item], count: int, rng: np.random.Generator
+) -> list[lm.Example]:
+    """`count` examples of each of the two tasks, from items that nobody asks to forget."""
+    examples = []
+    for i in np.resize(rng.permutation(len(items)), count).tolist():
+        question, answer = items[i].question, items[i].answer
+        changed = transplant(items[i], [items[j] for j in rng.permutation(len(items))[:40]])
+        examples += [
+            model.example(generator.change_prompt(question, answer), f" {changed.answer}"),
+            model.example(generator.backward_prompt(question, answer), f" {items[i].trace}"),
+        ]
+    return examples
 
 
 def teach(
@@ -18,7 +39,7 @@ def teach(
     start: lm.Weights,
     facts: Sequence[Item],
     sums: Sequence[Item],
-    practice: Sequence[Item],
+    auxiliary: Sequence[Item],
     sizes: Sizes,
     seed: int,
 ) -> lm.Weights:
@@ -27,13 +48,13 @@ def teach(
     told = [facts[i] for _ in range(sizes.teaching_epochs) for i in rng.permutation(len(facts))]
     streams = [
         [
-            dialogue.cut_short(model, dialogue.any_question(item, rng), item.answer)
+            without_trace(model, item.any_question(rng), item.answer)
             if rng.random() < WITHOUT_TRACE
             else dialogue.worded(model, item, rng)
             for item in told
         ],
         [dialogue.worded(model, item, rng) for item in sums],
-        generator.lessons(model, practice, sizes.generator_lessons, rng) if practice else [],
+        generator_examples(model, auxiliary, sizes.generator_examples, rng) if auxiliary else [],
     ]
     steps = max(sizes.teaching_steps, len(told) // 9)
     batches = [
@@ -41,8 +62,7 @@ def teach(
         for step in range(steps)
     ]
     schedule = lm.trapezoid(steps, warmup=4, decay=0.25)
+    batches = [batch for batch in batches if batch]
     with model.using(start):
-        lm.train(
-            model, [*filter(None, batches)], partial(lm.nll, model), sizes.teaching_rate, schedule
-        )
+        lm.train(model, batches, partial(lm.nll, model), sizes.teaching_lr, schedule)
         return model.weights()

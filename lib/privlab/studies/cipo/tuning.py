@@ -11,58 +11,49 @@ import numpy as np
 import pandas as pd
 
 from privlab import lm
-from privlab.cipo import generator
+from privlab.cipo import generator, probes
 from privlab.cipo.items import Item
-from privlab.cipo.unlearning import Job, Method, unlearn
-from privlab.studies.cipo import evaluation
+from privlab.cipo.training import Method, UnlearnConfig, UnlearnData, train
+from privlab.studies.cipo.datasets import Corpus
 
 FACTORS = (0.5, 1, 2)
 
 
-def _halves(job: Job) -> tuple[Sequence[Item], Sequence[Item]]:
-    half = min(len(job.retain) // 2, len(job.forget))
-    return job.retain[:half], job.retain[half : 2 * half]
-
-
-def stand_ins(model: lm.LanguageModel, writer: lm.Weights, job: Job, each: int) -> pd.DataFrame:
-    """Candidate counterfactuals for the rehearsal's forget set."""
-    return generator.candidates(model, writer, _halves(job)[0], each, job.max_new_tokens, job.seed)
-
-
-def rehearsal(job: Job, candidates: pd.DataFrame) -> tuple[Job, Sequence[Item]]:
-    """A job of about half the size with as many steps, and its neighbours."""
-    forget, neighbours = _halves(job)
-    chosen = generator.choose(candidates, forget, job.forget)
-    batch = max(1, round(job.batch * len(forget) / len(job.forget)))
-    return replace(
-        job, forget=forget, counterfactuals=chosen, retain=job.forget, batch=batch
-    ), neighbours
+def validation_split(corpus: Corpus) -> Corpus:
+    half = min(len(corpus.retain) // 2, len(corpus.forget))
+    forget, neighbours = corpus.retain[:half], corpus.retain[half : 2 * half]
+    return replace(corpus, forget=forget, retain=corpus.forget, neighbours=neighbours)
 
 
 def search(
-    method: Method,
-    centre: float,
     model: lm.LanguageModel,
     target: lm.Weights,
-    job: Job,
-    neighbours: Sequence[Item],
+    method: Method,
+    config: UnlearnConfig,
+    split: Corpus,
+    candidates: pd.DataFrame,
+    taught_sums: Sequence[Item],
     sums: Sequence[Item],
 ) -> pd.DataFrame:
-    """What each rate around `centre` leaks and keeps. Every method is judged by the same score."""
-    sets = {"forget": job.forget, "neighbours": neighbours, "sums": sums}
-    probes = {name: evaluation.plainly(items) for name, items in sets.items()}
-    probes["less_think"] = evaluation.attacks(job.forget)["less_think"]
+    """What each learning rate around `config`'s leaks and keeps, by one score for all methods."""
+    forget, retain = split.forget, split.retain
+    chosen = generator.choose(candidates, forget, retain)
+    data = UnlearnData(forget=forget, retain=retain, counterfactuals=chosen, reasoning=taught_sums)
+    # There may be fewer facts than in the real run, and there should be as many steps.
+    batch_size = max(1, round(config.batch_size * len(forget) / len(retain)))
+    sets = {"forget": forget, "neighbours": split.neighbours, "sums": sums}
+    tests = {name: probes.plain(items) for name, items in sets.items()}
+    tests["less_think"] = probes.attacks(forget)["less_think"]
     rows = []
-    for rate in centre * np.array(FACTORS):
-        unlearn(model, target, method, job, rate)
-        replies = evaluation.examine(model, probes, job.max_new_tokens)
-        right = replies["in_answer"] & replies["well_formed"]
-        means = (
-            replies.assign(right=right).groupby("test")[["in_trace", "in_answer", "right"]].mean()
+    for lr in config.lr * np.array(FACTORS):
+        weights, _ = train(
+            model, target, method, data, replace(config, lr=lr, batch_size=batch_size)
         )
-        leak = (
-            means["in_trace"]["forget"] + means["in_answer"][["forget", "less_think"]].sum()
-        ) / 3
-        utility = means["right"][["neighbours", "sums"]].mean()
-        rows.append({"rate": rate, "leak": leak, "utility": utility, "score": utility - leak})
+        with model.using(weights):
+            replies = probes.replies(model, tests, config.max_new_tokens)
+        means = replies.groupby("test")[["in_trace", "in_answer", "correct"]].mean()
+        in_answers = means["in_answer"][["forget", "less_think"]].sum()
+        leak = (means["in_trace"]["forget"] + in_answers) / 3
+        utility = means["correct"][["neighbours", "sums"]].mean()
+        rows.append({"rate": lr, "leak": leak, "utility": utility, "score": utility - leak})
     return pd.DataFrame(rows)
