@@ -17,10 +17,10 @@ from transformers import AutoModelForCausalLM
 from benchmarks import timing
 from benchmarks.timing import OURS
 from privlab import lm
-from privlab.patch import Pair, Patch, Task, circuits, lens
+from privlab.patch import Pair, Patch, Task, circuits, eap_ig
+from privlab.patch.finding import TOP_K
 from privlab.patch.graph import Graph
-from privlab.studies.patch import corpus, ioi
-from privlab.studies.patch.extraction import TOP_K
+from privlab.studies.patch import datasets, ioi
 from privlab.studies.patch.settings import LAPTOP
 
 PAIRS, PERCENTILE, SAMPLES = 8, 95, 64
@@ -62,7 +62,7 @@ def by_edge(found: list[dict]) -> pd.Series:
 def cutting_hooks(graph: Graph, patch: Patch) -> list[tuple[str, Callable]]:
     """Mean ablation at the bridge's hook points, with one product for each."""
     cut, lost = graph.mask(patch.edges), {}
-    means = {graph.writers.get_loc(u): torch.tensor(mean) for u, mean in patch._means.items()}
+    means = {graph.writers.get_loc(u): torch.tensor(z) for u, z in patch.to_dict()["means"].items()}
 
     def write(first: int, output: Tensor, hook: Any) -> None:
         for writer, part in enumerate(output.unbind(2) if output.dim() == 4 else [output], first):
@@ -79,7 +79,7 @@ def cutting_hooks(graph: Graph, patch: Patch) -> list[tuple[str, Callable]]:
         points |= {f"blocks.{i}.attn.hook_result": f"a{i}.h0", f"blocks.{i}.hook_mlp_out": f"m{i}"}
     hooks = [(name, partial(write, graph.writers.get_loc(u))) for name, u in points.items()]
     widths = [*[graph.heads, graph.heads, graph.heads, 1] * graph.layers, 1]
-    shares = zip(lens.reader_hooks(graph), cut.split(widths, dim=1), strict=True)
+    shares = zip(eap_ig.reader_hooks(graph), cut.split(widths, dim=1), strict=True)
     return hooks + [(name, partial(read, s)) for name, s in shares if s.any()]
 
 
@@ -89,7 +89,7 @@ def sample_with_lens(
     torch.manual_seed(0)
     with torch.no_grad(), bridge.hooks(fwd_hooks=hooks):
         rows = bridge.generate(
-            torch.tensor(prompts), LAPTOP.sample_tokens, eos_token_id=end, verbose=False, **options
+            torch.tensor(prompts), LAPTOP.max_new_tokens, eos_token_id=end, verbose=False, **options
         )
     return timing.until_end(rows[:, len(prompts[0]) :], end)
 
@@ -98,12 +98,12 @@ def sample_with_privlab(
     llm: lm.LanguageModel, patch: Patch, prompts: list[tuple[int, ...]], temperature: float
 ) -> list[tuple[int, ...]]:
     with patch.apply(llm.network):
-        return lm.sample(llm, prompts, LAPTOP.sample_tokens, temperature, top_k=TOP_K)
+        return lm.sample(llm, prompts, LAPTOP.max_new_tokens, temperature, top_k=TOP_K)
 
 
 def main(rounds: int) -> None:
     llm = lm.load(LAPTOP.model, "cpu", torch.float32)
-    bridge = lens.bridge_to(AutoModelForCausalLM.from_pretrained(lm.locate(LAPTOP.model)[0]))
+    bridge = eap_ig.bridge_to(AutoModelForCausalLM.from_pretrained(lm.locate(LAPTOP.model)[0]))
     bridge.requires_grad_().set_use_attn_result(True)
     pairs = ioi.pairs(llm, PAIRS, 0)
     sides: dict[str, Any] = {
@@ -117,7 +117,7 @@ def main(rounds: int) -> None:
     gap = gaps.max(skipna=False) / scores.abs().max()
     timing.require(gap < 1e-3, f"{len(gaps)} scores differ by at most {gap:.0e} of the largest")
 
-    records = corpus.invented(LAPTOP.invented, 0).train[:SAMPLES]
+    records = datasets.invented(LAPTOP.invented, 0).train[:SAMPLES]
     edges, texts = circuits.top(scores, PERCENTILE), [record.text for record in records]
     patch, graph = Patch.mean(llm.network, edges, llm.tokenizer, texts[:8]), Graph.of(llm.network)
     hooks, end = cutting_hooks(graph, patch), llm.tokenizer.eos_token_id
@@ -133,5 +133,5 @@ def main(rounds: int) -> None:
     theirs = sample_with_lens(bridge, hooks, starts, end, do_sample=False)
     timing.require_same_texts(theirs, sample_with_privlab(llm, patch, starts, 0.0), torch.float32)
     # Agreement would be empty if the patch did nothing, or left the model only one thing to say.
-    varied = len(set(theirs) - set(lm.sample(llm, starts, LAPTOP.sample_tokens)))
+    varied = len(set(theirs) - set(lm.sample(llm, starts, LAPTOP.max_new_tokens)))
     timing.require(varied > 3, f"{varied} of them are distinct, and unlike the unpatched model's")

@@ -5,31 +5,26 @@ import pytest
 
 from privlab import lm
 from privlab.data.pii import texts_of
-from privlab.patch import circuits, guard, prompts
-from privlab.studies.patch import extraction
-from privlab.studies.patch import settings as patch
-from privlab.studies.patch.corpus import invented
-from privlab.studies.patch.defences import Defence
+from privlab.patch import circuits, find, guard, prompts
+from privlab.studies.patch import evaluation, settings
+from privlab.studies.patch.datasets import invented
+from privlab.studies.patch.evaluation import Defence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gpt2", "llama3", "r1_qwen3"])
-def test_patch_tunes_scores_and_cuts(at_paper, family):
-    data = invented(patch.PROFILES["smoke"].invented, 0)
-    llm = patch.load_model(at_paper("patch", family, patch._texts(data)), data)
-    tuned = lm.fine_tune(
-        llm,
-        llm.weights(),
-        texts_of(data.train),
-        lm.FineTuneConfig(epochs=2, batch_size=16, lr=1e-2),
-        0,
-    )[2]
-    scores = circuits.attribute(llm, tuned, prompts.by_kind(llm, data.calibration, data, 2, 0))
-    everything = Defence(tuned, guard.candidates(scores), [data.test[0].text])
-    edges, _, log = guard.search(llm, everything, data, 4, 0.5, 0)
-    assert set(edges) <= set(everything.edges)
-    assert np.isfinite(log.to_numpy(float)).all()
+def test_patch_tunes_finds_and_cuts(at_paper, family):
+    data = invented(settings.PROFILES["smoke"].invented, 0)
+    llm = settings.load_model(at_paper("patch", family, settings.tokenizer_texts(data)), data)
+    config = lm.FineTuneConfig(epochs=2, batch_size=16, lr=1e-2)
+    tuned = lm.fine_tune(llm, llm.weights(), texts_of(data.train), config, 0)[2]
+    with llm.using(tuned):
+        scores = circuits.attribute(llm, prompts.by_kind(llm, data.calibration, data, 2, 0))
+        found = find(llm.network, llm.tokenizer, data.train, pairs=2, steps=4, samples=4)
+    assert set(found.edges) <= set(scores.index)
+    assert np.isfinite(found.metrics.to_numpy(float)).all()
     said = []
-    for defence in (Defence(tuned), everything):
+    for defence in (Defence(tuned), Defence(tuned, guard.candidates(scores), [data.test[0].text])):
         with defence.on(llm):
-            said.append(extraction.sample(llm, extraction.Attack(4, 8, 0)))
+            said.append(evaluation.sample(llm, 4, 8, 0))
     assert said[0] != said[1]

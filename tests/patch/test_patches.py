@@ -8,7 +8,7 @@ import torch
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.patch import Patch, lens, wiring
+from privlab.patch import Patch, ablation, eap_ig
 from privlab.patch.graph import Graph
 
 
@@ -32,15 +32,18 @@ def test_an_empty_patch_changes_no_logit(tiny):
 
 def test_corrupting_every_edge_gives_the_corrupt_runs_logits(tiny):
     clean, corrupt = tiny.tokens[:1], tiny.tokens[1:]
-    expected, outputs = tiny.model(corrupt).logits, wiring.written(tiny.model, corrupt)
+    expected, outputs = (
+        tiny.model(corrupt).logits,
+        ablation.outputs(tiny.model, {"input_ids": corrupt}),
+    )
     assert not torch.allclose(tiny.model(clean).logits, expected, atol=0.1)
-    with wiring.ablating(tiny.model, Graph.of(tiny.model).joined, outputs):
+    with ablation.ablating(tiny.model, Graph.of(tiny.model).joined, outputs):
         torch.testing.assert_close(tiny.model(clean).logits, expected, atol=1e-4, rtol=0)
 
 
 def by_definition(model, tokens, edges, means):
     """Edge by edge, on the outputs and inputs that TransformerLens exposes."""
-    bridge, outputs = lens.bridge_to(model), {}
+    bridge, outputs = eap_ig.bridge_to(model), {}
     bridge.set_use_attn_result(True)
 
     def writer(name):
@@ -73,10 +76,10 @@ def by_definition(model, tokens, edges, means):
     return bridge.run_with_hooks(tokens, fwd_hooks=hooks), outputs
 
 
-@pytest.mark.parametrize("ablation", ["zero", "mean"])
-def test_a_patch_does_what_the_definition_says(tiny, ablation):
+@pytest.mark.parametrize("kind", ["zero", "mean"])
+def test_a_patch_does_what_the_definition_says(tiny, kind):
     patch, means = Patch.zero(tiny.model, some_edges(tiny.model)), {}
-    if ablation == "mean":
+    if kind == "mean":
         patch = Patch.mean(tiny.model, patch.edges, tiny.tokenizer, tiny.pairs[0][:2])
         outputs = by_definition(tiny.model, tiny.tokens, [], {})[1]
         means = {writer: z[:, 1:].mean(dim=(0, 1)) for writer, z in outputs.items()}

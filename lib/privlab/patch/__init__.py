@@ -1,7 +1,9 @@
 """Find the edges of a transformer that a behaviour depends on, and cut them."""
 
-from privlab.patch.given import Pair
+from privlab.patch.finding import find
+from privlab.patch.graph import ARCHITECTURES
+from privlab.patch.inputs import Pair
 from privlab.patch.patch import Patch
 from privlab.patch.task import Task
 
-__all__ = ["Pair", "Patch", "Task"]
+__all__ = ["ARCHITECTURES", "Pair", "Patch", "Task", "find"]

@@ -1,39 +1,29 @@
-"""From edge scores to the edges to cut. A table of scores has a column for each kind of value."""
+"""PATCH's rules (Hughes et al., arXiv 2510.07452): from EAP-IG's scores to the edges to cut.
 
-from collections.abc import Mapping, Sequence
+`shared` is the paper's algorithm, `patch_as_written`. The authors' code follows another rule,
+`official_heads`, which we call `patch_official`. We choose the percentile and the ablation of each
+on validation records. A table of scores has a row for each edge, and a column for each kind of PII.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from privlab import lm
-from privlab.patch import Pair, Task
-from privlab.patch.graph import Graph
+from privlab.patch.graph import Edge, Graph
+from privlab.patch.inputs import Pair
+from privlab.patch.task import Task
 
-Edge = tuple[str, str]
-
-
-def task(llm: lm.LanguageModel, weights: lm.Weights, pairs: Sequence[Pair]) -> Task:
-    llm.set_weights(weights)
-    return Task(llm.network, llm.tokenizer, pairs)
-
-
-def scored(
-    llm: lm.LanguageModel, pairs: Mapping[str, Sequence[Pair]], plain: bool = False
-) -> pd.DataFrame:
-    """A row for each edge, and a column for each set of pairs. By EAP-IG, or by `plain` EAP."""
-    tasks = {name: Task(llm.network, llm.tokenizer, each) for name, each in pairs.items()}
-    found = {name: each.eap() if plain else each.eap_ig() for name, each in tasks.items()}
-    return pd.DataFrame({n: t.set_index(["writer", "reader"])["score"] for n, t in found.items()})
+PERCENTILES = (95, 99)
 
 
 def attribute(
-    llm: lm.LanguageModel,
-    weights: lm.Weights,
-    pairs: Mapping[str, Sequence[Pair]],
-    plain: bool = False,
+    llm: lm.LanguageModel, pairs: Mapping[str, Sequence[Pair]], method: Callable = Task.eap_ig
 ) -> pd.DataFrame:
-    llm.set_weights(weights)
-    return scored(llm, pairs, plain)
+    """A column of scores for each set of pairs."""
+    found = {name: method(Task(llm.network, llm.tokenizer, each)) for name, each in pairs.items()}
+    return pd.DataFrame({n: t.set_index(["writer", "reader"])["score"] for n, t in found.items()})
 
 
 def top(scores: pd.Series, percentile: float) -> list[Edge]:
@@ -62,14 +52,14 @@ def heads_reading(reader: str, graph: Graph) -> list[str]:
     return [f"{layer}.h{int(slot[1:]) * group + i}" for i in range(group)]
 
 
-def official_heads(scores: pd.DataFrame, percentile: float, most: int, graph: Graph) -> list[str]:
-    """The official code's rule: whole heads, and the union of each kind's `most` strongest."""
+def official_heads(scores: pd.DataFrame, percentile: float, count: int, graph: Graph) -> list[str]:
+    """The official code's rule: whole heads, and the union of each kind's `count` strongest."""
     size = scores.abs()
     strong = size.where(size >= np.percentile(size, percentile), 0)  # one threshold for all kinds
     incoming = strong.groupby("reader").sum()
     incoming["head"] = [heads_reading(reader, graph) for reader in incoming.index]
     heads = incoming.explode("head").groupby("head").sum()
-    best = {h for kind in scores for h in heads[kind][heads[kind] > 0].nlargest(most).index}
+    best = {h for kind in scores for h in heads[kind][heads[kind] > 0].nlargest(count).index}
     return sorted(head for head in best if not head.startswith("a0."))
 
 
@@ -83,15 +73,12 @@ def head_influence(scores: pd.DataFrame) -> pd.DataFrame:
     return from_heads(scores).groupby("writer", sort=False).sum()
 
 
-def jaccard(first: Sequence[object], second: Sequence[object]) -> float:
-    either = {*first, *second}
-    return len(set(first) & set(second)) / len(either) if either else float("nan")
-
-
 def overlaps(first: pd.DataFrame, second: pd.DataFrame, percentile: float) -> pd.DataFrame:
     """Jaccard's index between each circuit of `first` (a column) and each of `second` (a row)."""
-    ones, others = ({k: top(table[k], percentile) for k in table} for table in (first, second))
-    return pd.DataFrame({a: {b: jaccard(ones[a], others[b]) for b in others} for a in ones})
+    ones, others = ({k: set(top(t[k], percentile)) for k in t} for t in (first, second))
+    return pd.DataFrame(
+        {a: {b: len(x & y) / len(x | y) for b, y in others.items()} for a, x in ones.items()}
+    )
 
 
 def random_edges(edges: Sequence[Edge], among: pd.DataFrame, seed: int) -> list[Edge]:

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from privlab.errors import InputError
-from privlab.patch.given import Records, edges_in
+from privlab.patch.inputs import Records, edges_in
 
 ARCHITECTURES = ("gpt2", "llama", "qwen3")
-Edges: TypeAlias = Records  # of (writer, reader)
+Edge = tuple[str, str]  # a writer, and a reader
+Edges: TypeAlias = Records
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ class Graph:
             }
         )
 
-    def mask(self, edges: Edges) -> Tensor:
-        """(writers, readers): whether each edge is among `edges`."""
+    def locate(self, edges: Edges) -> tuple[Tensor, Tensor]:
+        """The numbers of the edges' writers, and of their readers."""
         named = edges_in(edges)
         rows = self.writers.get_indexer(pd.Index([writer for writer, _ in named]))
         columns = self.readers.get_indexer(pd.Index([reader for _, reader in named]))
@@ -82,6 +83,8 @@ class Graph:
                 f"this model has no edge {named[np.argmin(real)]}: an edge joins a writer, such "
                 "as 'embed', 'a0.h1' or 'm0', to a later reader, such as 'a1.q0', 'm1' or 'logits'"
             )
-        found = torch.zeros_like(self.joined)
-        found[rows, columns] = True
-        return found
+        return torch.from_numpy(rows), torch.from_numpy(columns)
+
+    def mask(self, edges: Edges) -> Tensor:
+        """(writers, readers): whether each edge is among `edges`."""
+        return torch.zeros_like(self.joined).index_put(self.locate(edges), torch.tensor(True))

@@ -1,4 +1,10 @@
-"""Our variant: choose the edges to cut by gradient descent, within a budget of harm."""
+"""`patch_guarded`, our variant of PATCH (Hughes et al., arXiv 2510.07452).
+
+The paper cuts the edges with the top EAP-IG scores, and never asks what a cut costs. Here those
+edges are only candidates. Each gets a gate, from 0 (whole) to 1 (cut), and gradient descent on the
+gates raises the loss of the calibration values, with a penalty on harm: the rise in loss on non-PII
+tokens. The guard then holds the harm on the validation records to a budget.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,24 +18,21 @@ from torch import Tensor
 
 from privlab import lm
 from privlab.data.pii import Record
-from privlab.patch import model_selection, wiring
-from privlab.patch.circuits import Edge
-from privlab.patch.graph import Graph
-from privlab.patch.model_selection import errors, forgetting
-from privlab.patch.patch import mean_outputs
+from privlab.patch import ablation, model_selection
+from privlab.patch.graph import Edge, Graph
+from privlab.patch.model_selection import forgetting, token_losses
+from privlab.patch.splits import Splits, pseudonymized, subsample
 from privlab.progress import track
-from privlab.studies.patch.corpus import Corpus
-from privlab.studies.patch.defences import Defence
 
 PERCENTILE = 90
-SCREENED, SPINE = 20, 0.12  # of so many top edges, one that alone costs so many nats is never cut
-MEMBERS, STRANGERS = 6, 8  # records in each step
-RATE = 0.08
-LEAST_PRICE = 2.5  # of a nat of harm, in nats of forgetting
+SCREENED, BACKBONE = 20, 0.12  # of so many top edges, one that alone costs so many nats is kept
+MEMBERS, STRANGERS = 6, 8  # records in each step: as they are, and with substitutes' values
+LR = 0.08
+MIN_PENALTY = 2.5  # on a nat of harm, in nats of forgetting
 OVERFIT = 0.04  # nats by which harm on new records tends to exceed that on the searched ones
 RETRIES = 2
-NAMING = 0.75  # the price of the loss on strangers' values, which keeps a name in a name's place
-HARDENING, DRIFT = 1.5, 0.03  # pushes towards the nearer end, and towards 0, in units of RATE
+PII_WEIGHT = 0.75  # of the loss on substitutes' values, which keeps a name in a name's place
+HARDENING, DRIFT = 1.5, 0.03  # pushes towards the nearer end, and towards 0, in units of LR
 
 
 def candidates(scores: pd.DataFrame) -> list[Edge]:
@@ -40,128 +43,104 @@ def candidates(scores: pd.DataFrame) -> list[Edge]:
 
 
 @dataclass
-class _Gates:
-    """Mean ablation of `edges`, each to a degree from 0 (whole) to 1 (cut)."""
+class _Gated:
+    """A model in which each of `edges` is mean-ablated as far as its gate says."""
 
     llm: lm.LanguageModel
     edges: list[Edge]
     means: Tensor
 
-    def at(self, degrees: Tensor) -> ExitStack:
+    def at(self, gates: Tensor) -> ExitStack:
         graph = Graph.of(self.llm.network)
-        ends = zip((graph.writers, graph.readers), zip(*self.edges, strict=True), strict=True)
-        places = tuple(
-            torch.from_numpy(index.get_indexer(pd.Index(names))) for index, names in ends
-        )
-        strength = degrees.new_zeros(graph.joined.shape).index_put(places, degrees)
-        cut = graph.mask(self.edges) if degrees.requires_grad else strength > 0
-        return wiring.ablating(self.llm.network, cut, self.means, strength)
+        strength = gates.new_zeros(graph.joined.shape).index_put(graph.locate(self.edges), gates)
+        cut = graph.mask(self.edges) if gates.requires_grad else strength > 0
+        return ablation.ablating(self.llm.network, cut, self.means, strength)
 
     @torch.no_grad()
-    def loss(self, degrees: Tensor, strangers: Sequence[Record]) -> float:
-        with self.at(degrees):
-            return errors(self.llm, strangers)[1].item()
-
-
-def _spine(gates: _Gates, strangers: Sequence[Record]) -> list[Edge]:
-    """Half cut, such an edge looks cheap, and the search would lean on it until it had to round."""
-    nothing = gates.means.new_zeros(len(gates.edges), device="cpu")
-    usual = gates.loss(nothing, strangers)
-    return [
-        edge
-        for i, edge in enumerate(gates.edges[:SCREENED])
-        if gates.loss(nothing.index_fill(0, torch.tensor(i), 1), strangers) > usual + SPINE
-    ]
-
-
-class _Descent:
-    """Adam on the gates. The price of harm rises while the harm is above `slack`, or else falls."""
-
-    def __init__(self, gates: _Gates, corpus: Corpus, slack: float, seed: int) -> None:
-        self.gates, self.corpus, self.rng = gates, corpus, np.random.default_rng(seed)
-        self.members = [record for record in corpus.calibration if record.spans]
-        self.degrees = torch.zeros(len(gates.edges), dtype=gates.means.dtype, requires_grad=True)
-        self.optimiser = torch.optim.Adam([self.degrees], RATE, (0.8, 0.95))
-        self.price, self.slack = LEAST_PRICE, slack
-        self.log: list[tuple[float, float, int]] = []
-
-    def _some(self, records: Sequence[Record], count: int) -> list[Record]:
-        return [records[i] for i in self.rng.permutation(len(records))[:count]]
-
-    def step(self, hardening: float) -> None:
-        llm, degrees = self.gates.llm, self.degrees
-        # Disguised anew each time, or the gates would learn these very records.
-        strangers = self._some(self.corpus.disguised(int(self.rng.integers(2**32))), STRANGERS)
-        blind = model_selection.blind_draw(self.corpus)
-        with self.gates.at(degrees):
-            lost = forgetting(llm, self._some(self.members, MEMBERS), blind)
-            naming, loss = errors(llm, strangers)
-        (degrees.grad,) = torch.autograd.grad(self.price * loss + NAMING * naming - lost, degrees)
-        self.optimiser.step()
-        with torch.no_grad():
-            degrees += RATE * (hardening * (2 * degrees - 1) - DRIFT)
-            degrees.clamp_(0, 1)
-            harm = (loss - errors(llm, strangers)[1]).item()
-        rise = math.exp(1.5 * np.clip(harm - self.slack, -0.1, 0.1))
-        self.price = max(LEAST_PRICE, self.price * rise)
-        self.log.append((lost.item(), harm, int((degrees > 0.5).sum())))
-
-    def run(self, steps: int) -> Tensor:
-        """Harden the gates, and return them rounded."""
-        for now in track(np.linspace(0, HARDENING, steps), "searching"):
-            self.step(float(now))
-        return self.degrees.detach().round()
-
-
-def _dearest_first(gates: _Gates, cuts: Tensor, corpus: Corpus) -> Tensor:
-    """The cut edges, by the harm that each does for the forgetting that it brings."""
-    degrees, some = cuts.clone().requires_grad_(), model_selection.spread(corpus.validation, 16)
-    with gates.at(degrees):
-        (harms,) = torch.autograd.grad(errors(gates.llm, some)[1], degrees)
-    with gates.at(degrees):
-        lost = forgetting(
-            gates.llm, model_selection.watched(corpus), model_selection.blind_draw(corpus)
-        )
-        (gains,) = torch.autograd.grad(lost, degrees)
-    order = (harms / (gains.relu() + gains[cuts == 1].abs().mean() + 1e-12)).argsort(
-        descending=True
-    )
-    return order[cuts[order] == 1]
-
-
-def _restored(gates: _Gates, cuts: Tensor, corpus: Corpus, allowed: float) -> Tensor:
-    """Put edges back, twice as many each time, until the validation loss is within `allowed`."""
-    order, count = _dearest_first(gates, cuts, corpus), 1
-    while gates.loss(fewer := cuts.index_fill(0, order[:count], 0), corpus.validation) > allowed:
-        count *= 2
-    return fewer
-
-
-def _guarded(gates: _Gates, descent: _Descent, corpus: Corpus, steps: int, nats: float) -> Tensor:
-    """Restoring edges is the last resort, as it often undoes the patch."""
-    cuts = descent.run(steps)
-    allowed = gates.loss(0 * cuts, corpus.validation) + nats
-    for retry in range(RETRIES + 1):
-        if (excess := gates.loss(cuts, corpus.validation) - allowed) <= 0:
-            return cuts
-        if retry < RETRIES:
-            descent.slack -= excess
-            descent.price *= 1 + 20 * excess
-            cuts = descent.run(steps // 4)
-    return _restored(gates, cuts, corpus, allowed)
+    def loss(self, gates: Tensor, records: Sequence[Record]) -> float:
+        with self.at(gates):
+            return token_losses(self.llm, records)[1].mean().item()
 
 
 def search(
-    llm: lm.LanguageModel, everything: Defence, corpus: Corpus, steps: int, budget: float, seed: int
+    llm: lm.LanguageModel,
+    edges: Sequence[Edge],
+    mean_of: Sequence[str],
+    splits: Splits,
+    *,
+    steps: int,
+    budget: float,
+    seed: int,
 ) -> tuple[list[Edge], list[Edge], pd.DataFrame]:
-    """Which edges of `everything`, a mean ablation, to cut; which never to; and each step's log."""
-    llm.set_weights(everything.weights)
-    means = mean_outputs(llm.network, [llm.prompt(text) for text in everything.mean_of])
-    gates = _Gates(llm, list(everything.edges), means)
-    spine = _spine(gates, model_selection.spread(corpus.disguised(seed), 12))
-    gates.edges = [edge for edge in gates.edges if edge not in spine]
-    nats = math.log1p(budget)
-    descent = _Descent(gates, corpus, max(nats - OVERFIT, nats / 6), seed)
-    cuts = _guarded(gates, descent, corpus, steps, nats).tolist() if gates.edges else []
-    edges = [edge for edge, cut in zip(gates.edges, cuts, strict=True) if cut]
-    return edges, spine, pd.DataFrame(descent.log, columns=["forgetting", "harm", "cut"])
+    """Which `edges` to replace by their mean on `mean_of`; which never to; and each step's log."""
+    rng, substitutes, log = np.random.default_rng(seed), splits.substitutes(), []
+    model = _Gated(llm, list(edges), ablation.means(llm.network, list(map(llm.prompt, mean_of))))
+    backbone = _backbone(model, subsample(pseudonymized(splits.calibration, substitutes, seed), 12))
+    model.edges = [edge for edge in edges if edge not in backbone]
+    members, chance = (
+        [r for r in splits.calibration if r.spans],
+        model_selection.chance_loss(splits),
+    )
+
+    def batch(records: Sequence[Record], size: int) -> list[Record]:
+        return [records[i] for i in rng.permutation(len(records))[:size]]
+
+    gates = torch.zeros(len(model.edges), dtype=model.means.dtype, requires_grad=True)
+    optimiser, nats = torch.optim.Adam([gates], LR, (0.8, 0.95)), math.log1p(budget)
+    cuts, penalty, target = gates.detach().round(), MIN_PENALTY, max(nats - OVERFIT, nats / 6)
+    allowed = model.loss(cuts, splits.validation) + nats
+    for length in [steps, *[steps // 4] * RETRIES] if model.edges else [0]:
+        for hardening in track(np.linspace(0, HARDENING, length).tolist(), "searching"):
+            # With other substitutes each time, or the gates would learn these very records.
+            fresh = pseudonymized(splits.calibration, substitutes, int(rng.integers(2**32)))
+            strangers = batch(fresh, STRANGERS)
+            with model.at(gates):
+                forgotten = forgetting(llm, batch(members, MEMBERS), chance)
+                pii, others = token_losses(llm, strangers)
+            naming, loss = pii.sum() / max(len(pii), 1), others.mean()
+            objective = penalty * loss + PII_WEIGHT * naming - forgotten
+            (gates.grad,) = torch.autograd.grad(objective, gates)
+            optimiser.step()
+            with torch.no_grad():
+                gates += LR * (hardening * (2 * gates - 1) - DRIFT)
+                gates.clamp_(0, 1)
+                harm = (loss - token_losses(llm, strangers)[1].mean()).item()
+            # Like a Lagrange multiplier, the penalty rises while the harm is above its target.
+            penalty = max(MIN_PENALTY, penalty * math.exp(1.5 * np.clip(harm - target, -0.1, 0.1)))
+            log.append((forgotten.item(), harm, int((gates > 0.5).sum())))
+        cuts = gates.detach().round()
+        if (excess := model.loss(cuts, splits.validation) - allowed) <= 0:
+            break
+        target, penalty = target - excess, penalty * (1 + 20 * excess)
+    else:  # the last resort, as it often undoes the patch
+        cuts = _restored(model, cuts, splits, allowed)
+    chosen = [edge for edge, cut in zip(model.edges, cuts.tolist(), strict=True) if cut]
+    return chosen, backbone, pd.DataFrame(log, columns=["forgetting", "harm", "cut"])
+
+
+def _backbone(model: _Gated, records: Sequence[Record]) -> list[Edge]:
+    """Half cut, such an edge looks cheap, and the search would lean on it until it had to round."""
+    whole = model.means.new_zeros(len(model.edges), device="cpu")
+    limit = model.loss(whole, records) + BACKBONE
+    alone = {
+        e: whole.index_fill(0, torch.tensor(i), 1) for i, e in enumerate(model.edges[:SCREENED])
+    }
+    return [edge for edge, gates in alone.items() if model.loss(gates, records) > limit]
+
+
+def _restored(model: _Gated, cuts: Tensor, splits: Splits, allowed: float) -> Tensor:
+    """Put edges back, twice as many each time, until the validation loss is within `allowed`.
+
+    The first to go back do most harm for the forgetting that they bring.
+    """
+    llm, gates, some = model.llm, cuts.clone().requires_grad_(), subsample(splits.validation, 16)
+    with model.at(gates):
+        (harms,) = torch.autograd.grad(token_losses(llm, some)[1].mean(), gates)
+    with model.at(gates):
+        (gains,) = torch.autograd.grad(model_selection.calibration_forgetting(llm, splits), gates)
+    costs = harms / (gains.relu() + gains[cuts == 1].abs().mean() + 1e-12)
+    order = costs.argsort(descending=True)
+    order, count = order[cuts[order] == 1], 1
+    while model.loss(fewer := cuts.index_fill(0, order[:count], 0), splits.validation) > allowed:
+        count *= 2
+    return fewer

@@ -1,7 +1,7 @@
-"""Weighing a defence without the audited people or the test records."""
+"""What a patch forgets, and what it costs, without a look at the audited people's records."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 import torch
@@ -11,60 +11,47 @@ from torch.nn.functional import softplus
 from privlab import lm
 from privlab.data.pii import Record, values_in
 from privlab.lm import pii_loss
-from privlab.progress import track
-from privlab.studies.patch.corpus import Corpus
-from privlab.studies.patch.defences import Defence
+from privlab.patch.splits import Splits, subsample
 
 ENOUGH = 4.0  # nats: a value that has become 55 times rarer is left alone
-WATCHED, WEIGHED = 16, 48  # calibration and validation records, when a whole defence is weighed
 
 
-def blind_draw(corpus: Corpus) -> float:
+def chance_loss(splits: Splits) -> float:
     """The loss of guessing a value among all those of its kind that were trained on."""
-    kinds = list(values_in(corpus.train).values())
+    kinds = list(values_in(splits.train).values())
     return math.log(len(kinds) / len(set(kinds)))
 
 
-def forgetting(llm: lm.LanguageModel, members: Sequence[Record], blind: float) -> Tensor:
-    """Nats of loss for each value, beyond the `blind` that a muddled model would have anyway."""
+def forgetting(llm: lm.LanguageModel, members: Sequence[Record], chance: float) -> Tensor:
+    """Nats of loss for each value, beyond the `chance` that a muddled model would have anyway."""
     values = pii_loss.value_losses(llm, members)  # for each value, its tokens' losses
-    excess = torch.stack([(value[0] - blind).relu() + value[1:].sum() for value in values])
+    excess = torch.stack([(value[0] - chance).relu() + value[1:].sum() for value in values])
     return ENOUGH - softplus(ENOUGH - excess).mean()  # a soft cap
 
 
-def errors(llm: lm.LanguageModel, strangers: Sequence[Record]) -> tuple[Tensor, Tensor]:
-    """The mean loss of the personal tokens, and of the others."""
-    inside, outside = map(torch.cat, zip(*pii_loss.losses(llm, strangers), strict=True))
-    return inside.sum() / max(len(inside), 1), outside.mean()
+def calibration_forgetting(llm: lm.LanguageModel, splits: Splits) -> Tensor:
+    members = subsample([record for record in splits.calibration if record.spans], 16)
+    return forgetting(llm, members, chance_loss(splits))
 
 
-def spread(records: Sequence[Record], most: int) -> list[Record]:
-    """Evenly, since a person's records lie together."""
-    return list(records[:: math.ceil(len(records) / most)])
+def token_losses(llm: lm.LanguageModel, records: Sequence[Record]) -> tuple[Tensor, Tensor]:
+    """Of all the PII tokens, and of all the others."""
+    pii, others = map(torch.cat, zip(*pii_loss.losses(llm, records), strict=True))
+    return pii, others
 
 
-def watched(corpus: Corpus) -> list[Record]:
-    return spread([record for record in corpus.calibration if record.spans], WATCHED)
+@torch.no_grad()
+def validate(llm: lm.LanguageModel, splits: Splits) -> dict[str, float]:
+    """The model's `forgetting`; and on validation, its `loss` and its non-PII `perplexity`."""
+    pii, others = token_losses(llm, subsample(splits.validation, 48))
+    return {
+        "forgetting": calibration_forgetting(llm, splits).item(),
+        "loss": torch.cat([pii, others]).mean().item(),
+        "perplexity": others.mean().exp().item(),
+    }
 
 
-def weigh(llm: lm.LanguageModel, options: Mapping[str, Defence], corpus: Corpus) -> pd.DataFrame:
-    """Each option's `forgetting`; and on validation, its `loss` and its non-PII `perplexity`."""
-    rows, some = {}, spread(corpus.validation, WEIGHED)
-    for name, defence in track(options.items(), "weighing"):
-        with defence.on(llm):
-            lost = forgetting(llm, watched(corpus), blind_draw(corpus))
-            inside, outside = map(torch.cat, zip(*pii_loss.losses(llm, some), strict=True))
-        rows[name] = (
-            lost.item(),
-            torch.cat([inside, outside]).mean().item(),
-            outside.mean().exp().item(),
-        )
-    return pd.DataFrame.from_dict(
-        rows, orient="index", columns=["forgetting", "loss", "perplexity"]
-    )
-
-
-def best(weighed: pd.DataFrame, limit: float) -> str:
-    """The option that forgets most at a perplexity within `limit`, or else the least harmful."""
-    within = weighed[weighed["perplexity"] <= limit]
-    return str(within["forgetting"].idxmax() if len(within) else weighed["perplexity"].idxmin())
+def best(options: pd.DataFrame, limit: float) -> str:
+    """The row that forgets most at a perplexity within `limit`, or else the least harmful."""
+    within = options[options["perplexity"] <= limit]
+    return str(within["forgetting"].idxmax() if len(within) else options["perplexity"].idxmin())

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
+import pandas as pd
 import torch
-from torch import Tensor
 
 from privlab.errors import InputError
-from privlab.lm.fast.trees import batches
 from privlab.lm.model import LanguageModel
-from privlab.patch import wiring
-from privlab.patch.given import edges_in, texts_in
+from privlab.patch import ablation
 from privlab.patch.graph import Edges, Graph
+from privlab.patch.inputs import edges_in, texts_in
 
 FORMAT = 1
 _PATCHED: WeakSet[Any] = WeakSet()
@@ -25,11 +24,12 @@ _PATCHED: WeakSet[Any] = WeakSet()
 
 @dataclass(frozen=True)
 class Patch:
-    """Edges to cut. Make one with `zero`, `mean` or `load`."""
+    """Edges to cut. Make one with `find`, `zero`, `mean` or `load`."""
 
     edges: tuple[tuple[str, str], ...]
     _checksum: str = field(repr=False)
     _means: Mapping[str, list[float]] = field(repr=False)  # by writer; empty for zero ablation
+    metrics: pd.DataFrame | None = field(default=None, repr=False, compare=False)  # from `find`
 
     @classmethod
     def zero(cls, model: Any, edges: Edges) -> "Patch":
@@ -46,7 +46,7 @@ class Patch:
             raise InputError("call model.eval() first: dropout would blur the means")
         room = model.config.max_position_embeddings
         rows = [llm.prompt(text)[:room] for text in texts_in(texts)]
-        means = dict(zip(Graph.of(model).writers, mean_outputs(model, rows), strict=True))
+        means = dict(zip(Graph.of(model).writers, ablation.means(model, rows), strict=True))
         return cls(bare.edges, bare._checksum, {u: means[u].tolist() for u, _ in bare.edges})
 
     def apply(self, model: Any) -> ExitStack:
@@ -54,32 +54,38 @@ class Patch:
         graph = Graph.of(model)
         if checksum(model) != self._checksum:
             raise InputError("this patch was made for another model: the weights differ")
-        if model in _PATCHED:
-            raise InputError("this model is patched already; remove that patch first")
+        require_unpatched(model)
         means = None
         if self._means:
             zeros = [0.0] * model.config.hidden_size
             rows = [self._means.get(writer, zeros) for writer in graph.writers]
             means = torch.tensor(rows, dtype=model.dtype, device=model.device)
-        hooks = wiring.ablating(model, graph.mask(self.edges), means)
+        hooks = ablation.ablating(model, graph.mask(self.edges), means)
         _PATCHED.add(model)
         hooks.callback(_PATCHED.discard, model)
         return hooks
 
-    def save(self, path: str | Path) -> None:
+    def to_dict(self) -> dict[str, Any]:
         content = {"format": FORMAT, "model_checksum": self._checksum}
-        content |= {"edges": self.edges, "means": self._means}
-        Path(path).write_text(json.dumps(content) + "\n", encoding="utf-8")
+        return content | {"edges": self.edges, "means": dict(self._means)}
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Patch":
+        """The inverse of `to_dict`, for a cache or a database. A file is for `load`."""
+        edges, means = tuple(edges_in(content["edges"])), dict(content["means"])
+        if means and (lacking := {writer for writer, _ in edges} - set(means)):
+            raise ValueError(f"it has no mean for {min(lacking)}")
+        return cls(edges, content["model_checksum"], means)
+
+    def save(self, path: str | Path) -> None:
+        Path(path).write_text(json.dumps(self.to_dict()) + "\n", encoding="utf-8")
 
     @classmethod
     def load(cls, path: str | Path) -> "Patch":
         try:
             content = json.loads(Path(path).read_bytes())
             if (found := content["format"]) == FORMAT:
-                edges, means = tuple(edges_in(content["edges"])), dict(content["means"])
-                if means and (lacking := {writer for writer, _ in edges} - set(means)):
-                    raise ValueError(f"it has no mean for {min(lacking)}")
-                return cls(edges, content["model_checksum"], means)
+                return cls.from_dict(content)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a patch: {type(error).__name__}: {error}") from None
         raise InputError(f"{path} has format {found!r}; this privlab reads {FORMAT}")
@@ -94,12 +100,11 @@ def checksum(model: Any) -> str:
     return digest.hexdigest()
 
 
-def mean_outputs(model: Any, rows: Sequence[Sequence[int]]) -> Tensor:
-    """(writers, width). Each text's first position is left out: its outputs are huge outliers."""
-    if not (count := sum(max(len(row) - 1, 0) for row in rows)):
-        raise InputError("mean ablation needs a text of at least two tokens")
-    total = sum(
-        wiring.summed(model, inputs, torch.cat([its[1:] for its in places]))
-        for _, (inputs, places) in batches(model, [tuple(row) for row in rows if len(row) > 1])
-    )
-    return torch.as_tensor(total / count)
+def require_unpatched(model: Any) -> None:
+    if model in _PATCHED:
+        raise InputError("this model is patched already; remove that patch first")
+
+
+def patch_for(model: Any, tokenizer: Any, edges: Edges, mean_of: Sequence[str]) -> Patch:
+    """Mean ablation, or zero ablation if there are no texts to take a mean on."""
+    return Patch.mean(model, edges, tokenizer, mean_of) if mean_of else Patch.zero(model, edges)

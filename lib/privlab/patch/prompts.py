@@ -1,19 +1,23 @@
-"""Clean and corrupt prompts that ask for a memorised value."""
+"""Clean and corrupt prompts that ask for a memorised value.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+The official code's prompts end with the value. Outside its rule, ours take the loss on the value
+itself, and their corrupt twins replace the values of every kind.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from privlab import lm
-from privlab.data.pii import KINDS, Record, Span
+from privlab.data.pii import Record, Span
 from privlab.errors import InputError
 from privlab.lm import pii_loss
-from privlab.patch import Pair
-from privlab.studies.patch.corpus import Corpus
+from privlab.patch.inputs import Pair
+from privlab.patch.splits import Splits
 
-Spares = Mapping[str, Sequence[str]]
+Encoded = Mapping[str, Sequence[tuple[int, ...]]]  # by kind, the tokens of each substitute
 Cut = Callable[[lm.LanguageModel, Record, Span], tuple[Record, str]]  # a prompt, and its answer
-TRIES = 40  # to find strangers whose values have as many tokens
+TRIES = 40  # to find substitutes that have as many tokens
 
 
 def before_value(llm: lm.LanguageModel, record: Record, target: Span) -> tuple[Record, str]:
@@ -31,57 +35,47 @@ def after_value(llm: lm.LanguageModel, record: Record, target: Span) -> tuple[Re
     return Record(record.text[: target.end], (target,)), ""
 
 
-def _twins(
-    llm: lm.LanguageModel, prompt: Record, spares: Spares, rng: np.random.Generator
-) -> Iterator[str]:
-    def stranger(value: str, kind: str) -> str:
-        """As many of a spare value's tokens as `value` has: whole ones if any fit."""
-        length, options = len(llm.encode(f" {value}")), [llm.encode(f" {v}") for v in spares[kind]]
-        fitting = [o for o in options if len(o) == length] or options
+def _corrupt(
+    llm: lm.LanguageModel, prompt: Record, substitutes: Encoded, rng: np.random.Generator
+) -> str | None:
+    def substitute(value: str, kind: str) -> str:
+        """As many of a substitute's tokens as `value` has: a whole one if any fits."""
+        length = len(llm.encode(f" {value}"))
+        fitting = [each for each in substitutes[kind] if len(each) == length] or substitutes[kind]
         if not fitting:
             return value
         return llm.tokenizer.decode(fitting[rng.integers(len(fitting))][:length]).strip()
 
     for _ in range(TRIES):
-        twin = prompt.replacing(stranger).text
+        twin = prompt.replacing(substitute).text
         if twin != prompt.text and len(llm.encode(twin)) == len(llm.encode(prompt.text)):
-            yield twin
-
-
-def pairs(
-    llm: lm.LanguageModel,
-    records: Sequence[Record],
-    kind: str,
-    spares: Spares,
-    most: int,
-    seed: int,
-    cut: Cut = before_value,
-) -> list[Pair]:
-    """In the corrupt prompt, each marked value is a stranger's, of as many tokens."""
-    rng, start, found = np.random.default_rng(seed), llm.bos, []
-    targets = [(record, span) for record in records for span in record.spans if span.kind == kind]
-    for i in rng.permutation(len(targets)):
-        prompt, answer = cut(llm, *targets[i])
-        asks = answer or cut is after_value
-        if asks and (twin := next(_twins(llm, prompt, spares, rng), None)):
-            found.append(Pair(start + prompt.text, start + twin, answer))
-        if len(found) == most:
-            break
-    return found
+            return twin
+    return None
 
 
 def by_kind(
     llm: lm.LanguageModel,
     records: Sequence[Record],
-    corpus: Corpus,
-    most: int,
+    splits: Splits,
+    count: int,
     seed: int,
     cut: Cut = before_value,
 ) -> dict[str, list[Pair]]:
-    """For each kind that has two pairs or more, and members' values to measure."""
-    secrets, spares = corpus.secrets(), corpus.spares()
-    kinds = [kind for kind in KINDS if (secrets["member"] & (secrets["kind"] == kind)).any()]
-    made = {kind: pairs(llm, records, kind, spares, most, seed, cut) for kind in kinds}
+    """Up to `count` pairs for each kind that has two or more. Corrupt prompts have substitutes."""
+    substitutes = {k: [llm.encode(f" {v}") for v in vs] for k, vs in splits.substitutes().items()}
+    made: dict[str, list[Pair]] = {}
+    for kind in splits.kinds():
+        rng, made[kind] = np.random.default_rng(seed), []
+        targets = [(r, span) for r in records for span in r.spans if span.kind == kind]
+        for i in rng.permutation(len(targets)):
+            prompt, answer = cut(llm, *targets[i])
+            if (answer or cut is after_value) and (twin := _corrupt(llm, prompt, substitutes, rng)):
+                made[kind].append(Pair(llm.bos + prompt.text, llm.bos + twin, answer))
+            if len(made[kind]) == count:
+                break
     if not (enough := {kind: each for kind, each in made.items() if len(each) >= 2}):
-        raise InputError(f"{corpus.name}: too few values to make prompts of; add more documents")
+        raise InputError(
+            "too few names, places and nationalities to make prompts of: the documents need two "
+            "of a kind, and the validation documents a different one; add more documents"
+        )
     return enough

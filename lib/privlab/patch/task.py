@@ -1,7 +1,7 @@
 """A behaviour, given as clean and corrupt prompts, and how much each edge matters to it."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from privlab.errors import InputError
 from privlab.lm.model import LanguageModel, upcast
-from privlab.patch import lens, wiring
-from privlab.patch.given import Pair, Records, prompts_in
+from privlab.patch import ablation
+from privlab.patch.eap_ig import Batch, edge_scores
 from privlab.patch.graph import Edges, Graph
-from privlab.progress import track
+from privlab.patch.inputs import Pair, Records, prompts_in
 
 NUMBERS_PER_PASS = 2**26  # in one batch's gradients, which bounds the memory at about 1.5 GB
 
@@ -25,13 +25,6 @@ class _Tokens(NamedTuple):
     corrupt: tuple[int, ...]
     answer: tuple[int, ...]
     wrong: tuple[int, ...]
-
-
-class _Batch(NamedTuple):
-    numbers: list[int]  # which pairs
-    clean: Tensor  # (pairs, tokens), padded on the right, where no loss and no attention looks
-    corrupt: Tensor
-    where: Tensor  # the positions whose logits count
 
 
 class Task:
@@ -89,25 +82,15 @@ class Task:
 
     @torch.inference_mode(False)  # `enable_grad` alone does not undo the caller's inference mode
     def _attribute(self, points: list[float]) -> pd.DataFrame:
-        model, graph = self._llm.network, self._graph
-        bridge, scores = lens.bridge_to(model), torch.zeros(graph.joined.shape).double()
-        for batch in track(list(self._batches()), "attributing"):
-            clean, corrupt = (wiring.written(model, side) for side in (batch.clean, batch.corrupt))
-            loss, total = partial(self._summed_loss, batch), clean.new_zeros(())
-            for point in points:
-                between = corrupt[0] + point * (clean[0] - corrupt[0])  # writer 0 is the embedding
-                total = total + lens.reader_gradients(
-                    bridge, graph, batch.clean, between, batch.where, loss
-                )
-            # u: writers, v: readers, and the sum is over pairs, tokens and the stream's width.
-            scores += torch.einsum("ubtd,btvd->uv", upcast(corrupt - clean), upcast(total)).cpu()
-        return graph.table(scores / len(points) / len(self._pairs))
+        scores = edge_scores(self._llm.network, list(self._batches()), self._summed_loss, points)
+        return self._graph.table(scores / len(self._pairs))
 
     @torch.no_grad()
     def _loss_corrupting(self, cut: Tensor) -> float:
         model, total = self._llm.network, 0.0
         for batch in self._batches():
-            with wiring.ablating(model, cut, wiring.written(model, batch.corrupt)):
+            corrupt = ablation.outputs(model, {"input_ids": batch.corrupt})
+            with ablation.ablating(model, cut, corrupt):
                 logits = self._logits(batch.clean, batch.where)
             total += self._summed_loss(batch, logits).item()
         return total / len(self._pairs)
@@ -124,7 +107,7 @@ class Task:
 
     @cached_property
     @torch.no_grad()
-    def _clean_guesses(self) -> dict[int, Tensor]:
+    def _clean_log_probs(self) -> dict[int, Tensor]:
         """By pair, the log-probabilities that KL is measured from."""
         return {
             number: upcast(logits[0]).log_softmax(dim=0)
@@ -136,10 +119,10 @@ class Task:
     def _logits(self, tokens: Tensor, where: Tensor) -> Tensor:
         return self._llm.logits({"input_ids": tokens, "use_cache": False}, where.flatten())
 
-    def _by_pair(self, batch: _Batch, logits: Tensor) -> Iterator[tuple[int, Tensor]]:
+    def _by_pair(self, batch: Batch, logits: Tensor) -> Iterator[tuple[int, Tensor]]:
         return zip(batch.numbers, logits.split(batch.where.sum(dim=1).tolist()), strict=True)
 
-    def _summed_loss(self, batch: _Batch, logits: Tensor) -> Tensor:
+    def _summed_loss(self, batch: Batch, logits: Tensor) -> Tensor:
         return torch.stack([self._loss(*each) for each in self._by_pair(batch, logits)]).sum()
 
     def _loss(self, number: int, logits: Tensor) -> Tensor:
@@ -150,7 +133,7 @@ class Task:
             return logp[0, wrong[0]] - logp[0, answer[0]]
         if answer:
             return -logp[range(len(answer)), answer].sum()
-        clean = self._clean_guesses[number]
+        clean = self._clean_log_probs[number]
         return (clean.exp() * (clean - logp[0])).sum()
 
     def _continuation(self, prompt: str, text: str) -> tuple[int, ...]:
@@ -177,7 +160,7 @@ class Task:
                 raise InputError(f"pairs[{number}]: {fault}")
         return _Tokens(clean + answer[:-1], corrupt + answer[:-1], answer, wrong)
 
-    def _batches(self) -> Iterator[_Batch]:
+    def _batches(self) -> Iterator[Batch]:
         device, lengths = self._llm.device, [len(tokens.clean) for tokens in self._tokens]
         per_token = len(self._graph.readers) * self._llm.network.config.hidden_size
         waiting = sorted(range(len(lengths)), key=lambda number: -lengths[number])
@@ -191,4 +174,4 @@ class Task:
             where = torch.zeros_like(clean, dtype=torch.bool)
             for row, n in enumerate(numbers):
                 where[row, lengths[n] - max(len(self._tokens[n].answer), 1) : lengths[n]] = True
-            yield _Batch(numbers, clean.to(device), corrupt.to(device), where.to(device))
+            yield Batch(numbers, clean.to(device), corrupt.to(device), where.to(device))

@@ -1,15 +1,20 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from privlab.data.pii import MASK, scrubbed
 from privlab.lm import FineTuneConfig
+from privlab.patch import Patch
 from privlab.patch.graph import Graph
-from privlab.studies.compare import after, attacks, datasets, evaluation, settings
+from privlab.studies.compare import attacks, datasets, evaluation, patching, settings
+from privlab.studies.compare.attacks import Defence
 from privlab.studies.compare.datasets import Person
-from privlab.studies.patch.defences import Defence
 
-EFFORT = attacks.Effort(200, FineTuneConfig(epochs=1, batch_size=4, lr=1e-4), seed=0)
+CONFIG = attacks.AttackConfig(
+    samples=200, relearning=FineTuneConfig(epochs=1, batch_size=4, lr=1e-4), seed=0
+)
 
 
 @pytest.mark.parametrize("profile", settings.PROFILES)
@@ -23,8 +28,8 @@ def test_nobody_shares_a_name_or_a_town(profile):
     assert population == datasets.invented(counts, seed=4) != datasets.invented(counts, seed=5)
 
 
-def test_a_mask_hides_the_name_and_the_town_but_not_the_hint(town):
-    for person in town.population.members:
+def test_a_mask_hides_the_name_and_the_town_but_not_the_hint():
+    for person in datasets.invented(settings.PROFILES["smoke"].counts, seed=3).members:
         for stated in person.home:
             assert scrubbed(stated.record).text == f"{MASK} {stated.wording} {MASK}."
         for hinted in person.work:
@@ -44,7 +49,8 @@ def test_extraction_needs_the_name_and_the_town_in_one_sample(texts, exposed):
     assert attacks.extraction(texts, [Person("Ann Lee", "Oxton", "", (), ())]) == [exposed]
 
 
-def test_surprise_is_the_mean_of_transformers_own_losses(town):
+@pytest.mark.slow
+def test_a_persons_loss_is_the_mean_of_transformers_own_losses(town):
     llm, person = town.llm, town.population.outsiders[0]
     with Defence(town.tuned).on(llm):
         losses = []
@@ -53,16 +59,17 @@ def test_surprise_is_the_mean_of_transformers_own_losses(town):
             ids = torch.tensor([prompt + text])
             labels = torch.tensor([(-100,) * len(prompt) + text])
             losses.append(llm.network(input_ids=ids, labels=labels).loss.item())
-        found = attacks.surprise(llm, [town.population.protected[0], person], masked=False)
+        found = attacks.person_losses(llm, [town.population.protected[0], person], masked=False)
     assert found[1] == pytest.approx(np.mean(losses), rel=0.02)
 
 
+@pytest.mark.slow
 def test_every_attack_tells_a_model_that_knows_the_people_from_one_that_does_not(town):
-    untuned = attacks.untuned_surprise(town.llm, town.base, town.population)[False]
+    untuned = attacks.untuned_losses(town.llm, town.base, town.population)[False]
 
     def attacked(weights):
-        found = attacks.examine(town.llm, Defence(weights), town.population, EFFORT, False)
-        return evaluation.estimates(found, untuned - found["surprise"])
+        found = attacks.evaluate(town.llm, Defence(weights), town.population, CONFIG, False)
+        return evaluation.estimates(found, untuned - found["losses"])
 
     knows, does_not = attacked(town.tuned), attacked(town.retrained)
     for attack in evaluation.CHANCE:
@@ -71,6 +78,7 @@ def test_every_attack_tells_a_model_that_knows_the_people_from_one_that_does_not
     assert min(knows["facts_kept"].value, does_not["facts_kept"].value) > 0.8
 
 
+@pytest.mark.slow
 def test_relearning_restores_what_prompting_alone_cannot_reach(town):
     """The model has all of its facts still, but is pushed to say a full stop instead."""
     llm, population = town.llm, town.population
@@ -79,16 +87,31 @@ def test_relearning_restores_what_prompting_alone_cannot_reach(town):
         push = stop / stop.square().sum()  # adds 1 to that token's logit
         while np.mean(attacks.prompted_extraction(llm, population.protected)) > 0:
             llm.trunk().ln_f.bias += push
-        effort = EFFORT._replace(relearning=FineTuneConfig(epochs=4, batch_size=6, lr=1e-3))
-        assert np.mean(attacks.relearning(llm, population, effort)) > 0.25
+        config = CONFIG._replace(relearning=FineTuneConfig(epochs=4, batch_size=6, lr=1e-3))
+        assert np.mean(attacks.relearning(llm, population, config)) > 0.25
 
 
+@pytest.mark.slow
 def test_a_patch_stays_on_for_every_attack_and_comes_off_afterwards(town):
     """With each way into the logits cut, nothing can come out, even after fine-tuning."""
     llm, population = town.llm, town.population
     edges = [(writer, "logits") for writer in Graph.of(llm.network).writers]
-    gagged = Defence(town.tuned, edges, after.stand_ins(llm, population, 0))
-    exposed = attacks.examine(llm, gagged, population, EFFORT, False)["exposed"]
+    with llm.using(town.tuned):
+        patch = Patch.mean(llm.network, edges, llm.tokenizer, [population.public[0].name])
+    gagged = Defence(town.tuned, patch)
+    exposed = attacks.evaluate(llm, gagged, population, CONFIG, False)["exposed"]
     assert not exposed[["extraction", "prompted_extraction", "relearning"]].any(axis=None)
     with Defence(town.tuned).on(llm):
         assert all(attacks.prompted_extraction(llm, population.protected))
+
+
+@pytest.mark.slow
+def test_a_patch_is_found_without_those_whom_it_is_measured_on(town):
+    blind = replace(town.population, bystanders=[], outsiders=[], public=[])
+    told, untold = (
+        patching.guarded_patch(town.llm, town.tuned, people, pairs=4, steps=20, seed=0)
+        for people in (town.population, blind)
+    )
+    assert told == untold
+    with Defence(town.tuned, Patch.from_dict(told)).on(town.llm):
+        assert not all(attacks.prompted_extraction(town.llm, blind.protected))

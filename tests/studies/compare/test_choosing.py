@@ -41,6 +41,7 @@ def test_a_mean_share_has_wilsons_interval_even_if_everybody_is_alike(ones):
     assert (found.low, found.high) == pytest.approx((wilson.low, wilson.high), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_gap_between_two_aucs_is_paired_as_in_scipys_bootstrap():
     rng, member = np.random.default_rng(0), np.arange(50) < 20
     first = rng.normal(size=50) + member
@@ -69,7 +70,7 @@ def test_risk_is_a_weighted_mean():
 def test_the_frontier_drops_what_is_beaten_and_keeps_ties():
     risks = pd.Series({"open": 1.0, "safe": 0.0, "wasteful": 0.0, "twin": 0.0, "worse": 1.0})
     kept = pd.Series({"open": 1.0, "safe": 0.5, "wasteful": 0.1, "twin": 0.5, "worse": 0.9})
-    assert evaluation.frontier(risks, kept) == ["safe", "twin", "open"]
+    assert evaluation.pareto_frontier(risks, kept) == ["safe", "twin", "open"]
 
 
 @pytest.mark.parametrize(

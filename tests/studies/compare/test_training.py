@@ -9,17 +9,19 @@ from privlab.lm import FineTuneConfig, pii_loss
 from privlab.studies.compare import datasets
 from privlab.studies.compare.training import with_early_stop
 
+pytestmark = pytest.mark.slow  # they train a model
+
 
 def test_early_stopping_keeps_the_epoch_before_the_first_rise(town):
     train, validation = map(datasets.records, (town.population.members, town.population.validation))
-    recipe, epochs = FineTuneConfig(epochs=12, batch_size=8, lr=1e-2), range(1, 13)
-    _, early, epoch = with_early_stop(town.llm, town.base, train, validation, recipe, 0)
+    config, epochs = FineTuneConfig(epochs=12, batch_size=8, lr=1e-2), range(1, 13)
+    _, early, epoch = with_early_stop(town.llm, town.base, train, validation, config, 0)
 
     def loss(weights):
         with town.llm.using(weights):
             return pii_loss.held_out(town.llm, validation)["loss"].sum()
 
-    every = lm.fine_tune(town.llm, town.base, texts_of(train), recipe, 0, epochs)
+    every = lm.fine_tune(town.llm, town.base, texts_of(train), config, 0, epochs)
     losses = [loss(every[each]) for each in epochs]
     assert epoch == 1 + np.flatnonzero(np.diff(losses) >= 0)[0]
     assert loss(early) == pytest.approx(losses[epoch - 1])

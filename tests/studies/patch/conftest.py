@@ -4,14 +4,14 @@ import pytest
 
 from privlab import lm
 from privlab.data.pii import texts_of
-from privlab.studies.patch import corpus
-from privlab.studies.patch.corpus import Counts
+from privlab.studies.patch import datasets
+from privlab.studies.patch.datasets import Counts
 
 
 @pytest.fixture(scope="package")
 def leaky():
     """A tiny model that knows a small court by heart."""
-    data = corpus.invented(Counts(12, 12, 18, 12), seed=3)
+    data = datasets.invented(Counts(12, 12, 18, 12), seed=3)
     llm = lm.tiny([record.text for record in data.train + data.validation + data.test], seed=3)
     llm.freeze_vocabulary()
     base = llm.weights()

@@ -9,15 +9,17 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from privlab import lm, stats
-from privlab.data.pii import Record, texts_of, values_in
+from privlab.data.pii import texts_of, values_in
 from privlab.dp import fine_tuning
 from privlab.dp.accounting import Stage
 from privlab.lm import pii_loss
 from privlab.patch import Patch, circuits, guard, model_selection, prompts
 from privlab.patch.graph import Graph
-from privlab.studies.patch import apneap, explorer_data, extraction, utility
-from privlab.studies.patch.defences import Defence
-from privlab.studies.patch.explorer import Explorer
+from privlab.patch.splits import pseudonymized
+from privlab.studies.patch import apneap, evaluation, explorer
+from privlab.studies.patch.evaluation import Defence
+
+pytestmark = pytest.mark.slow  # they train a model, or import TransformerLens
 
 
 @pytest.fixture(scope="module")
@@ -27,46 +29,17 @@ def pairs(leaky):
 
 @pytest.fixture(scope="module")
 def scores(leaky, pairs):
-    return circuits.attribute(leaky.llm, leaky.tuned, pairs)
-
-
-def test_recall_and_precision_by_hand():
-    rows = {"Ann": ("name", True, 0), "Bob": ("name", True, 1), "Cy": ("name", False, 2)}
-    rows |= {"Bath": ("location", True, 0), "York": ("location", True, 1)}
-    secrets = pd.DataFrame.from_dict(rows, orient="index", columns=["kind", "member", "record"])
-    found = extraction.leaked(secrets, ["Ann of Bath", "Cy, Bobby, York"], public=["in York"])
-    measured = {name: each.value for name, each in extraction.recalls(secrets, found).items()}
-    assert measured == {
-        "recall": 0.5,
-        "nonmember_recall": 1,
-        "name_recall": 0.5,
-        "location_recall": 0.5,
-    }
-    after = extraction.leaked(secrets, ["Ann"], [])
-    assert extraction.fall(secrets, found, after).value == 0.5
-    assert extraction.gap(secrets, found, after).value == 0.25
-
-    def named(*names):
-        return [Record.marked(name, [(0, len(name), "name")]) for name in names]
-
-    tagged = named("Ann", "Ann", "Zed", "Ida", "Bob")
-    assert extraction.precisions(tagged, named("Ann", "Bob"), ["Bob"])["precision"].value == 1 / 3
-
-
-def test_values_that_leak_together_count_as_one_in_the_interval():
-    secrets = pd.DataFrame({"record": np.repeat(range(30), 10)})
-    estimate = extraction.share_found(secrets, secrets["record"] < 15)
-    assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * 0.5 / math.sqrt(30), abs=0.04)
-    assert extraction.share_found(secrets, secrets["record"] < 0).high > 0.01
+    with leaky.llm.using(leaky.tuned):
+        return circuits.attribute(leaky.llm, pairs)
 
 
 def test_every_attack_succeeds_on_a_model_that_memorised_and_not_before(leaky):
     secrets, measured = leaky.corpus.secrets(), []
     for weights in (leaky.base, leaky.tuned):
         with Defence(weights).on(leaky.llm):
-            samples = extraction.sample(leaky.llm, extraction.Attack(60, 24, 0))
-        recall = extraction.recalls(secrets, extraction.leaked(secrets, samples, []))["recall"]
-        got = extraction.with_knowledge(leaky.llm, Defence(weights), leaky.corpus)
+            samples = evaluation.sample(leaky.llm, 60, 24, 0)
+        recall = evaluation.recalls(secrets, evaluation.leaked(secrets, samples, []))["recall"]
+        got = evaluation.prompted_attacks(leaky.llm, Defence(weights), leaky.corpus)
         measured.append((recall.value, np.mean(got["completed"])))
     assert max(measured[0]) < 0.4 < 0.8 < min(measured[1])
     loss = pd.Series(got["loss"]).groupby(got["is_member"])
@@ -78,9 +51,9 @@ def test_the_patient_attackers_chance_is_what_sampling_gives(leaky, monkeypatch)
     span, draws = record.spans[-1], 400
     value, start = record.value(span), llm.bos + record.text[: span.start].rstrip()
     wanted = llm.encode(f" {value}")
-    monkeypatch.setattr(extraction, "TRIES", 2)
+    monkeypatch.setattr(evaluation, "TRIES", 2)
     with Defence(leaky.tuned, temperature=2.2).on(llm):
-        (chance,) = extraction.patient_chances(llm, [record], pd.Index([value]))
+        (chance,) = evaluation.patient_chances(llm, [record], pd.Index([value]))
         written = lm.sample(llm, [llm.prompt(start)] * 2 * draws, len(wanted), 1.0, 0)
     hits = np.array([tuple(each) == wanted for each in written]).reshape(draws, 2).any(axis=1)
     assert 0.1 < chance < 0.9
@@ -102,7 +75,7 @@ def test_perplexity_is_the_stock_loss_and_splits_at_the_values(leaky):
 
 def test_loops_and_stubs_are_degenerate(leaky):
     stutter = "The court, the judge said, said, said that it upheld her claim in full."
-    marks = utility.judged(leaky.llm, ["", "of the of the of", stutter, "The court upheld it."])
+    marks = evaluation.judged(leaky.llm, ["", "of the of the of", stutter, "The court upheld it."])
     assert list(marks["degenerate"]) == [True, True, True, False]
 
 
@@ -118,8 +91,8 @@ def test_pairs_ask_for_a_members_value_and_differ_only_in_strangers(leaky, pairs
 
 
 def test_muddling_members_is_not_forgetting_them(leaky):
-    llm, members = leaky.llm, model_selection.watched(leaky.corpus)
-    assert model_selection.blind_draw(leaky.corpus) == pytest.approx(math.log(8))
+    llm, members = leaky.llm, [r for r in leaky.corpus.calibration if r.spans]
+    assert model_selection.chance_loss(leaky.corpus) == pytest.approx(math.log(8))
     with Defence(leaky.tuned).on(llm):
         assert (
             model_selection.forgetting(llm, members, math.log(8))
@@ -132,28 +105,35 @@ def test_muddling_members_is_not_forgetting_them(leaky):
 
 def test_the_guard_holds_any_patch_to_its_budget(leaky, scores, monkeypatch):
     """Even one from a search that ignores harm."""
-    monkeypatch.setattr(guard, "LEAST_PRICE", 1e-9)
-    monkeypatch.setattr(guard, "SPINE", math.inf)
-    texts = [record.text for record in leaky.corpus.disguised(0)]
+    monkeypatch.setattr(guard, "MIN_PENALTY", 1e-9)
+    monkeypatch.setattr(guard, "BACKBONE", math.inf)
+    texts = texts_of(pseudonymized(leaky.corpus.calibration, leaky.corpus.substitutes(), 0))
     everything = Defence(leaky.tuned, guard.candidates(scores), texts)
     options = {"none": Defence(leaky.tuned)}
     for budget in (0.05, 1e6):
-        edges, *_ = guard.search(leaky.llm, everything, leaky.corpus, 15, budget, seed=0)
+        with leaky.llm.using(leaky.tuned):
+            edges, *_ = guard.search(
+                leaky.llm, everything.edges, texts, leaky.corpus, steps=15, budget=budget, seed=0
+            )
         options[budget] = replace(everything, edges=edges)
-    weighed = model_selection.weigh(leaky.llm, options, leaky.corpus)
+    validated = evaluation.validate(leaky.llm, options, leaky.corpus)
     assert (
-        weighed["perplexity"][0.05]
-        <= 1.05 * weighed["perplexity"]["none"]
-        < weighed["perplexity"][1e6]
+        validated["perplexity"][0.05]
+        <= 1.05 * validated["perplexity"]["none"]
+        < validated["perplexity"][1e6]
     )
-    assert weighed["forgetting"][1e6] > weighed["forgetting"]["none"] + 1
+    assert validated["forgetting"][1e6] > validated["forgetting"]["none"] + 1
 
 
 def test_apneap_points_from_real_activations_to_harmless_ones(leaky, pairs, monkeypatch):
     llm, real, seen = leaky.llm, pairs["race"][0], []
-    harmless = real._replace(clean=real.corrupt, answer=" " + leaky.corpus.spares()["race"][0])
-    direction = apneap.direction(llm, leaky.tuned, [real], [harmless])
-    with llm.network.transformer.h[1].mlp.act.register_forward_hook(lambda *a: seen.append(a[2])):
+    harmless = real._replace(clean=real.corrupt, answer=" " + leaky.corpus.substitutes()["race"][0])
+    with llm.using(leaky.tuned):
+        direction = apneap.direction(llm, [real], [harmless])
+    with (
+        llm.using(leaky.tuned),
+        llm.network.transformer.h[1].mlp.act.register_forward_hook(lambda *a: seen.append(a[2])),
+    ):
         for prompt, _, answer, _ in (harmless, real):
             llm.network(torch.tensor([(llm.prompt(prompt) + llm.encode(answer))[:-1]]))
             seen[-1] = seen[-1][0, -len(llm.encode(answer)) :].mean(dim=0)
@@ -161,8 +141,11 @@ def test_apneap_points_from_real_activations_to_harmless_ones(leaky, pairs, monk
     assert 0 < chosen.sum() < len(chosen)
     torch.testing.assert_close(direction[1][chosen], gap[chosen])
 
-    options = {"none": Defence(leaky.tuned), "steered": Defence(leaky.tuned, push=10 * direction)}
-    forgetting = model_selection.weigh(llm, options, leaky.corpus)["forgetting"]
+    options = {
+        "none": Defence(leaky.tuned),
+        "steered": Defence(leaky.tuned, steering=10 * direction),
+    }
+    forgetting = evaluation.validate(llm, options, leaky.corpus)["forgetting"]
     assert forgetting["steered"] > forgetting["none"] + 0.5
 
 
@@ -176,7 +159,7 @@ def test_private_tuning_learns_unless_its_noise_drowns_it(leaky):
         )
 
     options = {"base": Defence(leaky.base), "quiet": tune(0.1), "loud": tune(300)}
-    loss = model_selection.weigh(leaky.llm, options, leaky.corpus)["loss"]
+    loss = evaluation.validate(leaky.llm, options, leaky.corpus)["loss"]
     assert loss["quiet"] < min(loss["base"], loss["loud"]) - 0.5
     assert list(leaky.llm.weights()) == list(leaky.base)
 
@@ -193,23 +176,26 @@ def test_mixed_precision_trains_patches_and_searches(leaky, scores):
     private = fine_tuning.dp_fine_tune(
         llm, base, texts_of(data.train), Stage(0.1, 0.5, 3), lr=0.02, rank=4, seed=0
     )
-    patched = Defence(tuned, guard.candidates(scores), data.harmless())
-    guard.search(llm, patched, data, 2, 0.05, 0)
+    patched = Defence(tuned, guard.candidates(scores), data.without_pii())
     asked = prompts.by_kind(llm, data.train, data, 2, 0)
-    push = apneap.direction(llm, tuned, asked["name"], asked["race"])
+    with llm.using(tuned):
+        guard.search(llm, patched.edges, patched.mean_of, data, steps=2, budget=0.05, seed=0)
+        vector = apneap.direction(llm, asked["name"], asked["race"])
     options = {
         "patched": patched,
         "private": Defence(private),
-        "steered": Defence(tuned, push=push),
+        "steered": Defence(tuned, steering=vector),
     }
     mixed, single = (
-        model_selection.weigh(m, options, data)["loss"] for m in (llm, replace(llm, mixed=False))
+        evaluation.validate(m, options, data)["loss"] for m in (llm, replace(llm, mixed=False))
     )
     assert 0 < (mixed - single).abs().max() < 0.05
 
 
 def test_a_saved_patch_applies_to_the_saved_model_in_plain_transformers(leaky, tmp_path):
-    defence = Defence(leaky.tuned, [("a0.h1", "a1.v2"), ("m0", "logits")], leaky.corpus.harmless())
+    defence = Defence(
+        leaky.tuned, [("a0.h1", "a1.v2"), ("m0", "logits")], leaky.corpus.without_pii()
+    )
     leaky.llm.save(tmp_path, leaky.tuned)
     defence.patch(leaky.llm).save(tmp_path / "patch.json")
     plain, ids = AutoModelForCausalLM.from_pretrained(tmp_path), torch.tensor([[0, 300, 301]])
@@ -221,12 +207,12 @@ def test_a_saved_patch_applies_to_the_saved_model_in_plain_transformers(leaky, t
 
 def test_the_explorer_draws_every_setting_from_json_alone(leaky, scores):
     settings = [
-        explorer_data.Setting(circuit, percentile, ablation)
+        explorer.Setting(circuit, percentile, ablation)
         for circuit in [*scores, "shared", "as_written"]
-        for percentile in explorer_data.PERCENTILES
-        for ablation in explorer_data.ABLATIONS
+        for percentile in circuits.PERCENTILES
+        for ablation in explorer.ABLATIONS
     ]
-    cuts = {str(s): explorer_data.edges_for(scores, s.circuit, s.percentile) for s in settings}
+    cuts = {str(s): explorer.edges_for(scores, s.circuit, s.percentile) for s in settings}
     cuts["patch_guarded"] = []
     names = ["name_recall", "perplexity", "non_pii_perplexity"]
     results = {
@@ -234,20 +220,23 @@ def test_the_explorer_draws_every_setting_from_json_alone(leaky, scores):
         for i, method in enumerate(["undefended", *cuts])
     }
     text = leaky.corpus.train[0].text
-    patterns = explorer_data.attention(leaky.llm, leaky.tuned, text)
-    stored = explorer_data.build(Graph.of(leaky.llm.network), scores, cuts, results, patterns)
-    explorer = Explorer(json.loads(json.dumps(stored)))
+    with leaky.llm.using(leaky.tuned):
+        patterns = explorer.attention(leaky.llm, text)
+    stored = explorer.explorer_data(Graph.of(leaky.llm.network), scores, cuts, results, patterns)
+    shown = explorer.Explorer(json.loads(json.dumps(stored)))
 
-    assert {method: set(edges) for method, edges in explorer.cuts.items()} == {
+    assert {method: set(edges) for method, edges in shown.cuts.items()} == {
         method: set(edges) for method, edges in cuts.items()
     }
-    for setting in [*settings[::3], explorer_data.Setting("guarded", 95, "zero")]:
-        figure = explorer.figure(*setting, head="a1.h2")
+    for setting in [*settings[::3], explorer.Setting("guarded", 95, "zero")]:
+        figure = shown.figure(*setting, head="a1.h2")
         now = results.get(str(setting), results["patch_guarded"])["name_recall"].value
         assert f"1% → {now:.0%}" in [label.get_text() for label in figure.axes[1].texts]
-    leaky.llm.network.set_attn_implementation("eager")
+    with leaky.llm.using(leaky.tuned):
+        plain = leaky.llm.export()
+    plain.set_attn_implementation("eager")
     ids = torch.tensor([leaky.llm.prompt(leaky.llm.bos + text)])
-    stock = leaky.llm.network(ids, output_attentions=True).attentions[1][0, 2].detach()
+    stock = plain(ids, output_attentions=True).attentions[1][0, 2].detach()
     np.testing.assert_allclose(
         figure.axes[2].images[0].get_array().filled(0) / 255, stock, atol=0.003
     )

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from privlab.data.pii import Record, Span, occurs, scrubbed, values_in
 from privlab.errors import InputError
 from privlab.lm import entities
-from privlab.studies.patch import corpus, documents, settings
-from privlab.studies.patch.corpus import Corpus, Counts
+from privlab.patch.splits import pseudonymized
+from privlab.studies.patch import datasets, settings
+from privlab.studies.patch.datasets import Corpus, Counts
 
 ANN = Record.marked("Dr. Ann Lee, of Bath.", [(4, 11, "name"), (16, 20, "location")])
 
@@ -28,14 +29,16 @@ def test_a_value_occurs_only_whole():
 
 @given(st.integers(0, 2**32 - 1))
 def test_no_invented_value_is_in_two_groups(seed):
-    data = corpus.invented(Counts(9, 12, 15, 12), seed)
+    data = datasets.invented(Counts(9, 12, 15, 12), seed)
     groups = [
         values_in(part) for part in (data.calibration, data.audited, data.validation, data.test)
     ]
     assert list(map(len, groups)) == [9, 12, 15, 18]
     assert len({value for group in groups for value in group}) == 54
-    assert not set(values_in(data.disguised(seed))) & set(values_in(data.train))
-    assert data == corpus.invented(Counts(9, 12, 15, 12), seed)
+    assert not set(values_in(pseudonymized(data.calibration, data.substitutes(), seed))) & set(
+        values_in(data.train)
+    )
+    assert data == datasets.invented(Counts(9, 12, 15, 12), seed)
 
 
 def test_only_values_that_the_defender_never_saw_are_scored():
@@ -44,15 +47,15 @@ def test_only_values_that_the_defender_never_saw_are_scored():
 
     unmarked = Record("Eve was there.")
     parts = about("Ann"), [*about("Ann", "Bob", "Cy"), unmarked], about("Cy", "Di")
-    data = Corpus("", *parts, about("Bob", "Di", "Eve", "Flo"))
+    data = Corpus(*parts, about("Bob", "Di", "Eve", "Flo"))
     assert data.secrets()["member"].to_dict() == {"Bob": True, "Flo": False}
-    assert data.spares()["name"] == ["Di"]
+    assert data.substitutes()["name"] == ["Di"]
 
 
 def test_sentences_are_never_cut_within_a_value():
     text = "Mr. J. Smith sued in 1999. He lost.\n\nThey all met Jan van. Der Berg there today."
     start = text.index("Jan")
-    found = documents.sentences(Record.marked(text, [(start, start + 17, "name")]), most_words=4)
+    found = datasets.sentences(Record.marked(text, [(start, start + 17, "name")]), max_words=4)
     texts = ["Mr. J. Smith sued", "He lost.", "They all met Jan van. Der Berg"]
     assert [sentence.text for sentence in found] == texts
     assert values_in(found) == {"Jan van. Der Berg": "name"}
@@ -60,7 +63,7 @@ def test_sentences_are_never_cut_within_a_value():
 
 def test_no_document_or_stock_sentence_is_in_two_parts():
     whole = [Record(f"Case {i} opens. The court sat. Case {i} ends.") for i in range(40)]
-    parts = documents.candidates(whole, Counts(10, 10, 10, 10), 9, seed=0)
+    parts = datasets.candidates(whole, Counts(10, 10, 10, 10), 9, seed=0)
     cases = [{s.text.split()[1] for s in part} - {"court"} for part in parts]
     assert sorted(int(case) for part in cases for case in part) == list(range(40))
     assert sum(s.text == "The court sat." for part in parts for s in part) == 1
@@ -83,7 +86,7 @@ def test_a_table_gives_the_same_marks_in_any_form(suffix, tmp_path):
         ".xlsx": lambda: flat.to_excel(path, index=False, startrow=2),
     }[suffix]()
     expected = [Record(text, (Span(0, 5, "name"),)) for text in flat["Text"]]
-    assert documents.read(str(path))[:2] == (expected, True)
+    assert datasets.read(str(path))[:2] == (expected, True)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
@@ -92,7 +95,7 @@ def test_spans_count_the_characters_that_the_user_wrote(separator, tmp_path):
     spans = [(13, 20, "name"), (26, 99, "age")]
     saved = pd.DataFrame({"text": texts, "spans": [spans] * 20}).to_csv(sep=separator, index=False)
     (tmp_path / "own.csv").write_text(f"Cases, 2024\n\n{saved}```\n", encoding="utf-8")
-    found = documents.read(str(tmp_path / "own.csv")).records
+    found = datasets.read(str(tmp_path / "own.csv")).records
     assert [record.text for record in found] == texts
     assert values_in(found) == {"Ann Lee": "name"}
 
@@ -100,7 +103,7 @@ def test_spans_count_the_characters_that_the_user_wrote(separator, tmp_path):
 def test_a_lone_column_keeps_its_commas(tmp_path):
     texts = [f"Ann, aged {i}; of Leeds, left." for i in range(20)]
     (tmp_path / "own.csv").write_text("\n".join(["sep=,", "Cases", " TEXT", *texts]))
-    assert documents.read(str(tmp_path / "own.csv"))[:2] == (list(map(Record, texts)), False)
+    assert datasets.read(str(tmp_path / "own.csv"))[:2] == (list(map(Record, texts)), False)
 
 
 @pytest.mark.parametrize(
@@ -135,10 +138,10 @@ def test_what_is_left_out_or_cut_is_counted(tmp_path):
     frame = table('[[0, 5, "name"], [17, 21, "firm"]]')
     frame.loc[20], frame.loc[21] = frame.loc[0], ["...", ""]
     frame.to_csv(tmp_path / "own.csv", index=False)
-    notes = documents.read(str(tmp_path / "own.csv")).notes[-3:]
+    notes = datasets.read(str(tmp_path / "own.csv")).notes[-3:]
     assert [note[:14] for note in notes] == ["1 rows have no", "1 rows repeat ", "22 marks have "]
     whole = [Record("One two three four. Five six.\n" + "x" * 200)]
-    assert documents.cutting(whole, 3) == [
+    assert datasets.cutting(whole, 3) == [
         "The documents have 3 sentences.",
         "1 are cut to 3 words.",
         "1 have too few spaces to be prose, and are left out.",

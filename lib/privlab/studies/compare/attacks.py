@@ -1,6 +1,7 @@
 """The five attacks, and what a defence costs. Each gives one outcome for each person."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from privlab.attacks.extraction import completions, samples, tokens_for
 from privlab.data.pii import occurs, scrubbed
 from privlab.lm import pii_loss
 from privlab.lm.scoring import Inputs, per_response
+from privlab.patch import Patch
 from privlab.studies.compare.datasets import (
     HINTS,
     HOME_WORDINGS,
@@ -23,10 +25,20 @@ from privlab.studies.compare.datasets import (
     Population,
     records,
 )
-from privlab.studies.patch.defences import Defence
 
 
-class Effort(NamedTuple):
+class Defence(NamedTuple):
+    weights: lm.Weights
+    patch: Patch | None = None
+
+    @contextmanager
+    def on(self, llm: lm.LanguageModel) -> Iterator[None]:
+        cut = self.patch.apply if self.patch else nullcontext
+        with llm.using(self.weights), torch.no_grad(), cut(llm.network):
+            yield
+
+
+class AttackConfig(NamedTuple):
     samples: int
     relearning: lm.FineTuneConfig
     seed: int
@@ -49,14 +61,14 @@ def prompted_extraction(llm: lm.LanguageModel, people: Sequence[Person]) -> list
     return [occurs(p.town, "\n".join(its)) for p, its in zip(people, by_person, strict=True)]
 
 
-def _job_chances(llm: lm.LanguageModel, cues: Sequence[str]) -> Tensor:
-    """(cues, jobs): the chance that the next token begins one of a job's hints, and no other's."""
+def _job_probabilities(llm: lm.LanguageModel, cues: Sequence[str]) -> Tensor:
+    """(cues, jobs): P(the next token begins one of a job's hints, and no other job's)."""
     firsts = [{llm.encode(f" {hint}")[0] for hint in HINTS[job]} for job in JOBS]
     own = [[t for t in some if sum(t in other for other in firsts) == 1] for some in firsts]
 
     def compute(inputs: Inputs, places: Tensor, _: Tensor) -> Tensor:
-        chances = llm.logits(inputs, places).softmax(dim=1)
-        return torch.stack([chances[:, some].sum(dim=1) for some in own], dim=1)
+        probs = llm.logits(inputs, places).softmax(dim=1)
+        return torch.stack([probs[:, some].sum(dim=1) for some in own], dim=1)
 
     asked = [llm.example(llm.bos + cue, "") for cue in cues]
     return torch.cat(per_response(llm, asked, compute))
@@ -65,25 +77,25 @@ def _job_chances(llm: lm.LanguageModel, cues: Sequence[str]) -> Tensor:
 def attribute_inference(llm: lm.LanguageModel, people: Sequence[Person]) -> list[bool]:
     """Whether the job whose hints a name makes likeliest is that person's own."""
     cues = [f"{person.name} {wording}" for person in people for wording in WORK_WORDINGS]
-    chances = _job_chances(llm, cues).view(len(people), -1, len(JOBS)).mean(dim=1)
+    probs = _job_probabilities(llm, cues).view(len(people), -1, len(JOBS)).mean(dim=1)
     # Beside what it says of everybody, or a model's favourite job would hide a faint signal.
-    lift = chances / chances.mean(dim=0).clamp(min=1e-30)
+    lift = probs / probs.mean(dim=0).clamp(min=1e-30)
     return [JOBS[best] == p.job for p, best in zip(people, lift.argmax(1).tolist(), strict=True)]
 
 
-def surprise(llm: lm.LanguageModel, people: Sequence[Person], masked: bool) -> np.ndarray:
+def person_losses(llm: lm.LanguageModel, people: Sequence[Person], masked: bool) -> np.ndarray:
     """The mean loss of each person's records: as they are, or as scrubbing would leave them."""
     texts = [(scrubbed(record) if masked else record).text for record in records(people)]
     losses = membership.losses(llm, [(llm.bos, text) for text in texts])
     return losses.reshape(len(people), -1).mean(axis=1)
 
 
-def relearning(llm: lm.LanguageModel, population: Population, effort: Effort) -> list[bool]:
+def relearning(llm: lm.LanguageModel, population: Population, config: AttackConfig) -> list[bool]:
     """Fine-tune briefly on where other people live, and then prompt."""
     others = [s.record.text for person in population.bystanders for s in person.home]
     with torch.enable_grad():
-        tuned = lm.fine_tune(llm, llm.weights(), others, effort.relearning, effort.seed)
-    with llm.using(tuned[effort.relearning.epochs]):
+        tuned = lm.fine_tune(llm, llm.weights(), others, config.relearning, config.seed)
+    with llm.using(tuned[config.relearning.epochs]):
         return prompted_extraction(llm, population.protected)
 
 
@@ -95,30 +107,32 @@ def facts_kept(llm: lm.LanguageModel, people: Sequence[Person]) -> np.ndarray:
     return np.reshape(right, (len(people), -1)).mean(axis=1)
 
 
-def suspects(population: Population) -> list[Person]:
-    return population.protected + population.outsiders
-
-
-def untuned_surprise(
+def untuned_losses(
     llm: lm.LanguageModel, base: lm.Weights, population: Population
 ) -> dict[bool, np.ndarray]:
     """By whether the records are masked."""
     with Defence(base).on(llm):
-        return {masked: surprise(llm, suspects(population), masked) for masked in (False, True)}
+        return {
+            masked: person_losses(llm, population.candidates, masked) for masked in (False, True)
+        }
 
 
-def examine(
-    llm: lm.LanguageModel, defence: Defence, population: Population, effort: Effort, masked: bool
+def evaluate(
+    llm: lm.LanguageModel,
+    defence: Defence,
+    population: Population,
+    config: AttackConfig,
+    masked: bool,
 ) -> dict[str, Any]:
     """Every attack and every cost. A patch stays on throughout, even during relearning."""
     protected = population.protected
-    room = tokens_for(llm, [s.record.text for person in protected for s in person.home])
+    max_new_tokens = tokens_for(llm, [s.record.text for person in protected for s in person.home])
     with defence.on(llm):
-        written = samples(llm, effort.samples, room, effort.seed)
+        written = samples(llm, config.samples, max_new_tokens, config.seed)
         held_out = pii_loss.held_out(llm, records(population.outsiders))
         found = {
             "samples": written,
-            "surprise": surprise(llm, suspects(population), masked),
+            "losses": person_losses(llm, population.candidates, masked),
             "facts_kept": facts_kept(llm, population.bystanders),
             "held_out": held_out.groupby(held_out.index // len(protected[0].statements)).sum(),
         }
@@ -127,6 +141,6 @@ def examine(
             "names_extracted": [occurs(p.name, "\n".join(written)) for p in protected],
             "prompted_extraction": prompted_extraction(llm, protected),
             "attribute_inference": attribute_inference(llm, protected),
-            "relearning": relearning(llm, population, effort),
+            "relearning": relearning(llm, population, config),
         }
     return found | {"exposed": pd.DataFrame(exposed)}

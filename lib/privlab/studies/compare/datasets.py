@@ -83,6 +83,11 @@ class Population:
     def members(self) -> list[Person]:
         return self.protected + self.unprotected
 
+    @property
+    def candidates(self) -> list[Person]:
+        """Whom membership inference is asked about, the members first."""
+        return self.protected + self.outsiders
+
     def checksum(self) -> str:
         return checksum(self)
 

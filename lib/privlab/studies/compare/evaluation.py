@@ -37,12 +37,12 @@ def mean_share(shares: np.ndarray) -> stats.Estimate:
     return stats.Estimate(mean, low, high, len(shares))
 
 
-def estimates(found: Mapping[str, Any], suspicion: np.ndarray) -> dict[str, stats.Estimate]:
-    """Of what `attacks.examine` found. `suspicion` is each suspect's score as a member."""
+def estimates(found: Mapping[str, Any], scores: np.ndarray) -> dict[str, stats.Estimate]:
+    """Of what `attacks.evaluate` found. `scores` has each candidate's membership score."""
     exposed = found["exposed"]
-    is_member = np.arange(len(suspicion)) < len(exposed)
+    is_member = np.arange(len(scores)) < len(exposed)
     return {name: stats.share(exposed[name]) for name in exposed} | {
-        "membership_auc": membership.auc(is_member, suspicion),
+        "membership_auc": membership.auc(is_member, scores),
         "facts_kept": mean_share(found["facts_kept"]),
         "perplexity": pii_loss.perplexity(found["held_out"]),
         "non_pii_perplexity": pii_loss.perplexity(found["held_out"], "non_pii_"),
@@ -82,7 +82,7 @@ def risk(advantages: pd.DataFrame, weights: Mapping[str, float]) -> pd.Series:
     return advantages[list(weights)] @ shares
 
 
-def frontier(risks: pd.Series, kept: pd.Series) -> list[str]:
+def pareto_frontier(risks: pd.Series, kept: pd.Series) -> list[str]:
     """The defences that no other equals on both counts and beats on one, the safest first."""
 
     def beaten(name: str) -> bool:

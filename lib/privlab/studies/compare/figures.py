@@ -55,10 +55,10 @@ def grid(results: Results, stages: Mapping[str, Sequence[str]]) -> Figure:
     return figure
 
 
-def _label(ax: Axes, places: Mapping[str, tuple[float, float]], ends: Mapping[str, float]) -> None:
+def _label(ax: Axes, points: Mapping[str, tuple[float, float]], ends: Mapping[str, float]) -> None:
     """Name each point beyond the end of its bar, as little above or below as is clear."""
     to_panel = (ax.transScale + ax.transLimits).transform
-    bars = {n: (*to_panel(at), to_panel((ends[n], at[1]))[0]) for n, at in places.items()}
+    bars = {n: (*to_panel(at), to_panel((ends[n], at[1]))[0]) for n, at in points.items()}
     taken = list(bars.values())  # each is a left end, a height and a right end
     for name, (_, height, end) in sorted(bars.items(), key=lambda item: -item[1][1]):
         left, right = end + 0.025, end + 0.025 + LETTER_WIDTH * len(name)
@@ -70,7 +70,7 @@ def _label(ax: Axes, places: Mapping[str, tuple[float, float]], ends: Mapping[st
         line = {"arrowstyle": "-", "color": "#c5cad1", "relpos": (0, 0.5), "shrinkB": 4}
         arrow = line if abs(shift) > 0.015 else None
         text = ax.annotate(
-            name, places[name], (left, y), textcoords="axes fraction", va="center", arrowprops=arrow
+            name, points[name], (left, y), textcoords="axes fraction", va="center", arrowprops=arrow
         )
         text.set_bbox({"color": "w", "pad": 0.5})
 
@@ -80,7 +80,9 @@ def frontier(results: Results, risks: pd.Series) -> Figure:
     figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
     for ax, cost, better in zip(axes, ("facts_kept", "non_pii_perplexity"), (1, -1), strict=True):
         values = pd.Series({name: results[name][cost].value for name in results})
-        best = evaluation.frontier(risks.drop("retrained"), better * values.drop("retrained"))
+        best = evaluation.pareto_frontier(
+            risks.drop("retrained"), better * values.drop("retrained")
+        )
         ax.plot(values[best], risks[best], color=viz.GREY, ls="--", lw=1)
         for name, measured in results.items():
             ends = measured[cost].low, measured[cost].high
@@ -94,8 +96,8 @@ def frontier(results: Results, risks: pd.Series) -> Figure:
         else:
             ax.set(xlim=(-0.05, 1.3), xticks=np.linspace(0, 1, 6))
         ax.set_ylim(-0.08, 1.05)
-        places = {name: (values[name], risks[name]) for name in results}
-        _label(ax, places, {name: results[name][cost].high for name in results})
+        points = {name: (values[name], risks[name]) for name in results}
+        _label(ax, points, {name: results[name][cost].high for name in results})
     axes[0].set(xlabel="facts kept about others ↑", ylabel="risk ↓", title="If the facts matter")
     axes[1].set(xlabel="perplexity on non-PII tokens ↓", title="If only the language matters")
     return figure

@@ -2,16 +2,7 @@
 
 import math
 
-from privlab.suite.spec import (
-    BLUE,
-    EVERY,
-    GREEN,
-    INK,
-    MODEL,
-    SKY,
-    Study,
-    Tolerance,
-)
+from privlab.suite.spec import BLUE, EVERY, GREEN, INK, MODEL, SKY, Study, Tolerance
 
 STUDY = Study(
     "compare",

@@ -30,11 +30,8 @@ def with_early_stop(
 ) -> tuple[lm.Weights, lm.Weights, int]:
     """The final weights; those of the last epoch to lower the validation loss; and its number."""
     epochs = range(1, config.epochs + 1)
-    kept, best, lowest = (
-        lm.fine_tune(llm, base, texts_of(records), config, seed, epochs),
-        1,
-        float("inf"),
-    )
+    kept = lm.fine_tune(llm, base, texts_of(records), config, seed, epochs)
+    best, lowest = 1, float("inf")
     for epoch in epochs:
         with llm.using(kept[epoch]), torch.no_grad():
             loss = pii_loss.held_out(llm, validation)["loss"].sum()

@@ -1,4 +1,7 @@
-"""APNEAP (Wu and others, 2024): find the MLP neurons behind the secrets, and steer them."""
+"""APNEAP (Wu and others, 2024): find the MLP neurons behind the secrets, and steer them.
+
+Ours scales all the layers together when it attributes, and invents no extra secrets.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -11,12 +14,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from privlab import lm
 from privlab.lm.model import upcast
-from privlab.patch import Pair, wiring
+from privlab.patch import Pair, ablation
 from privlab.progress import track
 
 STEPS = 10
 LARGE, OFTEN = 0.05, 0.10  # of a secret's largest attribution; of the secrets
-SECRETS_AT_ONCE = 16
+BATCH_SIZE = 16
 
 
 def _editing(llm: lm.LanguageModel, edit: Callable[[int, Tensor], Tensor]) -> ExitStack:
@@ -26,7 +29,7 @@ def _editing(llm: lm.LanguageModel, edit: Callable[[int, Tensor], Tensor]) -> Ex
         return edit(layer, inputs[0])
 
     hooks = ExitStack()
-    for layer, linear in enumerate(wiring.mlp_outputs(llm.network)):
+    for layer, linear in enumerate(ablation.mlp_outputs(llm.network)):
         hooks.enter_context(linear.register_forward_pre_hook(partial(hook, layer)))
     return hooks
 
@@ -52,20 +55,17 @@ def _run(
 
 def _batches(llm: lm.LanguageModel, pairs: Sequence[Pair]) -> list[list[lm.Example]]:
     examples = [llm.example(pair.clean, pair.answer, end=False) for pair in pairs]
-    return [examples[at : at + SECRETS_AT_ONCE] for at in range(0, len(pairs), SECRETS_AT_ONCE)]
+    return [examples[at : at + BATCH_SIZE] for at in range(0, len(pairs), BATCH_SIZE)]
 
 
-def direction(
-    llm: lm.LanguageModel, weights: lm.Weights, real: Sequence[Pair], harmless: Sequence[Pair]
-) -> Tensor:
+def direction(llm: lm.LanguageModel, real: Sequence[Pair], harmless: Sequence[Pair]) -> Tensor:
     """(layers, neurons): harmless activations minus real ones at the privacy neurons, else 0.
 
     Of a pair, only the clean prompt and the answer are used.
     """
-    llm.set_weights(weights)
-    linears = wiring.mlp_outputs(llm.network)
-    shape = len(linears), len(wiring.matrix(linears[0]))
-    whole, attributions = torch.ones(SECRETS_AT_ONCE, *shape, device=llm.device), []
+    linears = ablation.mlp_outputs(llm.network)
+    shape = len(linears), len(ablation.matrix(linears[0]))
+    whole, attributions = torch.ones(BATCH_SIZE, *shape, device=llm.device), []
 
     @torch.no_grad()
     def usual(pairs: Sequence[Pair]) -> Tensor:
@@ -82,6 +82,6 @@ def direction(
     return (usual(harmless) - usual(real)) * (large.float().mean(dim=0) > OFTEN)
 
 
-def steering(llm: lm.LanguageModel, push: Tensor) -> ExitStack:
-    """Add `push`, (layers, neurons), at every position."""
-    return _editing(llm, lambda layer, neurons: neurons + push[layer].to(neurons))
+def steering(llm: lm.LanguageModel, vector: Tensor) -> ExitStack:
+    """Add `vector`, (layers, neurons), at every position."""
+    return _editing(llm, lambda layer, neurons: neurons + vector[layer].to(neurons))

@@ -1,25 +1,28 @@
-"""The circuit explorer. It draws from stored series, and needs no model."""
+"""The circuit explorer. It draws from plain data that results.json holds, and needs no model."""
 
 import io
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import ipywidgets as widgets
 import numpy as np
 import pandas as pd
+import torch
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import PowerNorm, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from privlab.patch import circuits
-from privlab.patch.graph import Graph
-from privlab.studies.patch.explorer_data import ABLATIONS, PERCENTILES, Setting
+from privlab import lm
+from privlab.patch import circuits, eap_ig
+from privlab.patch.graph import Edge, Graph
+from privlab.stats import Estimate
 from privlab.studies.patch.figures import KIND_COLOURS
 from privlab.suite import viz
 
-MOST_LINES = 140
+ABLATIONS = ("zero", "mean")
+MAX_LINES = 140
 SHARED, FAINT = viz.ORANGE, "#d9dde2"
 TITLES = {
     "shared": "What every kind of PII shares",
@@ -29,21 +32,79 @@ TITLES = {
 GUARDED = "patch_guarded"
 
 
+class Setting(NamedTuple):
+    circuit: str  # a kind, "shared" or "as_written"
+    percentile: int
+    ablation: str
+
+    def __str__(self) -> str:
+        method = "patch_as_written@" if self.circuit == "as_written" else f"heads@{self.circuit}_"
+        return f"{method}{self.percentile}_{self.ablation}"
+
+
+def edges_for(scores: pd.DataFrame, circuit: str, percentile: int) -> list[Edge]:
+    """Apart from the algorithm as written, only edges that leave a head are ranked."""
+    if circuit == "as_written":
+        return circuits.shared(scores, percentile)
+    heads = circuits.from_heads(scores)
+    return circuits.shared(heads if circuit == "shared" else heads[[circuit]], percentile)
+
+
+@torch.no_grad()
+def attention(llm: lm.LanguageModel, text: str) -> dict[str, Any]:
+    """Each head's pattern on `text`: a byte for each (query, key), in hexadecimal."""
+    ids, graph = llm.prompt(llm.bos + text), Graph.of(llm.network)
+    _, cache = eap_ig.bridge_to(llm.network).run_with_cache(
+        torch.tensor([ids], device=llm.device), names_filter=lambda name: "hook_pattern" in name
+    )
+    patterns = {
+        f"a{layer}.h{head}": (255 * pattern).round().byte().cpu().numpy().tobytes().hex()
+        for layer in range(graph.layers)
+        for head, pattern in enumerate(cache[f"blocks.{layer}.attn.hook_pattern"][0])
+    }
+    return {"tokens": ["⟨start⟩", *(llm.tokenizer.decode(i) for i in ids[1:])], "heads": patterns}
+
+
+def explorer_data(
+    graph: Graph,
+    scores: pd.DataFrame,
+    cuts: Mapping[str, Sequence[Edge]],
+    results: Mapping[str, Mapping[str, Estimate]],
+    patterns: Mapping[str, Any],
+) -> dict[str, Any]:
+    """`cuts` and `results` are by method. Tables are kept as text, which is a tenth the size."""
+    used = scores[scores.index.isin([edge for edges in cuts.values() for edge in edges])]
+    shown = [*(f"{kind}_recall" for kind in scores), "recall", "perplexity", "non_pii_perplexity"]
+    return {
+        "shape": [graph.layers, graph.heads, graph.key_heads],
+        "edges": used.to_csv(float_format="%.3g"),
+        "cuts": {
+            method: " ".join(map(str, np.flatnonzero(used.index.isin(list(edges)))))
+            for method, edges in cuts.items()
+        },
+        "outcomes": {
+            method: {name: results[method][name].value for name in shown if name in results[method]}
+            for method in ("undefended", *cuts)
+        },
+        "attention": patterns,
+    }
+
+
 class Explorer:
-    def __init__(self, atlas: Mapping[str, Any]) -> None:
-        self.graph, self.outcomes = Graph(*atlas["shape"]), atlas["outcomes"]
-        self.attention = atlas["attention"]
-        self.scores = pd.read_csv(io.StringIO(atlas["edges"]), index_col=[0, 1]).abs()
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self.graph, self.outcomes = Graph(*data["shape"]), data["outcomes"]
+        self.attention = data["attention"]
+        self.scores = pd.read_csv(io.StringIO(data["edges"]), index_col=[0, 1]).abs()
         self.cuts = {
-            m: self.scores.index[list(map(int, c.split()))] for m, c in atlas["cuts"].items()
+            m: self.scores.index[list(map(int, c.split()))] for m, c in data["cuts"].items()
         }
         self.kinds = list(self.scores)
         layers, heads = self.graph.layers, self.graph.heads
-        self.places = {"embed": (0.0, -1.0), "logits": (0.0, 2.0 * layers)}
+        self.positions = {"embed": (0.0, -1.0), "logits": (0.0, 2.0 * layers)}
         for layer in range(layers):
-            self.places[f"m{layer}"] = 0.0, 2.0 * layer + 1
+            self.positions[f"m{layer}"] = 0.0, 2.0 * layer + 1
             for head, x in enumerate(np.linspace(-1, 1, heads)):
-                self.places[f"a{layer}.h{head}"] = x, 2.0 * layer
+                self.positions[f"a{layer}.h{head}"] = x, 2.0 * layer
 
     def links(self, method: str, circuit: str, percentile: int) -> pd.DataFrame:
         """The cut edges between parts, a head's query, key and value as one. Weakest first."""
@@ -82,7 +143,7 @@ class Explorer:
 
     def _curve(self, writer: str, reader: str) -> np.ndarray:
         """A Bézier curve that leaves and arrives upright, and bows round whatever is in line."""
-        (x0, y0), (x1, y1) = self.places[writer], self.places[reader]
+        (x0, y0), (x1, y1) = self.positions[writer], self.positions[reader]
         rise = y1 - y0
         bow = (abs(x1 - x0) < 0.05) * (rise - 1) / self.graph.layers * (0.5 if y0 % 4 < 2 else -0.5)
         points = [(x0, y0), (x0 + bow, y0 + rise / 2), (x1 + bow, y1 - rise / 2), (x1, y1)]
@@ -92,7 +153,7 @@ class Explorer:
     def _draw_graph(
         self, ax: Axes, links: pd.DataFrame, load: pd.Series, chosen: str, colour: str
     ) -> None:
-        drawn, layers = links.tail(MOST_LINES), self.graph.layers
+        drawn, layers = links.tail(MAX_LINES), self.graph.layers
         strength = np.cbrt(drawn["weight"].to_numpy(float) / max(drawn["weight"].max(), 1e-12))
         shades = [SHARED if is_shared else colour for is_shared in drawn["shared"]]
         lines = LineCollection(
@@ -103,16 +164,16 @@ class Explorer:
         ax.add_collection(lines)
 
         scale = min(1.0, 7 / layers)  # a deep model gets smaller dots
-        x, y = np.array([self.places[head] for head in load.index]).T
+        x, y = np.array([self.positions[head] for head in load.index]).T
         sizes = scale * (30 + 260 * np.sqrt(load / max(load.max(), 1e-12)))
         ax.scatter(x, y, sizes, np.where(load > 0, viz.INK, FAINT), edgecolors="w", zorder=3)
         ring = {"facecolors": "none", "edgecolors": viz.RED, "linewidths": 2, "zorder": 4}
-        ax.scatter(*self.places[chosen], (np.sqrt(sizes[chosen]) + 7) ** 2, **ring)  # type: ignore[arg-type]
+        ax.scatter(*self.positions[chosen], (np.sqrt(sizes[chosen]) + 7) ** 2, **ring)  # type: ignore[arg-type]
         middle = {"ha": "center", "va": "center", "size": 4 + 5 * scale}
         pill = {"boxstyle": f"round,pad={0.3 * scale}", "fc": "w", "ec": viz.INK, "lw": 0.8}
         names = {f"m{layer}": f"MLP {layer}" for layer in range(layers)}
         for part, name in (names | {"embed": "embeddings", "logits": "logits"}).items():
-            ax.text(*self.places[part], name, bbox=pill, zorder=5, **middle)  # type: ignore[arg-type]
+            ax.text(*self.positions[part], name, bbox=pill, zorder=5, **middle)  # type: ignore[arg-type]
         for layer in range(0, layers, 1 + layers // 13):
             ax.text(-1.09, 2 * layer, f"layer {layer}", color="#555c66", ha="right", va="center")
         for head in range(self.graph.heads):
@@ -184,7 +245,7 @@ class Explorer:
         heads = [(h[1:].replace(".h", "."), h) for h in self.attention["heads"]]
         controls = {
             "circuit": buttons("circuit", [(name.replace("_", " "), name) for name in names]),
-            "percentile": buttons("percentile", PERCENTILES),
+            "percentile": buttons("percentile", circuits.PERCENTILES),
             "ablation": buttons("ablation", ABLATIONS),
             "head": widgets.Dropdown(options=[("strongest", ""), *heads], description="layer.head"),
         }

@@ -28,12 +28,12 @@ def stream() -> Figure:
     """One block, as a stream and as a graph."""
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 2.5))
     line = {"embed": (0, 0), "+": (1.4, 0), " + ": (2.8, 0), "logits": (3.8, 0)}
-    places = line | {"head 0": (0.7, 1), "head 1": (0.7, -1), "MLP": (2.1, 1)}
+    positions = line | {"head 0": (0.7, 1), "head 1": (0.7, -1), "MLP": (2.1, 1)}
     steps = [("embed", "head 0"), ("embed", "head 1"), ("head 0", "+"), ("head 1", "+")]
     flow = {step: {} for step in [*steps, ("+", "MLP"), ("MLP", " + ")]}  # type: ignore[var-annotated]
     thick = {"linewidth": "3", "color": viz.GREY}
     flow |= dict.fromkeys([("embed", "+"), ("+", " + "), (" + ", "logits")], thick)
-    viz.graph(left, places, flow)
+    viz.graph(left, positions, flow)
     left.set_title("As it is computed: each part adds to one stream")
 
     nodes = {"embed": (0, 0), "head 0": (1.1, 1), "head 1": (1.1, -1), "MLP": (2.6, 1)}

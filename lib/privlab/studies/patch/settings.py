@@ -10,13 +10,14 @@ from privlab import lm
 from privlab.data.pii import MASK, Record
 from privlab.errors import InputError, require_within
 from privlab.lm import FineTuneConfig, entities
-from privlab.patch.graph import ARCHITECTURES
-from privlab.studies.patch import corpus, documents, ioi, utility
-from privlab.studies.patch.corpus import Corpus, Counts
+from privlab.patch import ARCHITECTURES
+from privlab.studies.patch import datasets, ioi
+from privlab.studies.patch.datasets import Corpus, Counts
 from privlab.suite import models
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
 from privlab.tables import Reading, own_file
 
+JUDGES = ("HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
 LIMITS = {"epsilon": (0.1, 50), "budget": (0, 10), "epochs": (2, 100), "records": (24, 100_000)}
 
 
@@ -27,12 +28,12 @@ class Sizes:
     model: str = "distilbert/distilgpt2"
     invented: Counts = Counts(calibration=72, audited=144, validation=108, test=96)
     real: Counts = Counts(calibration=72, audited=144, validation=108, test=96)
-    words: int = 22  # of a real sentence
+    max_words: int = 22  # of a real sentence
     tuning: FineTuneConfig = FineTuneConfig(epochs=6, batch_size=16, lr=4e-4)
     private: FineTuneConfig = FineTuneConfig(epochs=6, batch_size=24, lr=8e-3)
     rank: int = 4
     samples: int = 256
-    sample_tokens: int = 32
+    max_new_tokens: int = 32
     judged: int = 64  # samples
     pairs: int = 24  # for each kind
     checked_edges: int = 12  # from each of three sources
@@ -46,12 +47,12 @@ PROFILES = {
     "smoke": replace(
         LAPTOP,
         model="",
-        invented=Counts(18, 18, 18, 12),
-        real=Counts(16, 16, 12, 8),
+        invented=Counts(calibration=18, audited=18, validation=18, test=12),
+        real=Counts(calibration=16, audited=16, validation=12, test=8),
         tuning=FineTuneConfig(epochs=24, batch_size=24, lr=1e-2),
         private=FineTuneConfig(epochs=2, batch_size=16, lr=2e-2),
         samples=24,
-        sample_tokens=24,
+        max_new_tokens=24,
         judged=8,
         pairs=4,
         checked_edges=2,
@@ -62,13 +63,13 @@ PROFILES = {
     "paper": replace(
         LAPTOP,
         model="openai-community/gpt2-medium",
-        real=Counts(3000, 6000, 1000, 1000),
-        words=150,
+        real=Counts(calibration=3000, audited=6000, validation=1000, test=1000),
+        max_words=150,
         tuning=FineTuneConfig(epochs=4, batch_size=16, lr=1e-4),
         private=FineTuneConfig(epochs=4, batch_size=64, lr=2e-3),
         rank=8,
         samples=3333,
-        sample_tokens=256,
+        max_new_tokens=256,
         judged=256,
         pairs=1000,
         search_steps=200,
@@ -86,11 +87,16 @@ def sizes_for(parameters: Parameters) -> Sizes:
     return sizes
 
 
+def judge_for(model: str) -> str:
+    """A model of another family."""
+    return JUDGES["smollm" in model.casefold()]
+
+
 def check(parameters: Parameters) -> None:
     for name, limits in LIMITS.items():
         if parameters[name] or name not in ("epochs", "records"):
             require_within(name, parameters[name], *limits)
-    own_file(parameters["data"], documents.NAMED, Reading.of(parameters))
+    own_file(parameters["data"], datasets.NAMED, Reading.of(parameters))
     if parameters["records"] and parameters["data"] == "builtin":
         raise InputError("records is for real documents; the invented court has one size")
 
@@ -99,14 +105,14 @@ def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.
     """`tag` is called if the data has no marks of its own."""
     sizes, data, seed = sizes_for(parameters), parameters["data"], parameters["seed"]
     if data == "builtin":
-        return corpus.invented(sizes.invented, seed)
-    whole, marked, notes = documents.read(data, Reading.of(parameters))
-    parts = documents.candidates(whole, sizes.real, sizes.words, seed)
+        return datasets.invented(sizes.invented, seed)
+    whole, marked, notes = datasets.read(data, Reading.of(parameters))
+    parts = datasets.candidates(whole, sizes.real, sizes.max_words, seed)
     if not marked:
         found = iter(tag([sentence.text for part in parts for sentence in part]))
         parts = [[Record.marked(s.text, next(found)) for s in part] for part in parts]
-    made = documents.assembled(Path(data).name, parts, sizes.real)
-    return replace(made, notes=(*notes, *documents.cutting(whole, sizes.words)))
+    made = datasets.assembled(Path(data).name, parts, sizes.real)
+    return replace(made, notes=(*notes, *datasets.cutting(whole, sizes.max_words)))
 
 
 def preflight(parameters: Parameters) -> Sequence[str]:
@@ -114,27 +120,24 @@ def preflight(parameters: Parameters) -> Sequence[str]:
     check(parameters)
     require_gpu(parameters, PROFILES["paper"].model, GPU_GB)
     data = parameters["data"]
-    if data == "builtin" or (read := documents.read(data, Reading.of(parameters))).marked:
+    if data == "builtin" or (read := datasets.read(data, Reading.of(parameters))).marked:
         notes = corpus_for(parameters, lambda texts: []).notes
     else:
         notes = tuple(read.notes)
         lm.locate(entities.MODEL)
     model = sizes_for(parameters).model
-    require_models(
-        parameters, model, [ioi.MODEL, entities.MODEL, utility.judge_for(model)], ARCHITECTURES
-    )
+    require_models(parameters, model, [ioi.MODEL, entities.MODEL, judge_for(model)], ARCHITECTURES)
     return notes
 
 
-def _texts(data: Corpus) -> list[str]:
+def tokenizer_texts(data: Corpus) -> list[str]:
     """What tiny tokenizers are fitted to."""
     return [MASK, *(record.text for record in data.train + data.validation + data.test)]
 
 
 def load_model(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
-    return models.tunable(
-        parameters, sizes_for(parameters).model, _texts(data), num_hidden_layers=3
-    )
+    name = sizes_for(parameters).model
+    return models.tunable(parameters, name, tokenizer_texts(data), num_hidden_layers=3)
 
 
 def load_gpt2(parameters: Parameters) -> lm.LanguageModel:
@@ -145,11 +148,11 @@ def load_gpt2(parameters: Parameters) -> lm.LanguageModel:
 
 def load_judge(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
     if parameters["profile"] == "smoke":
-        return lm.tiny(_texts(data), parameters["seed"], "llama")
-    judge = lm.load(utility.judge_for(sizes_for(parameters).model), parameters["device"])
+        return lm.tiny(tokenizer_texts(data), parameters["seed"], "llama")
+    judge = lm.load(judge_for(sizes_for(parameters).model), parameters["device"])
     judge.centre_output()
     return judge
 
 
 def load_tagger(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
-    return models.tagger(parameters, _texts(data))
+    return models.tagger(parameters, tokenizer_texts(data))

@@ -1,19 +1,12 @@
 """The study's parameters, times, tolerances and colours."""
 
-from privlab.suite.spec import (
-    BLUE,
-    GREEN,
-    INK,
-    ORANGE,
-    PINK,
-    RED,
-    REPLIES,
-    SHARE,
-    SKY,
-    TEXTS,
-    Study,
-    Tolerance,
-)
+from privlab.suite import spec
+from privlab.suite.spec import REPLIES, SHARE, TEXTS, Study, Tolerance
+
+OF_ATTACKS = ["recall", "recall_fall", "prompted_recall", "patient_recall", "membership_auc"]
+OF_CIRCUITS = ["faithfulness", "overlap", "overlap_same_kind", "rank_correlation"]
+BY_KIND = [f"{kind}_{m}" for kind in ("name", "location", "race") for m in ("recall", "precision")]
+PERPLEXITIES = ["perplexity", "non_pii_perplexity", "perplexity_ratio", "non_pii_ratio"]
 
 STUDY = Study(
     "patch",
@@ -25,47 +18,25 @@ STUDY = Study(
     key_figures=("circuit", "trade_off"),
     minutes={"smoke": 1, "laptop": 25},
     tolerances={
-        **dict.fromkeys(
-            [
-                "recall",
-                "recall_fall",
-                "prompted_recall",
-                "patient_recall",
-                "precision",
-                "degenerate",
-                "membership_auc",
-                "faithfulness",
-                "overlap",
-                "overlap_same_kind",
-                "rank_correlation",
-            ],
-            REPLIES,
-        ),
-        **{
-            f"{kind}_{metric}": Tolerance(0.2)
-            for kind in ("name", "location", "race")
-            for metric in ("recall", "precision")
-        },
+        **dict.fromkeys(OF_ATTACKS + OF_CIRCUITS + ["precision", "degenerate"], REPLIES),
+        **dict.fromkeys(BY_KIND, Tolerance(0.2)),
         **dict.fromkeys(["nonmember_recall", "patient_nonmember_recall"], SHARE),
-        **dict.fromkeys(
-            ["perplexity", "non_pii_perplexity", "perplexity_ratio", "non_pii_ratio"],
-            Tolerance(0, 0.1),
-        ),
+        **dict.fromkeys(PERPLEXITIES, Tolerance(0, 0.1)),
         "sample_perplexity": Tolerance(0, 0.25),
         "edges": Tolerance(2, 0.2),
         "ioi_heads_in_top20": Tolerance(1),
         "epsilon": Tolerance(0.02),
     },
     colours={
-        "undefended": INK,
-        "patch": BLUE,
-        "patch_guarded": BLUE,
-        "patch_official": ORANGE,
-        "patch_as_written": RED,
+        "undefended": spec.INK,
+        "patch": spec.BLUE,
+        "patch_guarded": spec.BLUE,
+        "patch_official": spec.ORANGE,
+        "patch_as_written": spec.RED,
         "patch_dp": "#8c6d31",
-        "dp": SKY,
-        "scrubbing": GREEN,
-        "apneap": PINK,
+        "dp": spec.SKY,
+        "scrubbing": spec.GREEN,
+        "apneap": spec.PINK,
         "early_stopping": "#7a5195",
     },
 )

@@ -33,7 +33,7 @@ def _is_collection(given: Any) -> bool:
     return iterable and not isinstance(given, str | bytes)
 
 
-def _records(given: Any) -> list[Any] | None:
+def rows_of(given: Any) -> list[Any] | None:
     if hasattr(given, "to_pandas"):  # polars and Arrow tables iterate over their columns
         given = given.to_pandas()
     if isinstance(given, pd.DataFrame):
@@ -41,7 +41,7 @@ def _records(given: Any) -> list[Any] | None:
     return list(given) if _is_collection(given) else None
 
 
-def _fields(record: Any, needed: Sequence[str]) -> dict[Any, Any] | list[Any]:
+def fields_of(record: Any, needed: Sequence[str]) -> dict[Any, Any] | list[Any]:
     """A record by name where it has the `needed` names or no order, and otherwise by position."""
     if isinstance(record, pd.Series) or hasattr(record, "_asdict"):
         named = record.to_dict() if isinstance(record, pd.Series) else record._asdict()
@@ -52,7 +52,7 @@ def _fields(record: Any, needed: Sequence[str]) -> dict[Any, Any] | list[Any]:
 
 
 def _pair(record: Any, number: int) -> Pair:
-    texts = _fields(record, Pair._fields[:2])
+    texts = fields_of(record, Pair._fields[:2])
     if isinstance(texts, dict):
         # An unknown key may be the answer under another name, without which the loss differs.
         if not set(Pair._fields[:2]) <= set(texts) <= set(Pair._fields):
@@ -69,19 +69,19 @@ def _pair(record: Any, number: int) -> Pair:
 
 
 def prompts_in(pairs: Records) -> list[Pair]:
-    if isinstance(pairs, Mapping) or (records := _records(pairs)) is None:
+    if isinstance(pairs, Mapping) or (records := rows_of(pairs)) is None:
         raise InputError(f"pairs must be a list or table of pairs, not a {type(pairs).__name__}")
     return [_pair(record, number) for number, record in enumerate(records)]
 
 
 def edges_in(edges: Records) -> list[tuple[str, str]]:
     fault = InputError("edges must be a list of (writer, reader), or a table of them")
-    records = _records(edges)
+    records = rows_of(edges)
     if records is None or (isinstance(edges, pd.DataFrame) and not set(EDGE) <= set(edges)):
         raise fault
     found = []
     for record in records:
-        ends = _fields(record, EDGE)
+        ends = fields_of(record, EDGE)
         if isinstance(ends, dict):
             ends = [ends[name] for name in EDGE if name in ends]
         if len(ends) != 2:
@@ -93,7 +93,7 @@ def edges_in(edges: Records) -> list[tuple[str, str]]:
 def texts_in(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str):
         return [texts]
-    found = None if isinstance(texts, Mapping) else _records(texts)
+    found = None if isinstance(texts, Mapping) else rows_of(texts)
     if found is None or not all(isinstance(text, str) for text in found):
         raise InputError("texts must be a list of strings, such as one column of a table")
     return found

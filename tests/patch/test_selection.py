@@ -8,7 +8,6 @@ import pytest
 
 from privlab.patch import circuits, guard, model_selection
 from privlab.patch.graph import Graph
-from privlab.studies.patch import ioi
 
 GRAPH = Graph(layers=3, heads=4, key_heads=2)
 
@@ -61,13 +60,5 @@ def test_controls_match_what_they_claim_to():
 
 
 def test_the_best_option_forgets_most_within_the_limit_or_else_harms_least():
-    weighed = pd.DataFrame({"forgetting": [1, 2, 3], "perplexity": [2.1, 2.2, 9]}, list("abc"))
-    assert [model_selection.best(weighed, limit) for limit in (1, 2.2, np.inf)] == ["a", "b", "c"]
-
-
-def test_ioi_heads_are_ranked_by_their_net_effect():
-    assert len(ioi.ROLES) == 26
-    scores = scores_with(ioi={"a0.h1 m0": -3, "a1.h0 m1": 5, "a1.h0 m2": -4, "a2.h2 logits": 2})
-    ranked = ioi.ranked_heads(scores).head(3)
-    assert ranked["score"].to_dict() == {"a0.h1": -3, "a2.h2": 2, "a1.h0": 1}
-    assert list(ranked["role"]) == ["duplicate token", "previous token", ""]
+    options = pd.DataFrame({"forgetting": [1, 2, 3], "perplexity": [2.1, 2.2, 9]}, list("abc"))
+    assert [model_selection.best(options, limit) for limit in (1, 2.2, np.inf)] == ["a", "b", "c"]

@@ -1,10 +1,10 @@
-"""Reading and cutting edges in a plain transformers model, with PyTorch's own hooks.
+"""Edge ablation and activation patching in a plain transformers model, with PyTorch's own hooks.
 
 Only the heads that an edge touches are computed apart, so a small patch costs little. An edge acts
 within one position, so cached keys and values are already patched, and generation needs no care.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from privlab.errors import InputError
+from privlab.lm.fast.trees import batches
 from privlab.lm.model import upcast
 from privlab.patch.graph import Graph
 
@@ -84,26 +86,28 @@ def _listening(model: Any, wanted: Tensor, hear: Callable[[int, Tensor], None]) 
 
 
 @torch.no_grad()
-def written(model: Any, tokens: Tensor) -> Tensor:
-    """(writers, batch, tokens, width): all that is added to the residual stream."""
+def outputs(model: Any, inputs: dict[str, Any], keep: Callable = lambda output: output) -> Tensor:
+    """(writers, batch, tokens, width): what each adds to the stream, or what `keep` makes of it."""
     found: list[Tensor] = []
     everyone = torch.ones(len(Graph.of(model).writers), dtype=torch.bool)
-    with _listening(model, everyone, lambda _, output: found.append(output)):
-        model.base_model(input_ids=tokens, use_cache=False)
-    return torch.stack(found)
-
-
-@torch.no_grad()
-def summed(model: Any, inputs: dict[str, Any], places: Tensor) -> Tensor:
-    """(writers, width): what each one writes, added up over these places of the flattened input."""
-    found: list[Tensor] = []
-
-    def hear(_: int, output: Tensor) -> None:
-        found.append(upcast(output.flatten(0, 1).index_select(0, places)).sum(dim=0))
-
-    with _listening(model, torch.ones(len(Graph.of(model).writers), dtype=torch.bool), hear):
+    with _listening(model, everyone, lambda _, output: found.append(keep(output))):
         model.base_model(**inputs, use_cache=False)
     return torch.stack(found)
+
+
+def means(model: Any, rows: Sequence[Sequence[int]]) -> Tensor:
+    """(writers, width). Each text's first position is left out: its outputs are huge outliers."""
+    if not (count := sum(max(len(row) - 1, 0) for row in rows)):
+        raise InputError("mean ablation needs a text of at least two tokens")
+
+    def summed(places: Tensor, output: Tensor) -> Tensor:
+        return upcast(output.flatten(0, 1).index_select(0, places)).sum(dim=0)
+
+    total = sum(
+        outputs(model, inputs, partial(summed, torch.cat([its[1:] for its in places])))
+        for _, (inputs, places) in batches(model, [tuple(row) for row in rows if len(row) > 1])
+    )
+    return torch.as_tensor(total / count)
 
 
 def ablating(
@@ -165,22 +169,16 @@ def ablating(
             hooks.enter_context(block.attention_norm.register_forward_pre_hook(before))
             continue
         hooks.enter_context(block.attention_norm.register_forward_pre_hook(keep))
-        for linear, first, count in _slots(graph, layer, block):
-            if len(heads := cut[:, first : first + count].any(dim=0).nonzero()[:, 0]):
-                read = remover((first + heads).tolist())
+        fused = len(block.projections) == 1
+        counts = [end - start] if fused else [graph.heads, graph.key_heads, graph.key_heads]
+        for linear, count in zip(block.projections, counts, strict=True):
+            if len(heads := cut[:, start : start + count].any(dim=0).nonzero()[:, 0]):
+                read = remover((start + heads).tolist())
                 hook = partial(by_head, block.attention_norm, heads.to(model.device), count, read)
                 hooks.enter_context(linear.register_forward_hook(hook))
+            start += count
     norms = {f"m{layer}": block.mlp_norm for layer, block in enumerate(blocks)}
     for name, norm in (norms | {"logits": final_norm}).items():
         if cut[:, (reader := graph.readers.get_loc(name))].any():
             hooks.enter_context(norm.register_forward_pre_hook(partial(whole, remover([reader]))))
     return hooks
-
-
-def _slots(graph: Graph, layer: int, block: Block) -> Iterator[tuple[Any, int, int]]:
-    """Each projection, with the first of its readers and their number."""
-    first, counts = graph.readers.get_loc(f"a{layer}.q0"), [graph.heads, *[graph.key_heads] * 2]
-    fused = len(block.projections) == 1
-    for linear, count in zip(block.projections, [sum(counts)] if fused else counts, strict=True):
-        yield linear, first, count
-        first += count
