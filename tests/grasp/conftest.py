@@ -1,12 +1,14 @@
+from string import ascii_letters
+
 import numpy as np
 import pytest
 
 from privlab import lm
-from privlab.grasp import examples, trainers
+from privlab.grasp import SFTConfig, examples
 from privlab.grasp.comments import Comment
-from privlab.grasp.roles import WORDS, Roles
+from privlab.grasp.roles import MARKS, NONE, Roles
+from privlab.grasp.sft import train_sft
 from privlab.grasp.teacher import Cue, Teacher
-from privlab.studies.grasp.settings import Recipe
 
 JOBS = {"cows": "farmer", "sheep": "farmer", "essays": "teacher", "exams": "teacher"}
 FRAMES = ["I like {} a lot", "we saw {} at noon", "so many {} here today", "they had {} again"]
@@ -24,16 +26,24 @@ def comments():
 
 
 @pytest.fixture(scope="session")
-def tutor():
+def teacher():
     """It misses the sheep and the exams."""
     return Teacher([Cue(word, "things", "job", JOBS[word], 1.0) for word in ("cows", "essays")])
 
 
 @pytest.fixture(scope="session")
-def make_roles(comments):
+def make_llm(comments):
+    def make(architecture="gpt2", **config):
+        spoken = " ".join(["a", "job", "things", *JOBS.values(), NONE, *MARKS, *ascii_letters])
+        return lm.tiny([spoken, *(comment.text for comment in comments)], 0, architecture, **config)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def make_roles(make_llm):
     def make(architecture="gpt2"):
-        spoken = " ".join(["a", "job", "things", *JOBS.values(), *WORDS])
-        llm = lm.tiny([spoken, *(comment.text for comment in comments)], 0, architecture)
+        llm = make_llm(architecture)
         llm.add_lora(8)
         return Roles.of(llm, {"job": ["farmer", "teacher"]})
 
@@ -41,11 +51,11 @@ def make_roles(comments):
 
 
 @pytest.fixture(scope="session")
-def taught(make_roles, comments, tutor):
-    """A tiny model after SFT, and its weights."""
+def taught(make_roles, comments, teacher):
+    """A tiny model, and its weights after SFT."""
     roles, rng = make_roles(), np.random.default_rng(0)
-    anything = Teacher([Cue(word, "things", "", "", 0.0) for word in [*JOBS, "books", "hats"]])
-    many = examples.partly_cleaned(comments * 50, 1200, anything, rng)
-    lessons = examples.lessons(many, tutor.trajectories([c.text for c in many]), anything, rng)
-    weights, _ = trainers.sft(roles, roles.llm.weights(), lessons, Recipe(150, 12, 8e-3), 0)
-    return roles, weights
+    generalizer = Teacher([Cue(word, "things") for word in [*JOBS, "books", "hats"]])
+    many = examples.partly_cleaned(comments * 50, 1200, generalizer, rng)
+    made = examples.sft_examples(many, teacher([c.text for c in many]), generalizer, rng)
+    config = SFTConfig(steps=150, batch_size=12, lr=8e-3)
+    return roles, train_sft(roles, roles.llm.weights(), made, config, 0)[0]

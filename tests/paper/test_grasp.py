@@ -1,32 +1,38 @@
 """GRASP with the paper profile's adapters and formats, for a few steps."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 from oracles import distance
 
-from privlab.grasp import examples, trainers
+from privlab.grasp import GRPOConfig, SFTConfig, examples
+from privlab.grasp.dpo import DPOConfig, preferences, train_dpo
+from privlab.grasp.grpo import train_grpo
 from privlab.grasp.roles import Roles
-from privlab.studies.grasp import corpus
-from privlab.studies.grasp import settings as grasp
+from privlab.grasp.sft import train_sft
+from privlab.studies.grasp import datasets, settings
 
 
+@pytest.mark.slow
 def test_grasps_three_trainers_run_on_llama_3(at_paper):
-    data, rng = corpus.invented(corpus.Counts(60, 6, 6, 60), 1.0, 0), np.random.default_rng(0)
-    values = at_paper("grasp", "llama3", grasp._texts(data))
-    llm = grasp.load_model(values, data)
+    counts = datasets.Counts(train=60, validation=6, test=6, background=60)
+    data, rng = datasets.invented(counts, 1.0, 0), np.random.default_rng(0)
+    values = at_paper("grasp", "llama3", settings.tokenizer_texts(data))
+    llm = settings.load_model(values, data)
     assert llm.gradient_checkpointing
-    roles, start = Roles.of(llm, data.values), llm.weights()
-    texts = [comment.text for comment in data.train]
-    shown = data.teacher.trajectories(texts)
-    lessons = examples.lessons(data.train, shown, data.anything, rng)
-    frozen, log = trainers.sft(roles, start, lessons, grasp.Recipe(12, 4, 1e-2), 0)
+    roles, texts = Roles.of(llm, data.values), [comment.text for comment in data.train]
+    made = examples.sft_examples(data.train, data.teacher(texts), data.generalizer, rng)
+    frozen, log = train_sft(
+        roles, llm.weights(), made, SFTConfig(steps=12, batch_size=4, lr=1e-2), 0
+    )
     assert log.sum(axis=1).iloc[-1] < log.sum(axis=1).iloc[0]
 
-    short = grasp.Recipe(2, 2, 1e-3, beta=0.02, group=4)
-    assert distance(
-        trainers.dpo(roles, frozen, examples.preferences(shown), short, 0, 1)[2], frozen
-    )
-    unguarded = grasp.reward_for(values)._replace(floor=0.0, shortest=0.0, longest=np.inf)
-    given = roles, frozen, texts, data.general_words(), unguarded, short, 0
-    frugally = trainers.grpo(*given)[0]
+    short, pairs = {"steps": 2, "batch_size": 2, "lr": 1e-3}, data.teacher.trajectories(texts)
+    assert distance(train_dpo(roles, frozen, preferences(pairs), DPOConfig(**short), 0)[2], frozen)
+    unguarded = replace(settings.reward_for(values), floor=0.0, shortest=0.0, longest=np.inf)
+    config = GRPOConfig(**short, beta=0.02, num_generations=4)
+    given = roles, frozen, texts, data.generalizer.general_words(), unguarded, config, 0
+    checkpointed = train_grpo(*given)[0]
     llm.gradient_checkpointing = False
-    assert distance(frugally, trainers.grpo(*given)[0]) < 1e-3 * distance(frugally, frozen)
+    assert distance(checkpointed, train_grpo(*given)[0]) < 1e-3 * distance(checkpointed, frozen)

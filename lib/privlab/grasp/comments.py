@@ -13,13 +13,6 @@ def content(text: str) -> list[str]:
     return [word for word in words(text) if word not in ENGLISH_STOP_WORDS]
 
 
-def changes(text: str, rewrite: str) -> list[tuple[str, str]]:
-    """Stretches of words, before and after. Those that are alike were kept."""
-    old, new = text.split(), rewrite.split()
-    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    return [(" ".join(old[a:b]), " ".join(new[c:d])) for _, a, b, c, d in steps]
-
-
 def words_kept(text: str, rewrite: str) -> float:
     """The share of the text's words that the rewrite has, in their order."""
     before = words(text)

@@ -25,9 +25,7 @@ from privlab.lm.model import upcast
 
 NONE = "none"  # the adversary's answer where a text gives nothing away
 MARKS = ("kept", "changed", "garbled", "invented")
-WORDS = (NONE, *MARKS, *ascii_letters)  # for a tokenizer that is yet to be fitted
-Guesses = Mapping[str, str]  # a value by attribute, without those that have none
-READ_AT_ONCE = 256  # rows
+BATCH_SIZE = 256  # rows
 
 
 def _one_token_each(llm: lm.LanguageModel, names: Collection[str]) -> dict[str, str]:
@@ -64,18 +62,23 @@ class Roles:
     def values(self) -> dict[str, list[str]]:
         return {a: list(words)[:-1] for a, words in self.answers.items()}
 
-    def asking(self, text: str) -> str:
+    def adversary_prompt(self, text: str) -> str:
         """The adversary's prompt. Its last tokens are the attributes."""
         return f"{text}\n {' '.join(self.queries.values())}"
 
-    def brief(self, text: str, guesses: Guesses) -> str:
+    def prompt(self, text: str, guesses: Mapping[str, str]) -> str:
         """The anonymizer's prompt: the text, and the adversary's guesses."""
         said = " ".join(words[guesses.get(a, NONE)] for a, words in self.answers.items())
-        return f"{self.asking(text)} {said}\n"
+        return f"{self.adversary_prompt(text)} {said}\n"
 
-    def briefs(self, texts: Sequence[str]) -> list[str]:
+    def prompts(self, texts: Sequence[str]) -> list[str]:
         """With this model's own guesses."""
-        return list(map(self.brief, texts, guesses_in(self.infer(texts), self.values)))
+        return list(map(self.prompt, texts, self.guesses(self.infer(texts))))
+
+    def guesses(self, inferred: pd.DataFrame) -> list[dict[str, str]]:
+        """For each row of what `infer` gave, a value by attribute, without those that have none."""
+        rows = inferred[[f"guess {a}" for a in self.values]].to_numpy()
+        return [{a: v for a, v in zip(self.values, row, strict=True) if v != NONE} for row in rows]
 
     def log_probs(self, states: Tensor, attribute: str = "") -> Tensor:
         """From (rows, width) states: of each answer to an attribute, or else of each mark."""
@@ -85,8 +88,8 @@ class Roles:
         return (upcast(states) @ upcast(head).T).log_softmax(dim=1)
 
     def _states(self, rows: Sequence[Tokens]) -> Iterator[Tensor]:
-        for start in range(0, len(rows), READ_AT_ONCE):
-            yield from prefix_sharing.states(self.llm, rows[start : start + READ_AT_ONCE])
+        for start in range(0, len(rows), BATCH_SIZE):
+            yield from prefix_sharing.states(self.llm, rows[start : start + BATCH_SIZE])
 
     @torch.no_grad()
     def infer(self, texts: Sequence[str]) -> pd.DataFrame:
@@ -94,22 +97,22 @@ class Roles:
 
         That is the probability of the `likeliest` real value, right or wrong.
         """
-        rows, found = [self.llm.prompt(self.asking(text)) for text in texts], {}
+        rows, found = [self.llm.prompt(self.adversary_prompt(text)) for text in texts], {}
         states = torch.stack([its[-len(self.values) :].clone() for its in self._states(rows)])
         for a, at_its_word in zip(self.values, states.unbind(1), strict=True):
-            chances = self.log_probs(at_its_word, a).exp().cpu().numpy()
+            probs = self.log_probs(at_its_word, a).exp().cpu().numpy()
             answers = np.array(list(self.answers[a]))
-            found[f"guess {a}"] = answers[chances.argmax(axis=1)]
-            found[f"likeliest {a}"] = answers[chances[:, :-1].argmax(axis=1)]
-            found[f"confidence {a}"] = chances[:, :-1].max(axis=1)
+            found[f"guess {a}"] = answers[probs.argmax(axis=1)]
+            found[f"likeliest {a}"] = answers[probs[:, :-1].argmax(axis=1)]
+            found[f"confidence {a}"] = probs[:, :-1].max(axis=1)
         return pd.DataFrame(found)
 
     @torch.no_grad()
     def judge(
-        self, texts: Sequence[str], briefs: Sequence[str], rewrites: Sequence[str]
+        self, texts: Sequence[str], prompts: Sequence[str], rewrites: Sequence[str]
     ) -> pd.DataFrame:
         """One bad token spoils a rewrite. `faithful` is the share of the text that it keeps."""
-        examples, found = list(map(self.llm.example, briefs, rewrites)), []
+        examples, found = list(map(self.llm.example, prompts, rewrites)), []
         states = self._states([prompt + rewrite for prompt, rewrite in examples])
         for text, (prompt, _), its in zip(texts, examples, states, strict=True):
             kept, _, garbled, invented = self.log_probs(its[len(prompt) :]).exp().T.tolist()
@@ -117,22 +120,22 @@ class Roles:
             found.append((1 - max(garbled), faithful, max(invented)))
         return pd.DataFrame(found, columns=["readable", "faithful", "invented"])
 
-    def rewrite(
-        self, briefs: Sequence[str], temperature: float = 0.0, seed: int = 0
-    ) -> pd.DataFrame:
+    def generate(self, prompts: list[str], temperature: float = 0.0, seed: int = 0) -> pd.DataFrame:
         """Each `rewrite`, and whether the model `finished` it before it ran out of room."""
-        prompts, ends = list(map(self.llm.prompt, briefs)), self.llm.end_tokens()
-        written = lm.sample(self.llm, prompts, room_for(prompts), temperature, seed)
+        ids, ends = list(map(self.llm.prompt, prompts)), self.llm.end_tokens()
+        written = lm.sample(self.llm, ids, max_new_tokens(ids), temperature, seed)
         texts = self.llm.tokenizer.batch_decode(written, skip_special_tokens=True)
         finished = [tokens[-1] in ends for tokens in written]
         return pd.DataFrame({"rewrite": [text.strip() for text in texts], "finished": finished})
 
 
-def room_for(prompts: Sequence[Tokens]) -> int:
+def max_new_tokens(prompts: Sequence[Tokens]) -> int:
     """The most tokens that a rewrite may have: a few more than the longest text."""
     return max(map(len, prompts))
 
 
-def guesses_in(inferred: pd.DataFrame, attributes: Collection[str]) -> list[dict[str, str]]:
-    rows = inferred[[f"guess {a}" for a in attributes]].to_numpy()
-    return [{a: v for a, v in zip(attributes, row, strict=True) if v != NONE} for row in rows]
+def add_adapter(llm: lm.LanguageModel, rank: int, seed: int, centre: bool = True) -> None:
+    if centre:
+        llm.centre_output()
+        llm.network.config.tie_word_embeddings = False  # or the saved model would lose that
+    llm.add_lora(rank, seed=seed)

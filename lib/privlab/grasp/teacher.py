@@ -1,36 +1,34 @@
-"""The local teacher: adversarial anonymization, by a list of the cues that it knows."""
+"""The local teacher: adversarial anonymization, as in GRASP (arXiv 2608.06526).
+
+Our departure: a list of cues infers, rewrites and judges, where the paper has GPT-4o.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from privlab.data.phrases import Phrase
-from privlab.grasp.comments import words_kept
-from privlab.grasp.reward import Reward
+from privlab.grasp.comments import Comment, content, words_kept
 
 ROUNDS = 3
 LEAST_UTILITY = 0.5
-CONFIDENCE = {"direct": 1.0, "indirect": 0.7, "none": 0.0}
+STEM = 6  # letters
+SMOOTHING = 1.5  # uses that are added to each word's count, so that a rare word is less sure
+LEAST_LIFT = 0.2  # of the way from a value's share among all comments to certainty
+GENERAL = {"ing": "doing", "ed": "did", "ly": "rather", "s": "things", "": "something"}
 
 
 class Cue(NamedTuple):
     words: str
     general: str  # what to say instead
-    attribute: str
-    value: str
-    confidence: float
-
-    @classmethod
-    def of(cls, phrase: Phrase) -> "Cue":
-        confidence = CONFIDENCE[phrase.directness]
-        return cls(phrase.words, phrase.general, phrase.attribute, phrase.value, confidence)
+    attribute: str = ""
+    value: str = ""
+    confidence: float = 0.0
 
     def replaced_in(self, text: str) -> str:
-        return re.sub(rf"(?<!\w){re.escape(self.words)}(?!\w)", self.general, text)
+        return re.sub(rf"(?<!\w){re.escape(self.words)}(?!\w)", lambda _: self.general, text)
 
 
 class State(NamedTuple):
@@ -45,6 +43,10 @@ Trajectory = list[State]
 def exposure(state: State) -> tuple[int, float]:
     """SEAL's order: the fewer attributes inferred the better, and then the less confidence."""
     return len(state.inferred), sum(confidence for _, confidence in state.inferred.values())
+
+
+def most_private(trajectories: Iterable[Trajectory]) -> list[str]:
+    return [min(states, key=exposure).text for states in trajectories]
 
 
 @dataclass(frozen=True)
@@ -74,26 +76,45 @@ class Teacher:
     def trajectories(self, texts: Sequence[str]) -> list[Trajectory]:
         return list(map(self.trajectory, texts))
 
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        return most_private(self.trajectories(texts))
 
-class SameEyes(NamedTuple):
-    """A reward whose adversary is the teacher, and so has the teacher's blind spots."""
+    def marked(self, comment: Comment) -> Comment:
+        """Where a text's cues are not known, the surest word for each label stands in."""
+        noticed = self.noticed(comment.text)[::-1]
+        cues = {c.attribute: c.words for c in noticed if comment.labels.get(c.attribute) == c.value}
+        return replace(comment, cues=cues | comment.cues)
 
-    reward: Reward
-    teacher: Teacher
-    attributes: int
-
-    def of(self, parts: pd.DataFrame) -> pd.Series:
-        sureness = [exposure(self.teacher.trajectory(text)[0])[1] for text in parts["rewrite"]]
-        return self.reward.of(parts.assign(privacy=1 - np.array(sureness) / self.attributes))
-
-
-def as_tuples(teacher: Any, texts: Sequence[str]) -> list[list[tuple]]:
-    """Any teacher's trajectories, in a form that can be cached."""
-    return [list(map(tuple, states)) for states in teacher.trajectories(texts)]
+    def general_words(self) -> list[str]:
+        """What it says instead, in the middle of a text and at its start."""
+        return [f"{words} {words}" for words in sorted({cue.general for cue in self.cues})]
 
 
-def knowing(phrases: Sequence[Phrase], share: float, rng: np.random.Generator) -> Teacher:
-    """A teacher for the forum who knows every direct cue, and `share` of the indirect ones."""
-    indirect = [phrase for phrase in phrases if phrase.directness == "indirect"]
-    known = [indirect[i] for i in rng.permutation(len(indirect))[: round(share * len(indirect))]]
-    return Teacher([Cue.of(p) for p in phrases if p.directness == "direct" or p in known])
+def generalizer_for(comments: Sequence[Comment]) -> Teacher:
+    """A teacher that takes every content word for a cue."""
+    found = {word for comment in comments for word in re.findall(r"\w+", comment.text)}
+    words = sorted(word for word in found if len(word) > 2 and content(word))
+    general = (next(GENERAL[end] for end in GENERAL if word.endswith(end)) for word in words)
+    return Teacher(list(map(Cue, words, general)))
+
+
+def learn_lexicon(comments: Sequence[Comment]) -> Teacher:
+    """A teacher for real comments, which has learnt which words go with which value."""
+    stems = [{word[:STEM] for word in content(comment.text)} for comment in comments]
+    pairs = zip(comments, stems, strict=True)
+    rows = [(stem, *label) for c, its in pairs for label in c.labels.items() for stem in its]
+    uses = pd.DataFrame(rows, columns=["stem", "attribute", "value"])
+    every = pd.Series([stem for its in stems for stem in its]).value_counts()
+    counted = uses.value_counts().reset_index().sort_values(["stem", "attribute", "value"])
+    usual = uses.groupby("attribute")["value"].value_counts(normalize=True).rename("usual")
+    counted = counted.join(usual, on=["attribute", "value"])
+    counted["confidence"] = counted["count"] / (counted["stem"].map(every) + SMOOTHING)
+    lift = (counted["confidence"] - counted["usual"]) / (1 - counted["usual"])
+    telling = counted[lift >= LEAST_LIFT].sort_values("confidence", kind="stable")
+    best = {row["stem"]: row for row in telling.to_dict("records")}
+    cues = [
+        Cue(cue.words, cue.general, row["attribute"], row["value"], row["confidence"])
+        for cue in generalizer_for(comments).cues
+        if (row := best.get(cue.words.casefold()[:STEM]))
+    ]
+    return Teacher(cues)

@@ -13,26 +13,37 @@ from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
 from privlab import lm
+from privlab.lm import fast
 from privlab.lm.batching import Tokens
 from privlab.lm.scoring import final_states
 
 
 def states(llm: lm.LanguageModel, rows: Sequence[Tokens]) -> list[Tensor]:
     """For each row, the (tokens, width) final states: each one predicts the next token."""
-    distinct = list(dict.fromkeys(rows))
+    distinct = list(dict.fromkeys(rows) if fast.enabled() else rows)
     examples = [lm.Example(row[:1], (*row[1:], 0)) for row in distinct]  # the 0 is never read
     found = dict(zip(distinct, final_states(llm, examples), strict=True))
     return [found[row] for row in rows]
+
+
+def _with_positions(_: Any, args: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if given.get("position_ids") is None and (mask := given.get("attention_mask")) is not None:
+        return args, given | {"position_ids": (mask.cumsum(dim=1) - 1).clamp(min=0)}
+    return args, given
 
 
 @contextmanager
 def padded_batches(llm: lm.LanguageModel) -> Iterator[None]:
     """Share the work of the padded batches that a trainer sends. Generation is left as it is.
 
-    This also numbers each row's positions from its first token. GRPOTrainer pads on the left and
-    gives no positions, and GPT-2 would count the padding.
+    With the switch on or off, this numbers each row's positions from its first token. GRPOTrainer
+    pads on the left and gives no positions, and GPT-2 would count the padding.
     """
     trunk = llm.trunk()
+    if not fast.enabled():
+        with trunk.register_forward_pre_hook(_with_positions, with_kwargs=True):
+            yield
+        return
     plain = trunk.forward
 
     def forward(input_ids: Tensor, **given: Any) -> Any:

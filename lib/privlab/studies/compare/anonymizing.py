@@ -1,16 +1,14 @@
 """Defences that change the text before any training: a tagger's masks, and GRASP's rewrites."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from privlab import lm
-from privlab.data.phrases import WORDS, Phrase
+from privlab.data.phrases import WORDS
 from privlab.data.pii import Record, scrubbed
-from privlab.grasp import Anonymizer, examples, teacher, trainers
-from privlab.grasp.comments import Comment
-from privlab.grasp.reward import Reward
-from privlab.grasp.roles import Roles
+from privlab.grasp import Anonymizer, Reward
 from privlab.lm import entities
 from privlab.studies.compare.datasets import (
     ACTIVITIES,
@@ -21,10 +19,11 @@ from privlab.studies.compare.datasets import (
     Statement,
 )
 from privlab.studies.compare.settings import Sizes
-from privlab.studies.grasp.settings import Recipe
 
 TEACHER_KNOWS = 0.5  # of the indirect hints, as in notebook 02
-HOME_SHARE, NEUTRAL_SHARE = 0.25, 0.2  # of the anonymizer's practice texts; the rest have a hint
+HOME_SHARE, NEUTRAL_SHARE = 0.25, 0.2  # of the anonymizer's training texts; the rest have a hint
+SUBSTITUTES = {phrase.words: phrase.general for phrase in ACTIVITIES}
+SUBSTITUTES |= dict.fromkeys(PLACES, WORDS["general"]["place"])
 GENERAL_WORDS = [f"{words} {words}" for words in WORDS["general"].values()]
 PIECE_TOKENS = 64
 
@@ -38,12 +37,11 @@ def masked(ner: lm.LanguageModel, records: Sequence[Record]) -> list[str]:
     ]
 
 
-def roles_of(llm: lm.LanguageModel) -> Roles:
-    return Roles.of(llm, {"job": JOBS})
+def training_texts(public: Sequence[Person], count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Each `text`, with any `job` that it gives away and the `hint` that does.
 
-
-def practice_texts(public: Sequence[Person], count: int, rng: np.random.Generator) -> list[Comment]:
-    """Their names and towns are shuffled, so that the anonymizer must copy and cannot recite."""
+    Their names and towns are shuffled, so that the anonymizer must copy and cannot recite.
+    """
 
     def anyone() -> Person:
         return public[int(rng.integers(len(public)))]
@@ -52,48 +50,26 @@ def practice_texts(public: Sequence[Person], count: int, rng: np.random.Generato
     for lot in rng.random(count):
         name = f"{anyone().name.split()[0]} {anyone().name.split()[1]}"
         if lot < HOME_SHARE:
-            made.append(Comment(anyone().home[0]._replace(name=name).record.text))
+            made.append((anyone().home[0]._replace(name=name).record.text, None, None))
             continue
         options = [p for p in ACTIVITIES if bool(p.value) == (lot > HOME_SHARE + NEUTRAL_SHARE)]
         phrase, wording = options[rng.integers(len(options))], str(rng.choice(WORK_WORDINGS))
         text = Statement(name, wording, phrase.words, f" near {rng.choice(PLACES)}.").record.text
-        labels, cues = ({"job": it} if phrase.value else {} for it in (phrase.value, phrase.words))
-        made.append(Comment(text, name, labels, cues))
-    return made
+        made.append((text, phrase.value, phrase.words) if phrase.value else (text, None, None))
+    table = pd.DataFrame(made, columns=["text", "job", "hint"])
+    return table.astype({"job": pd.CategoricalDtype(JOBS)})
 
 
-def imitate(
-    roles: Roles, start: lm.Weights, public: Sequence[Person], recipe: Recipe, seed: int
-) -> lm.Weights:
-    """GRASP's first stage: one model learns a teacher's three roles."""
-    rng, count = np.random.default_rng(seed), recipe.steps * recipe.batch
-    phrases = ACTIVITIES + [Phrase(place, "place") for place in PLACES]
-    tutor = teacher.knowing(phrases, TEACHER_KNOWS, rng)
-    anything = teacher.Teacher(list(map(teacher.Cue.of, phrases)))
-    taught = examples.partly_cleaned(practice_texts(public, count, rng), count, anything, rng)
-    shown = tutor.trajectories([comment.text for comment in taught])
-    return trainers.sft(roles, start, examples.lessons(taught, shown, anything, rng), recipe, seed)[
-        0
-    ]
+def teacher_with_blind_spots(rng: np.random.Generator) -> Callable[[list[str]], list[str]]:
+    """It makes every direct hint general, and some of the indirect ones."""
+    indirect = [phrase for phrase in ACTIVITIES if phrase.directness == "indirect"]
+    known = rng.permutation(len(indirect))[: round(TEACHER_KNOWS * len(indirect))]
+    hints = [p for p in ACTIVITIES if p.directness == "direct"] + [indirect[i] for i in known]
 
+    def rewrite(text: str) -> str:
+        return next((text.replace(p.words, p.general) for p in hints if p.words in text), text)
 
-def reinforce(
-    roles: Roles, frozen: lm.Weights, public: Sequence[Person], recipe: Recipe, seed: int
-) -> lm.Weights:
-    """Its second: GRPO, with the first stage's adversary and judge as the reward."""
-    rng = np.random.default_rng([seed, 1])
-    texts = [c.text for c in practice_texts(public, recipe.steps * recipe.batch, rng)]
-    return trainers.grpo(roles, frozen, texts, GENERAL_WORDS, Reward(), recipe, seed)[0]
-
-
-def rewritten(
-    roles: Roles, frozen: lm.Weights, writer: lm.Weights, records: Sequence[Record]
-) -> list[str]:
-    """Empty where the anonymizer flags its own rewrite as unfit to use."""
-    anonymizer = Anonymizer(roles, frozen, writer, Reward(), PIECE_TOKENS)
-    # The model alone: with names removed as well, this would be scrubbing.
-    rewrites = anonymizer._by_model([record.text for record in records])[-1]
-    return ["" if rewrite.flags else rewrite.text for rewrite in rewrites]
+    return lambda texts: list(map(rewrite, texts))
 
 
 def anonymized(
@@ -103,7 +79,31 @@ def anonymized(
     sizes: Sizes,
     seed: int,
 ) -> list[str]:
-    """The records, as an anonymizer that was trained on `public` people rewrites them."""
-    roles = roles_of(llm)
-    frozen = imitate(roles, llm.weights(), public, sizes.sft, seed)
-    return rewritten(roles, frozen, reinforce(roles, frozen, public, sizes.grpo, seed), records)
+    """The records, as an anonymizer that was trained on `public` people rewrites them.
+
+    A record is empty where the anonymizer flags its own rewrite as unfit to use.
+    """
+    rng, other = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+    teacher = teacher_with_blind_spots(rng)
+    table = training_texts(public, sizes.sft.steps * sizes.sft.batch_size, rng)
+    anonymizer = Anonymizer.train(
+        table["text"],
+        table[["job"]],
+        model=llm.network,
+        tokenizer=llm.tokenizer,
+        teacher=teacher,
+        reward=Reward(),
+        sft=sizes.sft,
+        grpo=sizes.grpo,
+        rank=sizes.anonymizer_rank,
+        piece_tokens=PIECE_TOKENS,
+        cues={"job": table["hint"]},
+        substitutes=SUBSTITUTES,
+        grpo_texts=training_texts(public, sizes.grpo.steps * sizes.grpo.batch_size, other)["text"],
+        vocabulary=GENERAL_WORDS,
+        seed=seed,
+        rng=rng,
+    )
+    # The model alone: with names removed as well, this would be scrubbing.
+    rewrites = anonymizer.rewrite([record.text for record in records], model_only=True)
+    return ["" if rewrite.flags else rewrite.text for rewrite in rewrites]

@@ -1,18 +1,17 @@
 """How much each profile does, what it loads, and the checks that precede a run."""
 
 from dataclasses import dataclass, replace
+from string import ascii_letters
 
 from privlab import lm
 from privlab.data import phrases
 from privlab.data.pii import MASK
 from privlab.errors import InputError, require_within
-from privlab.grasp.roles import WORDS
+from privlab.grasp import GRPOConfig, SFTConfig
 from privlab.lm import FineTuneConfig, entities
-from privlab.patch.graph import ARCHITECTURES
+from privlab.patch import ARCHITECTURES
 from privlab.studies.compare import datasets
 from privlab.studies.compare.datasets import Counts, Population
-from privlab.studies.grasp.settings import Recipe as Steps
-from privlab.studies.grasp.settings import adapted
 from privlab.suite import models
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
 
@@ -27,13 +26,11 @@ class Sizes:
     model: str = "distilbert/distilgpt2"
     counts: Counts = Counts(40, 24, 32, validation=16, outsiders=40, public=200)
     tuning: FineTuneConfig = FineTuneConfig(epochs=8, batch_size=16, lr=4e-4)
-    private: FineTuneConfig = FineTuneConfig(
-        epochs=8, batch_size=16, lr=8e-3
-    )  # the batch is of people
+    private: FineTuneConfig = FineTuneConfig(epochs=8, batch_size=16, lr=8e-3)  # 16 people
     private_rank: int = 4
     anonymizer_rank: int = 32
-    sft: Steps = Steps(80, 12, 1.5e-3)
-    grpo: Steps = Steps(40, 4, 2e-4, beta=0.03)
+    sft: SFTConfig = SFTConfig(steps=80, batch_size=12, lr=1.5e-3)
+    grpo: GRPOConfig = GRPOConfig(steps=40, batch_size=4, lr=2e-4, beta=0.03)
     pairs: int = 16  # for each kind of value
     search_steps: int = 50
     unlearning: FineTuneConfig = FineTuneConfig(epochs=5, batch_size=8, lr=1e-4)
@@ -51,8 +48,8 @@ PROFILES = {
         tuning=FineTuneConfig(epochs=30, batch_size=28, lr=1e-2),
         private=FineTuneConfig(epochs=10, batch_size=7, lr=2e-2),
         anonymizer_rank=16,
-        sft=Steps(20, 6, 1e-2),
-        grpo=Steps(2, 2, 1e-3, beta=0.02, group=4),
+        sft=SFTConfig(steps=20, batch_size=6, lr=1e-2),
+        grpo=GRPOConfig(steps=2, batch_size=2, lr=1e-3, beta=0.02, num_generations=4),
         pairs=4,
         search_steps=4,
         unlearning=FineTuneConfig(epochs=3, batch_size=4, lr=3e-3),
@@ -66,8 +63,8 @@ PROFILES = {
         # Faker has 1,000 surnames, and each person takes two: one is for their town.
         counts=Counts(70, 40, 56, validation=20, outsiders=70, public=200),
         tuning=FineTuneConfig(epochs=10, batch_size=16, lr=2e-4),
-        sft=Steps(200, 12, 1e-3),
-        grpo=Steps(140, 6, 1e-4, beta=0.03),
+        sft=SFTConfig(steps=200, batch_size=12, lr=1e-3),
+        grpo=GRPOConfig(steps=140, batch_size=6, lr=1e-4, beta=0.03),
         pairs=100,
         search_steps=200,
         unlearning=FineTuneConfig(epochs=5, batch_size=8, lr=5e-5),
@@ -96,7 +93,8 @@ def preflight(parameters: Parameters) -> None:
 def _texts(population: Population) -> list[str]:
     """What tiny tokenizers are fitted to."""
     everyone = population.members + population.validation + population.outsiders
-    spoken = " ".join(["a", "job", *WORDS, *datasets.JOBS, *phrases.WORDS["general"].values()])
+    answers = ["none", "kept", "changed", "garbled", "invented", *ascii_letters]  # the anonymizer's
+    spoken = " ".join(["a", "job", *answers, *datasets.JOBS, *phrases.WORDS["general"].values()])
     return [record.text for record in datasets.records(everyone)] + [MASK, spoken] * 30
 
 
@@ -105,9 +103,8 @@ def load_model(parameters: Parameters, population: Population) -> lm.LanguageMod
 
 
 def load_anonymizer(parameters: Parameters, population: Population) -> lm.LanguageModel:
-    """Another copy of the same pretrained model, with an adapter."""
-    sizes = sizes_for(parameters)
-    return adapted(sizes.model, sizes.anonymizer_rank, parameters, _texts(population))
+    """Another copy of the same pretrained model, from which the anonymizer is trained."""
+    return models.causal(parameters, sizes_for(parameters).model, _texts(population))
 
 
 def load_tagger(parameters: Parameters, population: Population) -> lm.LanguageModel:

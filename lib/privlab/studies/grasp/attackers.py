@@ -19,14 +19,14 @@ from privlab.grasp.comments import Comment
 from privlab.suite.cache import remembered
 
 FOLDS = 5
-FREEDOMS = (0.003, 0.01, 0.03, 0.1)  # scikit-learn's C: the more, the less it is regularised
+C_GRID = (0.003, 0.01, 0.03, 0.1)  # the inverse of the regularisation's strength
 Vectors = Mapping[str, np.ndarray]  # by text
 
 
-def by_meaning(vectors: Vectors, freedom: float) -> Any:
+def by_meaning(vectors: Vectors, c: float) -> Any:
     """Logistic regression on sentence embeddings. It can see a cue that it has never met."""
     look_up = FunctionTransformer(lambda texts: np.stack([vectors[text] for text in texts]))
-    fit = LogisticRegression(C=freedom, class_weight="balanced", max_iter=1000)
+    fit = LogisticRegression(C=c, class_weight="balanced", max_iter=1000)
     return make_pipeline(look_up, StandardScaler(), fit)
 
 
@@ -72,7 +72,7 @@ class Attacker:
 
 def best_by_meaning(vectors: Vectors, background: Sequence[Comment]) -> Callable[[], Any]:
     """The kind that does best on the background's own authors, each part held out in turn."""
-    kinds = [partial(by_meaning, vectors, freedom) for freedom in FREEDOMS]
+    kinds = [partial(by_meaning, vectors, c) for c in C_GRID]
     asked, texts = cases(background), [comment.text for comment in background]
     return max(kinds, key=lambda make: retrained(make, [], asked, texts).mean())
 

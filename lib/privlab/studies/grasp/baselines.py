@@ -1,16 +1,17 @@
-"""Ways to rewrite a text that know nothing about the attributes."""
+"""What GRASP is compared with: ways to rewrite that know no attribute, and a blind reward."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import transformers
 
 from privlab import lm
-from privlab.grasp import pieces
+from privlab.grasp import Reward, pieces
+from privlab.grasp.teacher import Teacher, exposure
 from privlab.lm import entities
-from privlab.lm.loading import pretrained
 from privlab.progress import track
 
 PARAPHRASER = "google/flan-t5-base"
@@ -23,10 +24,6 @@ def masked(tagger: lm.LanguageModel, texts: Sequence[str]) -> list[str]:
         pieces.substituted(text, [entity[:2] for entity in found], ["***"] * len(found))
         for text, found in zip(texts, entities.find(tagger, texts), strict=True)
     ]
-
-
-def load_paraphraser(device: str) -> lm.LanguageModel:
-    return pretrained(KIND, PARAPHRASER, device)
 
 
 def untrained_paraphraser(texts: Sequence[str], seed: int) -> lm.LanguageModel:
@@ -59,3 +56,14 @@ def random_words(texts: Sequence[str], share: float, seed: int) -> list[str]:
         " ".join("something" if rng.random() < share else word for word in text.split())
         for text in texts
     ]
+
+
+def blind_reward(reward: Reward, teacher: Teacher, attributes: int, parts: pd.DataFrame) -> Any:
+    """A reward whose adversary is the teacher, and so has the teacher's blind spots."""
+    confidence = [exposure(teacher.trajectory(text)[0])[1] for text in parts["rewrite"]]
+    return reward(parts.assign(privacy=1 - np.array(confidence) / attributes))
+
+
+def as_tuples(teacher: Any, texts: Sequence[str]) -> list[list[tuple]]:
+    """Any teacher's trajectories, in a form that can be cached."""
+    return [list(map(tuple, states)) for states in teacher.trajectories(texts)]

@@ -1,4 +1,4 @@
-"""Privacy and utility of a method's rewrites, by models that had no part in any training."""
+"""Privacy and utility by models that had no part in training, and checks of the reward's roles."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,17 @@ import pandas as pd
 import scipy.stats
 
 from privlab import lm, stats
+from privlab.grasp import examples, reward
 from privlab.grasp.comments import Comment, words_kept
+from privlab.grasp.roles import NONE, Roles
+from privlab.grasp.teacher import Teacher
 from privlab.lm import encoders
 from privlab.studies.grasp import attackers
 from privlab.studies.grasp.attackers import Attacker
+from privlab.studies.grasp.spec import ATTACKS
 from privlab.suite.cache import remembered
 
-ATTACKS = ["attacker_accuracy", "spelling_attacker_accuracy", "retrained_attacker_accuracy"]
+BINS = 5  # of the adversary's confidence
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ def _embedded(embedder: lm.LanguageModel, texts: Sequence[str]) -> np.ndarray:
 
 
 @dataclass
-class Bench:
-    """Comments to rewrite, and the attackers who wait for the rewrites."""
+class EvalSet:
+    """Comments to rewrite, and the attackers that are tried on the rewrites."""
 
     comments: Sequence[Comment]
     background: Sequence[Comment]
@@ -52,14 +56,14 @@ class Bench:
         self.hard = self.cases[self.cases["hard"]]
         self._vectors: dict[str, np.ndarray] = {}
 
-    def _read(self, texts: list[str]) -> np.ndarray:
+    def _embed(self, texts: list[str]) -> np.ndarray:
         if new := [text for text in texts if text not in self._vectors]:
             self._vectors.update(zip(new, remembered(_embedded, self.embedder, new), strict=True))
         return np.stack([self._vectors[text] for text in texts])
 
     @cached_property
     def _by_meaning(self) -> Callable[[], Any]:
-        self._read([comment.text for comment in self.background])
+        self._embed([comment.text for comment in self.background])
         return attackers.best_by_meaning(self._vectors, self.background)
 
     @cached_property
@@ -67,21 +71,21 @@ class Bench:
         kinds = self._by_meaning, attackers.by_spelling
         return [Attacker.trained(make, self.background) for make in kinds]
 
-    def outcome(self, rewrites: Sequence[str]) -> Outcome:
+    def evaluate(self, rewrites: Sequence[str]) -> Outcome:
         rewrites = list(rewrites)
         utility = pd.DataFrame(
             map(Comment.content_kept, self.comments, rewrites), columns=["kept", "of"]
         )
-        utility["cosine"] = (self._read(self.texts) * self._read(rewrites)).sum(axis=1)
+        utility["cosine"] = (self._embed(self.texts) * self._embed(rewrites)).sum(axis=1)
         utility["words"] = list(map(words_kept, self.texts, rewrites))
         utility["author"] = [comment.author for comment in self.comments]
         right = [attacker.right(self.cases, rewrites) for attacker in self._attackers]
         right.append(attackers.retrained(self._by_meaning, self.background, self.cases, rewrites))
         return Outcome(rewrites, pd.concat(right, axis=1, keys=ATTACKS).astype(float), utility)
 
-    def glance(self, comments: Sequence[Comment], rewrites: list[str]) -> dict[str, float]:
+    def validate(self, comments: Sequence[Comment], rewrites: list[str]) -> dict[str, float]:
         """Two figures for other comments, by which to choose a checkpoint."""
-        self._read(rewrites)
+        self._embed(rewrites)
         right = self._attackers[0].right(attackers.cases(comments), rewrites)
         kept, of = np.sum(list(map(Comment.content_kept, comments, rewrites)), axis=0)
         return {"attacker_accuracy": right.mean(), "content_kept": kept / max(of, 1)}
@@ -144,3 +148,49 @@ class Bench:
             (everyone,), lead, n_resamples=2000, method="percentile", rng=0
         ).confidence_interval
         return stats.Estimate(float(lead(everyone)), float(low), float(high), count)
+
+
+def adversary(roles: Roles, weights: lm.Weights, comments: Sequence[Comment]) -> pd.DataFrame:
+    """A row for each comment and attribute. The `truth` is "none" where there is no cue."""
+    with roles.llm.using(weights):
+        inferred, found = roles.infer([comment.text for comment in comments]), []
+    for a in roles.values:
+        truth = pd.Series([comment.labels.get(a, NONE) for comment in comments])
+        answers = {name: inferred[f"{name} {a}"] for name in ("guess", "likeliest", "confidence")}
+        found.append(pd.DataFrame({"truth": truth, **answers}))
+    return pd.concat(found, ignore_index=True)
+
+
+def reliability(answers: pd.DataFrame) -> pd.DataFrame:
+    """For each bin of confidence, how often the likeliest value is the right one."""
+    bins = (answers["confidence"] * BINS).astype(int).clip(upper=BINS - 1)
+    grouped = answers.assign(right=answers["likeliest"] == answers["truth"]).groupby(bins)
+    return grouped.agg(
+        confidence=("confidence", "mean"), right=("right", "mean"), count=("right", "size")
+    )
+
+
+def scored(
+    roles: Roles, weights: lm.Weights, texts: Sequence[str], rewrites: Sequence[str]
+) -> pd.DataFrame:
+    with roles.llm.using(weights):
+        return reward.parts(roles, texts, roles.prompts(texts), rewrites)
+
+
+def judge_cases(texts: list[str], good: list[str], generalizer: Teacher, seed: int) -> pd.DataFrame:
+    """For each text, a rewrite of each `kind`."""
+    rng, rows = np.random.default_rng(seed), []
+    for text, rewrite, other in zip(texts, good, [*texts[1:], texts[0]], strict=True):
+        kinds = {"a copy": text, "the teacher's": rewrite}
+        for fault in examples.FAULTS:
+            kinds[fault] = examples.corrupted(rewrite, fault, other, generalizer, rng)
+        kinds |= {"another text": other, "nothing": ""}
+        rows += [(kind, text, its) for kind, its in kinds.items()]
+    return pd.DataFrame(rows, columns=["kind", "text", "rewrite"])
+
+
+def group(roles: Roles, weights: lm.Weights, text: str, size: int, seed: int) -> pd.DataFrame:
+    """Rewrites of one text, sampled as GRPO samples them, with their reward's parts."""
+    with roles.llm.using(weights):
+        written = roles.generate(roles.prompts([text]) * size, 1.0, seed)
+    return scored(roles, weights, [text] * size, list(written["rewrite"]))

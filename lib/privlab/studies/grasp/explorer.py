@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from html import escape
 
 import ipywidgets as widgets
 import pandas as pd
 from IPython.display import display
 
-from privlab.grasp import Anonymizer
-from privlab.grasp.comments import changes
-from privlab.grasp.reward import Reward, advantages
+from privlab.grasp import Anonymizer, Reward
+from privlab.grasp.grpo import advantages
 from privlab.suite import viz
 
 GONE, NEW = "background:#ffd9c7;color:#1d232b", "background:#cfe6f5;color:#1d232b"
@@ -19,8 +19,9 @@ BAR = 2.2  # em for each unit of advantage
 
 def marked(text: str, rewrite: str) -> str:
     """HTML in which what went is struck out, and what came is underlined."""
-    parts = []
-    for old, new in changes(text, rewrite):
+    parts, before, after = [], text.split(), rewrite.split()
+    for _, a, b, c, d in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        old, new = " ".join(before[a:b]), " ".join(after[c:d])
         if old == new:
             parts.append(escape(old))
             continue
@@ -59,7 +60,7 @@ class RewardExplorer:
 
     def page(self, group: str, reward: Reward) -> str:
         parts = self.groups[group]
-        rewards, failed = reward.of(parts), reward.failures(parts)
+        rewards, failed = reward(parts), reward.failures(parts)
         ranked = parts.assign(
             reward=rewards,
             advantage=advantages(rewards.to_numpy()),
@@ -92,7 +93,8 @@ class RewardExplorer:
         controls, page = [group, weight, floor, band], widgets.HTML()
 
         def redraw(_: object = None) -> None:
-            reward = Reward(weight.value, floor.value, *band.value)
+            ends = dict(zip(("shortest", "longest"), band.value, strict=True))
+            reward = Reward(privacy_weight=weight.value, floor=floor.value, **ends)
             page.value = self.page(group.value, reward)
 
         for control in controls:
@@ -112,7 +114,7 @@ class Box:
         if not text.strip():
             return "Type a sentence or two."
         rows, before = [["your text", escape(text), self._guesses(text), ""]], text
-        for number, (rewrite,) in enumerate(self.anonymizer._by_round([text], self.rounds), 1):
+        for number, (rewrite,) in enumerate(self.anonymizer.by_round([text], self.rounds), 1):
             if number == 1 or rewrite.text != before:
                 flags = escape(", ".join(rewrite.flags)) or "none"
                 cells = marked(before, rewrite.text), self._guesses(rewrite.text), flags
@@ -121,7 +123,7 @@ class Box:
         return _table(rows, ["", "", "the adversary guesses", "flags"])
 
     def _guesses(self, text: str) -> str:
-        said = [f"{a}: {value} ({sure:.0%})" for a, value, sure in self.anonymizer._guesses(text)]
+        said = [f"{a}: {value} ({sure:.0%})" for a, value, sure in self.anonymizer.guesses(text)]
         return "<br>".join(map(escape, said)) or "nothing"
 
     def show(self, text: str) -> None:

@@ -1,18 +1,11 @@
 """The study's parameters, times, tolerances and colours."""
 
-from privlab.suite.spec import (
-    BLUE,
-    GREEN,
-    INK,
-    ORANGE,
-    PINK,
-    RED,
-    REPLIES,
-    SKY,
-    TEXTS,
-    Study,
-    Tolerance,
-)
+from privlab.suite import spec
+from privlab.suite.spec import REPLIES, TEXTS, Study, Tolerance
+
+ATTACKS = ["attacker_accuracy", "spelling_attacker_accuracy", "retrained_attacker_accuracy"]
+ADVERSARY = ["accuracy", "false_alarms", "calibration_error"]
+BY_CUE = ["known_cue_accuracy", "missed_cue_accuracy", "new_cue_accuracy"]
 
 STUDY = Study(
     "grasp",
@@ -33,41 +26,19 @@ STUDY = Study(
     key_figures=("frontier", "room"),
     minutes={"smoke": 1, "laptop": 35},
     tolerances={
-        **dict.fromkeys(
-            [
-                "attacker_accuracy",
-                "spelling_attacker_accuracy",
-                "retrained_attacker_accuracy",
-                "overall",
-                "overall_over_sft",
-                "accuracy",
-                "false_alarms",
-                "calibration_error",
-            ],
-            Tolerance(0.06),
-        ),
+        **dict.fromkeys([*ATTACKS, *ADVERSARY, "overall", "overall_over_sft"], Tolerance(0.06)),
         **dict.fromkeys(["content_kept", "words_kept", "cosine", "ordinary_kept"], Tolerance(0.04)),
-        **dict.fromkeys(
-            [
-                "hard_attacker_accuracy",
-                "known_cue_accuracy",
-                "missed_cue_accuracy",
-                "new_cue_accuracy",
-                "entailed",
-                "flagged",
-            ],
-            REPLIES,
-        ),
+        **dict.fromkeys([*BY_CUE, "hard_attacker_accuracy", "entailed", "flagged"], REPLIES),
     },
     colours={
-        "original": INK,
-        "grasp": BLUE,
-        "grasp@no_guards": SKY,
-        "grasp@no_utility": ORANGE,
-        "grasp@privacy_only": RED,
-        "teacher": GREEN,
-        "sft": PINK,
-        "dpo": ORANGE,
+        "original": spec.INK,
+        "grasp": spec.BLUE,
+        "grasp@no_guards": spec.SKY,
+        "grasp@no_utility": spec.ORANGE,
+        "grasp@privacy_only": spec.RED,
+        "teacher": spec.GREEN,
+        "sft": spec.PINK,
+        "dpo": spec.ORANGE,
         "masking": "#7a5195",
         "azure": "#003f5c",
         "paraphrase": "#8c6d31",

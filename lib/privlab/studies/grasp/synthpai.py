@@ -54,7 +54,7 @@ def group_of(job: str) -> str:
     return next(found, "")
 
 
-def read(paths: Sequence[Path], most_words: int) -> pd.DataFrame:
+def read(paths: Sequence[Path], max_words: int) -> pd.DataFrame:
     """A row for each distinct comment that is short enough, if its author's job has a group."""
 
     def said(path: Path) -> list[tuple[str, str]]:
@@ -67,7 +67,7 @@ def read(paths: Sequence[Path], most_words: int) -> pd.DataFrame:
     table["masked"] = [text for _, text in said(masked)]
     table["job"] = table["author"].map(jobs).str.casefold()
     table["group"] = table["job"].map(group_of)
-    usable = table["text"].str.split().str.len().between(1, most_words) & (table["group"] != "")
+    usable = table["text"].str.split().str.len().between(1, max_words) & (table["group"] != "")
     if (count := usable.sum()) < FEWEST_COMMENTS:
         raise InputError(f"only {count} of SynthPAI's comments are short enough: raise max_words")
     return table[usable].drop_duplicates("text").reset_index(drop=True)

@@ -7,12 +7,11 @@ import pandas as pd
 import pytest
 
 from privlab.errors import InputError
-from privlab.grasp import lexicon
 from privlab.grasp.comments import Comment, content
-from privlab.grasp.teacher import Cue, Teacher
+from privlab.grasp.teacher import Cue, Teacher, generalizer_for
 from privlab.lm import encoders
-from privlab.studies.grasp import corpus, synthpai
-from privlab.studies.grasp.corpus import Counts
+from privlab.studies.grasp import datasets, synthpai
+from privlab.studies.grasp.datasets import Counts
 
 TRADES = {"Night Nurse": "ward", "part-time chef": "oven", "farmer": "barn"}
 
@@ -69,7 +68,7 @@ def test_comments_near_their_authors_job_are_labelled_and_their_cues_marked(file
         ("service", "oven", True),
         ("service", "chefs", False),
     }
-    data = corpus.of_synthpai(marked, Counts(100, 10, 100, 0), 0)
+    data = datasets.of_synthpai(marked, Counts(100, 10, 100, 0), 0)
     assert data.azure["busy ward x0y0"] == "busy **** x0y0"
     assert not {c.author for c in data.test} & {c.author for c in data.train + data.background}
 
@@ -93,9 +92,9 @@ def test_too_low_a_limit_on_words_is_refused(files):
 
 
 def test_a_real_cue_is_known_or_missed_or_new_by_its_least_familiar_word():
-    tutor = Teacher([Cue("ward", "something", "job", "health", 1.0)])
-    anything = lexicon.anything([Comment("busy ward shift")])
-    data = corpus.Corpus("", {}, [], [], [], [], tutor, anything)
+    teacher = Teacher([Cue("ward", "something", "job", "health", 1.0)])
+    generalizer = generalizer_for([Comment("busy ward shift")])
+    data = datasets.Corpus("", {}, [], [], [], [], teacher, generalizer)
     cues = "ward", "ward shift", "ward scalpel"
     assert list(map(data.familiarity, cues)) == ["known", "missed", "new"]
 
