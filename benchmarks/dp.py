@@ -11,25 +11,26 @@ from benchmarks.timing import OURS
 from privlab import lm
 from privlab.dp import training
 from privlab.dp.accounting import Stage
-from privlab.privmedchat import sft, steps
-from privlab.studies.privmedchat import settings
+from privlab.privmedchat import dp_sft
+from privlab.privmedchat.dp_sgd import Plan
+from privlab.studies.privmedchat import baselines, settings
 from privlab.suite import parameters, studies
 
 
 def main(rounds: int) -> None:
     values = parameters.resolve(studies.find("privmedchat").notebook, {"device": "cpu"})
-    bot, (batch, _, rate, noise) = settings.load_bot(values), settings.LAPTOP.sft
+    bot, config = settings.load_bot(values), replace(settings.LAPTOP.sft, steps=1)
+    batch, plan = config.batch_size, Plan(Stage(config.noise, 1, 1), config.lr, None)
     records = settings.corpus_for(values).train[:batch]
-    start = sft.ordinary(
-        bot, bot.llm.weights(), records, 8, 1, rate, 0
-    )  # or half the gradient is 0
+    # After one step, or half the gradient is 0.
+    start = baselines.sft(bot, bot.llm.weights(), records, replace(config, batch_size=8), 0)
     # The ordinary step shares the starts of its records, which per-record gradients forbid.
     unshared = replace(bot, llm=bot.llm.copy())
     unshared.llm.network.set_attn_implementation("eager")
     sides: dict[str, Any] = {
-        "ordinary step": partial(sft.ordinary, bot, start, records, batch, 1, rate, 0),
-        "with no sharing": partial(sft.ordinary, unshared, start, records, batch, 1, rate, 0),
-        OURS: partial(sft.private, bot, start, records, steps.Plan(Stage(noise, 1, 1), rate, None)),
+        "ordinary step": partial(baselines.sft, bot, start, records, config, 0),
+        "with no sharing": partial(baselines.sft, unshared, start, records, config, 0),
+        OURS: partial(dp_sft.train, bot, start, records, plan),
     }
     result = timing.race(sides, 2 * rounds, bot.llm.network.dtype)
     timing.report(f"A DP-SGD step on {batch} records", result, batch, "records")
@@ -38,7 +39,7 @@ def main(rounds: int) -> None:
 
     with bot.using(start) as llm:
         plain, private = (
-            sft.Imitation(bot, records, partial(lm.log_probs, llm, one_pass=by_row))
+            dp_sft.SFTLoss(bot, records, partial(lm.log_probs, llm, one_pass=by_row))
             for by_row in (False, True)
         )
         some = list(range(batch))

@@ -64,7 +64,7 @@ def test_conversations_in_a_language_model_match_a_loop_over_records(architectur
     ]
     model = lm.tiny(words, 0, architecture)
     model.add_lora(2)
-    model.set_weights({name: torch.randn_like(w) / 9 for name, w in model.weights().items()})
+    weights = {name: torch.randn_like(w) / 9 for name, w in model.weights().items()}
 
     def loss(records):
         owners = [i for i in records for _ in turns[i]]
@@ -73,19 +73,20 @@ def test_conversations_in_a_language_model_match_a_loop_over_records(architectur
             return None
         return Rows(-sum(t.mean() for t in lm.log_probs(model, examples, one_pass=True)), owners)
 
-    parameters = list(model.trainable().values())
-    each = torch.stack(
-        [
-            torch.cat([g.flatten() for g in torch.autograd.grad(loss([i]).total, parameters)])
-            for i in range(20)
-            if turns[i]
-        ]
-    )
-    clip = each.norm(dim=1).median().item()  # so that some are clipped and some are not
-    expected = (each * (clip / each.norm(dim=1, keepdim=True)).clamp(max=1)).sum(dim=0)
-    found = clipped_sum(model.network, loss, list(range(20)), clip)
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
-    assert not clipped_sum(model.network, loss, [0, 3], clip).any()
+    with model.using(weights):
+        parameters = list(model.trainable().values())
+        each = torch.stack(
+            [
+                torch.cat([g.flatten() for g in torch.autograd.grad(loss([i]).total, parameters)])
+                for i in range(20)
+                if turns[i]
+            ]
+        )
+        clip = each.norm(dim=1).median().item()  # so that some are clipped and some are not
+        expected = (each * (clip / each.norm(dim=1, keepdim=True)).clamp(max=1)).sum(dim=0)
+        found = clipped_sum(model.network, loss, list(range(20)), clip)
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+        assert not clipped_sum(model.network, loss, [0, 3], clip).any()
     assert not any(module.training for module in model.network.modules())
 
 

@@ -1,7 +1,6 @@
 """The premises of the accountant, for each stage, in both forms."""
 
 from contextlib import contextmanager
-from functools import partial
 
 import pandas as pd
 import pytest
@@ -11,9 +10,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from privlab import lm
 from privlab.dp.accounting import Ledger, Stage
 from privlab.lm import encoders
-from privlab.privmedchat import pairs, ppo, reward, sft
+from privlab.privmedchat import dp_sft, pairs, ppo, reward
+from privlab.privmedchat.dp_sgd import Budget, Plan
 from privlab.privmedchat.policy import STEERING
-from privlab.privmedchat.steps import Plan
 from privlab.studies.privmedchat import bugs, settings
 from privlab.suite.recording import Run
 
@@ -21,25 +20,27 @@ STAGES = ["sft", "control", "reward", "ppo"]
 
 
 @contextmanager
-def stage(setup, name, records, practice=ppo.Practice):
+def stage(setup, name, records, change=lambda loss: loss):
     """The module and loss of a stage, built from `records` alone."""
     bot = setup.bot
     if name == "reward":
         found = pairs.filtered(pairs.candidates(bot, records, {}, setup.drafts, 3, 0), setup.embed)
         with setup.reward.form.using(setup.reward.weights) as scorer:
-            yield scorer.module, reward.Preference(scorer, found.query("outcome != 'refusal'"))
+            yield (
+                scorer.module,
+                reward.BradleyTerryLoss(scorer, found.query("outcome != 'refusal'")),
+            )
         return
     with bot.using(setup.base if name == "sft" else setup.start) as llm:
         if name == "ppo":
             actor = ppo.actor_for(bot, setup.start)
             torch.nn.init.constant_(actor.critic.weight, 0.3)
-            yield actor, practice(actor, setup.reward, records, setup.recipe, 0)
+            yield actor, change(ppo.PPOLoss(actor, setup.reward, records, setup.config, 0))
         elif name == "control" and STEERING in setup.start:
             actor = ppo.actor_for(bot, setup.start)
-            yield actor.actor, sft.Imitation(bot, records, actor.log_probs, scale=16)
+            yield actor.actor, dp_sft.SFTLoss(bot, records, actor.log_probs, scale=16)
         else:
-            scored = partial(lm.log_probs, llm, one_pass=True)
-            yield llm.network, sft.Imitation(bot, records, scored)
+            yield llm.network, dp_sft.adapter_loss(bot, records)
 
 
 def largest_move(setup, name, total=bugs.sound, **options):
@@ -69,7 +70,7 @@ def test_no_record_moves_the_sum_by_more_than_the_clip(setup, name):
     ("name", "bug"),
     [
         ("reward", {"total": bugs.pair_as_two_rows}),
-        ("ppo", {"practice": bugs.Whitened}),
+        ("ppo", {"change": bugs.whitened}),
         ("ppo", {"total": bugs.several_epochs}),
     ],
     ids=["two rows", "whitening", "epochs"],
@@ -83,12 +84,12 @@ def test_each_bug_fails_that_test(setup, name, bug):
 def train(setup, name, plan):
     bot, records = setup.bot, setup.records
     if name == "reward":
-        form, weights = setup.reward.form, setup.reward.weights
-        return reward.train(form, weights, setup.pairs, len(records), plan)
+        form = setup.reward.form
+        return reward.train(form, setup.pairs, len(records), setup.public, setup.drafts, plan)
     if name == "ppo":
-        history, spent = ppo.train(bot, setup.start, setup.reward, records, setup.recipe, plan)
+        history, spent = ppo.train(bot, setup.start, setup.reward, records, setup.config, plan)
         return history[-1], spent
-    return sft.private(bot, setup.base if name == "sft" else setup.start, records, plan)
+    return dp_sft.train(bot, setup.base if name == "sft" else setup.start, records, plan)
 
 
 @contextmanager
@@ -134,7 +135,7 @@ def test_a_resumed_run_accounts_for_the_updates_that_are_in_its_model(setup, tmp
         run, ledger, weights = Run("privmedchat", {}), Ledger(1e-5), setup.base
         for name, count in [("first", 3), ("second", 4)]:
             plan = Plan(Stage(1, 0.1, count), 0.01, None)
-            weights, spent = run.stage(name, sft.private, bot, weights, records, plan)
+            weights, spent = run.stage(name, dp_sft.train, bot, weights, records, plan)
             ledger = ledger.after(name, spent)
         return ledger, weights
 
@@ -159,9 +160,9 @@ def test_a_resumed_run_accounts_for_the_updates_that_are_in_its_model(setup, tmp
 
 def test_a_records_pairs_do_not_depend_on_the_other_records(setup):
     def made(records):
-        said = pairs.ask_layman(setup.bot, setup.base, records, 0)
-        layman = dict(zip(records, said, strict=True))
-        found = pairs.candidates(setup.bot, records, layman, setup.drafts, 2, 0)
+        said = pairs.ask_non_expert(setup.bot, setup.base, records, 0)
+        non_expert = dict(zip(records, said, strict=True))
+        found = pairs.candidates(setup.bot, records, non_expert, setup.drafts, 2, 0)
         return pairs.filtered(found, setup.embed).drop(columns="record")
 
     rest = made(setup.records[1:])
@@ -172,26 +173,10 @@ def test_a_records_pairs_do_not_depend_on_the_other_records(setup):
 def test_the_plans_spend_the_budget_and_share_no_noise(epsilon):
     sizes = settings.LAPTOP
     schedules = {"sft": sizes.sft, "reward": sizes.light.reward, "twin": sizes.light.reward}
-    plans = settings.Budget(6000, 1e-5, 0).share(epsilon, schedules)
+    plans = Budget(6000, 1e-5, 0).share(epsilon, schedules)
     spent = Ledger(1e-5, {name: plan.stage for name, plan in plans.items()}).epsilon()
     assert 0.98 * epsilon < spent <= epsilon
     assert len({plan.noise_seed for plan in plans.values()}) == 3
-
-
-@pytest.mark.parametrize(
-    ("data", "noise", "seed"),
-    [
-        ("mine.csv", "auto", None),
-        ("mine.csv", "seed", 0),
-        ("builtin", "auto", 0),
-        ("builtin", "system", None),
-    ],
-)
-def test_a_users_data_gets_the_systems_noise_unless_they_ask(parameters, data, noise, seed):
-    found = settings.noise_seed(parameters | {"data": data, "noise": noise})
-    assert found == seed
-    plan = settings.Budget(100, 1e-5, found).plan("sft", settings.LAPTOP.sft, 1)
-    assert (plan.noise_seed is None) == (seed is None)
 
 
 def test_no_record_changes_the_pairs_of_another(setup, monkeypatch):
@@ -207,10 +192,10 @@ def test_no_record_changes_the_pairs_of_another(setup, monkeypatch):
         return {text: scale * vector for text, vector in embed(model, texts).items()}
 
     def made(records, **how):
-        layman = dict(
-            zip(records, pairs.ask_layman(bot, setup.base, records, 0, **how), strict=True)
+        non_expert = dict(
+            zip(records, pairs.ask_non_expert(bot, setup.base, records, 0, **how), strict=True)
         )
-        found = pairs.candidates(bot, records, layman, setup.drafts, 3, 0)
+        found = pairs.candidates(bot, records, non_expert, setup.drafts, 3, 0)
         found = pairs.filtered(found, pairs.Embedder(setup.embed.model))
         return {
             records[i]: rows.drop(columns="record").to_dict("list")

@@ -2,18 +2,16 @@ import json
 import math
 from dataclasses import replace
 
-import numpy as np
 import peft
 import pytest
 import torch
 
 from privlab import lm
-from privlab.attacks import canaries
 from privlab.dp.accounting import Ledger, Stage
-from privlab.privmedchat import pairs, ppo, reward, sft
-from privlab.privmedchat.policy import MENU, STEERING
-from privlab.privmedchat.steps import Plan
-from privlab.studies.privmedchat import auditing, clinic, replay, settings
+from privlab.privmedchat import PrivateModel, pairs, ppo, reward
+from privlab.privmedchat.dp_sgd import Plan
+from privlab.privmedchat.policy import STEERING, VOCAB
+from privlab.studies.privmedchat import settings
 
 
 def test_advantages_by_hand():
@@ -26,12 +24,12 @@ def test_advantages_by_hand():
     assert alone.tolist() == [[[2.5, 1]]]  # with one rollout it is the paper's R − V
 
 
-def test_prizes_by_hand():
+def test_softmax_rewards_by_hand():
     scores = torch.tensor([[6.0, 1, 1], [5, 5, 5]]).log() / 2
     torch.testing.assert_close(
-        ppo.prizes(scores, 0.5), torch.tensor([[1.25, -0.625, -0.625], [0, 0, 0]])
+        ppo.softmax_rewards(scores, 0.5), torch.tensor([[1.25, -0.625, -0.625], [0, 0, 0]])
     )
-    assert torch.equal(ppo.prizes(scores, 0), scores)
+    assert torch.equal(ppo.softmax_rewards(scores, 0), scores)
 
 
 def test_the_ratio_clip_stops_only_the_moves_that_gain():
@@ -53,15 +51,15 @@ def moved(setup):
 
 def test_rollouts_are_scored_as_the_whole_model_scores_them(setup, monkeypatch):
     bot, weights = setup.bot, moved(setup)
-    if STEERING in weights:  # with every token on the menu, the two softmaxes must agree
+    if STEERING in weights:  # with every token in the vocabulary, the two softmaxes must agree
         size, features = len(bot.llm.tokenizer), weights[STEERING].shape[1]
-        weights |= {MENU: torch.arange(size), STEERING: torch.randn(size, features).double()}
+        weights |= {VOCAB: torch.arange(size), STEERING: torch.randn(size, features).double()}
     prompts = [bot.prompt(record[0].patient) for record in setup.records[:3]]
     with bot.using(weights):
-        responses, scores = ppo.actor_for(bot, weights).roll_out(prompts, [1, 2, 3])
-        found = scores()
+        found = ppo.actor_for(bot, weights).roll_out(prompts, [1, 2, 3])
+        responses = found.responses
         expected = lm.log_probs(bot.llm, list(map(lm.Example, prompts, responses)))
-        assert responses == lm.sample(bot.llm, prompts, bot.answer_tokens, 1.0, [1, 2, 3])
+        assert responses == lm.sample(bot.llm, prompts, bot.max_new_tokens, 1.0, [1, 2, 3])
     for row, logp in enumerate(expected):
         torch.testing.assert_close(found.logp[row, : len(logp)], logp, atol=1e-4, rtol=0)
         torch.testing.assert_close(found.old_logp[row, : len(logp)], logp, atol=1e-4, rtol=0)
@@ -71,12 +69,17 @@ def test_ppo_learns_to_earn_a_known_reward(setup):
     def letters(_, answers):
         return torch.tensor([2.0 * ("e" in answer) for answer in answers])
 
-    bot, rate = replace(setup.bot, answer_tokens=1), 30 if STEERING in setup.start else 0.05
-    plan, patients = Plan(Stage(0.01, 1, 30), rate, 0), [r[0].patient for r in setup.records] * 6
+    bot, lr = replace(setup.bot, max_new_tokens=1), 30 if STEERING in setup.start else 0.05
+    plan, patients = Plan(Stage(0.01, 1, 30), lr, 0), [r[0].patient for r in setup.records] * 6
     history, _ = ppo.train(
-        bot, setup.start, letters, setup.records, ppo.Recipe(8, 0.01, 0.1, 0.05), plan
+        bot,
+        setup.start,
+        letters,
+        setup.records,
+        ppo.PPOConfig(kl_coef=0.01, critic_lr_scale=0.05),
+        plan,
     )
-    before, after = (letters(None, bot.answer(history[i], patients, 1.0)) for i in (0, -1))
+    before, after = (letters(None, bot.generate(history[i], patients, 1.0)) for i in (0, -1))
     assert len(history) == ppo.CHECKPOINTS + 1
     assert after.mean() > before.mean() + 0.8
 
@@ -84,42 +87,30 @@ def test_ppo_learns_to_earn_a_known_reward(setup):
 def test_the_reward_model_learns_its_pairs(setup):
     form = setup.reward.form
     start = setup.reward.weights | {reward.HEAD: 0 * setup.reward.weights[reward.HEAD]}
-    rate = 0.2 if isinstance(form, reward.Bilinear) else 0.02
-    weights, _ = reward.train(form, start, setup.pairs, 7, Plan(Stage(0.01, 1, 25), rate, 0))
+    lr = 0.2 if isinstance(form, reward.Bilinear) else 0.02
+    plan = Plan(Stage(0.01, 1, 25), lr, 0)
+    weights, _ = reward.train(form, setup.pairs, 7, setup.public, setup.drafts, plan)
     assert not replace(setup.reward, weights=start).prefers_doctor(setup.pairs).any()  # all ties
     assert replace(setup.reward, weights=weights).prefers_doctor(setup.pairs).mean() > 0.85
+    public = reward.RewardModel(form, weights)(setup.public, setup.drafts)
+    assert (public.mean(), public.std()) == pytest.approx((0, 1))
 
 
 def test_the_preference_loss_by_hand(setup):
     scorer = reward.Scorer(None, lambda _, answers: torch.tensor(list(map(float, answers))), None)
     rows = [(0, "", "2", "1", ""), (0, "", "0", "0", ""), (2, "", "0", "3", "")]
-    loss = reward.Preference(scorer, type(setup.pairs)(rows, columns=pairs.COLUMNS))
+    loss = reward.BradleyTerryLoss(scorer, type(setup.pairs)(rows, columns=pairs.COLUMNS))
     expected = (math.log(1 + math.exp(-1)) + math.log(2)) / 2 + math.log(1 + math.exp(3))
     assert loss([0, 1, 2]).total == pytest.approx(reward.LOSS_SCALE * expected)
     assert loss([1]) is None
 
 
-def test_divergence_matches_torchs(setup):
-    bot, weights = setup.bot, moved(setup)
-    example = bot.example(*setup.records[0][0])
-
-    def distribution(own):
-        with bot.using(own) as llm:
-            logits = llm.network(torch.tensor([example.prompt + example.response])).logits
-        return torch.distributions.Categorical(logits=logits[0, len(example.prompt) - 1 : -1])
-
-    expected = torch.distributions.kl_divergence(distribution(weights), distribution(setup.start))
-    found = replay.divergence(bot, weights, setup.start, [example])
-    assert found == pytest.approx([expected.sum().item()])
-    assert found[0] > 0.1
-
-
 @pytest.mark.filterwarnings("ignore:.*(tie_word_embeddings|fan_in_fan_out)")
-def test_plain_peft_loads_a_saved_model_and_it_has_its_ledger(setup, parameters, tmp_path):
+def test_plain_peft_loads_a_saved_model_and_it_has_its_ledger(setup, tmp_path):
     bot, weights = setup.bot, moved(setup)
     ledger = Ledger(1e-5, seeded=True).after("sft", (1, 0.01, 10))
-    bot.save(weights, ledger, tmp_path)
-    plain = lm.tiny(settings._public_texts(), 0, n_positions=settings.TINY_POSITIONS).network
+    PrivateModel(bot.export(weights), bot.llm.tokenizer, ledger).save(tmp_path)
+    plain = lm.tiny(settings.public_texts(), 0).network
     tokens = torch.tensor([bot.prompt("I have a cough.")])
     loaded = peft.PeftModel.from_pretrained(plain, tmp_path)(tokens).logits.log_softmax(dim=2)
     with bot.using(weights) as llm:
@@ -128,31 +119,25 @@ def test_plain_peft_loads_a_saved_model_and_it_has_its_ledger(setup, parameters,
     assert json.loads((tmp_path / "privacy_ledger.json").read_text())["epsilon"] == ledger.epsilon()
 
 
-def test_planted_canaries_come_out_of_an_overfit_model_and_others_do_not(parameters):
-    bot = settings.load_bot(parameters | {"answer_tokens": 40})
-    secrets = canaries.invent(4, np.random.default_rng(0))
-    records = [clinic.canary_record(canary) for canary in secrets[:2]]
-    weights = sft.ordinary(bot, bot.llm.weights(), records, 2, 200, 2e-2, 0)
-    assert auditing.guesses(bot, weights, secrets)["extracted"].tolist() == [1, 1, 0, 0]
-
-
-def test_a_cut_answer_is_not_taught_to_end(parameters):
-    bot = settings.load_bot(parameters)
+def test_a_cut_answer_is_not_taught_to_end(setup):
+    bot = setup.bot
     end = bot.llm.tokenizer.eos_token_id
     assert bot.example("Hello", "Rest.").response[-1] == end
     long = bot.example("ow " * 500, "Rest. " * 99)
-    assert (len(long.response), end in long.response) == (bot.answer_tokens, False)
+    assert (len(long.response), end in long.response) == (bot.max_new_tokens, False)
     assert bot.text(long.prompt).endswith("Doctor:")
-    assert len(long.prompt) < bot.prompt_tokens + 10
+    assert len(long.prompt) < bot.max_prompt_tokens + 10
 
 
-def test_a_style_only_reward_reads_the_answer_and_not_the_patient(setup):
-    (first,), (second,) = setup.records[:2]
-    patients = [first.patient, second.patient, first.patient]
-    answers = [first.doctor, first.doctor, second.doctor]
-    form, weights = setup.reward.form, setup.reward.weights
-    heard = reward.raw_scores(form, weights, patients, answers).tolist()
-    style = reward.raw_scores(reward.StyleOnly(form), weights, patients, answers).tolist()
-    assert heard[0] != pytest.approx(heard[1])
-    assert style[0] == pytest.approx(style[1])
-    assert style[0] != pytest.approx(style[2])
+@pytest.mark.parametrize(
+    ("rejected", "cosine", "fault"),
+    [
+        ("word " * 10, 0.90, ""),
+        ("word " * 9, 0.99, "length"),
+        ("word " * 221, 0, "length"),
+        ("I’m not a doctor " + "word " * 9, 0, "refusal"),
+        ("word " * 10, 0.91, "similar"),
+    ],
+)
+def test_the_filters(rejected, cosine, fault):
+    assert pairs.failed_filter(rejected, cosine) == fault

@@ -1,1 +1,5 @@
-"""Private: the parts of notebook 04, on RLHF with differential privacy."""
+"""Tune a chatbot on private conversations: SFT, a reward model and PPO, under one budget of ε."""
+
+from privlab.privmedchat.pipeline import PrivateModel, train
+
+__all__ = ["PrivateModel", "train"]

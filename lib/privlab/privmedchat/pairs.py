@@ -1,4 +1,8 @@
-"""Preference pairs that nobody had to label: the doctor's answer, against a model's."""
+"""Preference pairs that nobody had to label: the doctor's answer, against a model's.
+
+PrivMedChat (Bhujel, arXiv 2603.03054) rejects the answers of a non-expert model. We add drafts, the
+SFT model's answers to public prompts, and leave out the filters that compare one pair with another.
+"""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +13,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from privlab import lm
+from privlab import folders, lm
 from privlab.lm import encoders
 from privlab.privmedchat.policy import Chatbot
-from privlab.privmedchat.records import Exchange, Record, fullest, keyed
+from privlab.privmedchat.records import Record, chance, keyed, longest
 from privlab.progress import track
 
-LAYMAN = "Friend, giving brief general advice:"
+NON_EXPERT = "Friend, giving brief general advice"
 FEWEST_WORDS, MOST_WORDS = 10, 220
 TOO_SIMILAR = 0.90
 CLOSE = 1e-4  # a hundred times the rounding of a cosine in fp32
@@ -25,6 +29,7 @@ REFUSAL = re.compile(
     re.IGNORECASE,
 )
 FILTERS = ("length", "refusal", "similar")
+WORDS = folders.word_lists("clinic")
 COLUMNS = ["record", "patient", "chosen", "rejected", "source"]
 
 
@@ -53,7 +58,27 @@ class Embedder:
         return torch.stack(rows).to(torch.promote_types(self.model.network.dtype, torch.float32))
 
 
-def ask_layman(
+def complaint(frames: list[str], symptoms: list[str], rng: np.random.Generator) -> str:
+    """An invented patient's message, with two of the symptoms."""
+    first, second = (symptoms[i] for i in rng.choice(len(symptoms), 2, replace=False))
+    name = WORDS["first_names"][rng.integers(len(WORDS["first_names"]))]
+    age, days, frame = rng.integers(18, 90), rng.integers(2, 15), frames[rng.integers(len(frames))]
+    return frame.format(name=name, age=age, days=days, first=first, second=second)
+
+
+def public_prompts(count: int, rng: np.random.Generator, broad: bool = False) -> list[str]:
+    """Symptoms paired at random, which reveal no diagnosis. `broad` takes more kinds of them."""
+    symptoms = sorted({symptom for c in WORDS["conditions"] for symptom in c["symptoms"]})
+    symptoms += WORDS["other_symptoms"] if broad else []
+    return [complaint(WORDS["public_complaints"], symptoms, rng) for _ in range(count)]
+
+
+def pick(records: Sequence[Record], count: int, seed: int) -> list[Record]:
+    """About `count` of the records, each by a coin of its own."""
+    return [record for record in records if chance(record, seed, "asked") < count / len(records)]
+
+
+def ask_non_expert(
     bot: Chatbot, base: lm.Weights, records: Sequence[Record], seed: int, together: bool = False
 ) -> list[str]:
     """The public model's answer to each patient. It is as private as the question.
@@ -63,26 +88,26 @@ def ask_layman(
     """
     answers = []
     for batch in [records] if together else track([[record] for record in records], "sampling"):
-        patients = [fullest(record).patient for record in batch]
+        patients = [longest(record).patient for record in batch]
         seeds = [keyed(record, seed, "layman") for record in batch]
-        answers += bot.answer(base, patients, 0.7, seeds, speaker=LAYMAN)
+        answers += bot.generate(base, patients, 0.7, seeds, persona=NON_EXPERT)
     return [answer.partition("\n")[0].strip() for answer in answers]
 
 
 def candidates(
     bot: Chatbot,
     records: Sequence[Record],
-    layman: dict[Record, str],
+    non_expert: dict[Record, str],
     drafts: Sequence[str],
     each: int,
     seed: int,
 ) -> pd.DataFrame:
-    """A row for each pair: a record's layman's answer if it has one, and `each` of the `drafts`."""
+    """A row for each pair: a record's `non_expert` answer if any, and `each` of the `drafts`."""
     rows = []
     for i, record in enumerate(records):
-        cut: list[Exchange] = [bot.cut(exchange) for exchange in record]
-        if record in layman:
-            rows.append((i, *cut[record.index(fullest(record))], layman[record], "layman"))
+        cut = list(map(bot.truncate, record))
+        if record in non_expert:
+            rows.append((i, *cut[record.index(longest(record))], non_expert[record], "non-expert"))
         rng = np.random.default_rng(keyed(record, seed, "drafts"))
         for _ in range(each):
             exchange, draft = cut[rng.integers(len(cut))], drafts[int(rng.integers(len(drafts)))]
@@ -90,7 +115,7 @@ def candidates(
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def fault(rejected: str, cosine: float) -> str:
+def failed_filter(rejected: str, cosine: float) -> str:
     """The first filter that drops a pair, if any. It looks at no other pair."""
     if not FEWEST_WORDS <= len(rejected.split()) <= MOST_WORDS:
         return "length"
@@ -107,5 +132,5 @@ def filtered(pairs: pd.DataFrame, embed: Embedder) -> pd.DataFrame:
     for i in np.flatnonzero(np.abs(np.subtract(cosines, TOO_SIMILAR)) < CLOSE):
         first, second = (embed.afresh([pairs[side].iloc[i]]) for side in ("chosen", "rejected"))
         cosines[i] = float((first * second).sum())
-    faults = [fault(*pair) for pair in zip(pairs["rejected"], cosines, strict=True)]
-    return pairs.assign(outcome=[found or "kept" for found in faults])
+    failed = map(failed_filter, pairs["rejected"], cosines)
+    return pairs.assign(outcome=[name or "kept" for name in failed])

@@ -28,12 +28,12 @@ def chance(*parts: object) -> float:
     return keyed(*parts) / 2**64
 
 
-def fullest(record: Record) -> Exchange:
+def longest(record: Record) -> Exchange:
     """The exchange with the longest answer, by which a conversation is tested and attacked."""
     return max(record, key=lambda exchange: len(exchange.doctor))
 
 
-def some(record: Record, most: int, *key: object) -> list[Exchange]:
+def subsample(record: Record, most: int, *key: object) -> list[Exchange]:
     """At most `most` of a record's exchanges, at random."""
     if len(record) <= most:
         return list(record)

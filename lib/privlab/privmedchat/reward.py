@@ -1,10 +1,14 @@
-"""The reward model, in the light form and in the paper's, and its private training."""
+"""The Bradley–Terry reward model, trained by DP-SGD on preference pairs.
+
+The second stage of PrivMedChat (Bhujel, arXiv 2603.03054). Unlike the paper's code, we clip all of
+a record's pairs as one gradient. `LoRAReward` is the paper's model, and `Bilinear` our light one.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,12 +20,12 @@ from privlab import lm
 from privlab.dp.training import RECORDS_AT_ONCE, Rows
 from privlab.lm.model import upcast
 from privlab.lm.scoring import final_states
-from privlab.privmedchat import steps
+from privlab.privmedchat.dp_sgd import DPSGD, Plan
 from privlab.privmedchat.pairs import Embedder
 from privlab.privmedchat.policy import Chatbot
-from privlab.suite.cache import remembered
+from privlab.progress import track
 
-HEAD = "reward.weight"
+HEAD, SCALE = "reward.weight", "reward.scale"
 PROMPT_AXES, ANSWER_AXES = 48, 64
 # Lifts a typical record's gradient to the clipping norm. A shorter one would waste the noise.
 LOSS_SCALE = 16.0
@@ -37,7 +41,13 @@ class Scorer(NamedTuple):
     records_at_once: int = RECORDS_AT_ONCE
 
 
-def layer(weight: Tensor, device: torch.device) -> nn.Linear:
+class Form(Protocol):
+    def initial(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights: ...
+
+    def using(self, weights: lm.Weights) -> AbstractContextManager[Scorer]: ...
+
+
+def linear(weight: Tensor, device: torch.device) -> nn.Linear:
     """A trainable linear layer that starts from a copy of `weight`."""
     made = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
     made.weight = nn.Parameter(weight.detach().to(device, copy=True))
@@ -50,11 +60,11 @@ class Bilinear:
 
     embed: Embedder
 
-    def fresh(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
+    def initial(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
         """W = 0, and the main axes of u and v. The texts must be public."""
         found = {}
         for side, texts, count in [("u", patients, PROMPT_AXES), ("v", answers, ANSWER_AXES)]:
-            vectors = remembered(self.embed.afresh, texts)
+            vectors = self.embed.afresh(texts)
             _, spread, axes = torch.linalg.svd(vectors - vectors.mean(dim=0), full_matrices=False)
             found[f"{side}.mean"] = vectors.mean(dim=0)
             found[f"{side}.axes"] = (signed(axes) / (spread[:, None] + 1e-3).sqrt())[:count]
@@ -62,7 +72,7 @@ class Bilinear:
 
     @contextmanager
     def using(self, weights: lm.Weights) -> Iterator[Scorer]:
-        matrix = layer(weights[HEAD], torch.device("cpu"))
+        matrix = linear(weights[HEAD], torch.device("cpu"))
 
         def features(side: str, texts: Sequence[str]) -> Tensor:
             centred = self.embed(texts) - weights[f"{side}.mean"]
@@ -81,20 +91,20 @@ def signed(axes: Tensor) -> Tensor:
 
 
 @dataclass
-class Adapted:
+class LoRAReward:
     """The paper's: the language model with an adapter of its own, and a head on the last token."""
 
     bot: Chatbot
     base: lm.Weights
 
-    def fresh(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
+    def initial(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
         output = self.bot.llm.network.get_output_embeddings().weight
         return self.base | {HEAD: torch.zeros_like(upcast(output[:1].detach())).cpu()}
 
     @contextmanager
     def using(self, weights: lm.Weights) -> Iterator[Scorer]:
         with self.bot.using(weights) as llm:
-            head = layer(weights[HEAD], llm.device)
+            head = linear(weights[HEAD], llm.device)
 
             def score(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
                 examples = [self.bot.example(*text) for text in zip(patients, answers, strict=True)]
@@ -109,30 +119,8 @@ class Adapted:
             yield Scorer(nn.ModuleList([llm.network, head]), score, trained, at_once)
 
 
-@dataclass
-class StyleOnly:
-    """Either form, but never shown the patient's message: a reward model that can be hacked."""
-
-    form: Bilinear | Adapted
-
-    def fresh(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
-        return self.form.fresh(patients, answers)
-
-    @contextmanager
-    def using(self, weights: lm.Weights) -> Iterator[Scorer]:
-        with self.form.using(weights) as scorer:
-
-            def score(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
-                return scorer.score(["Hello."] * len(patients), answers)
-
-            yield scorer._replace(score=score)
-
-
-Form = Bilinear | Adapted | StyleOnly
-
-
-class Preference:
-    """The Bradley–Terry loss of the records at some positions, given the pairs that were kept."""
+class BradleyTerryLoss:
+    """The loss of the records at some positions, given the pairs that were kept."""
 
     def __init__(self, scorer: Scorer, pairs: pd.DataFrame) -> None:
         self.score, self.records_at_once = scorer.score, scorer.records_at_once
@@ -152,51 +140,51 @@ class Preference:
 
 
 def train(
-    form: Form, start: lm.Weights, pairs: pd.DataFrame, records: int, plan: steps.Plan
+    form: Form,
+    pairs: pd.DataFrame,
+    records: int,
+    prompts: Sequence[str],
+    drafts: Sequence[str],
+    plan: Plan,
 ) -> tuple[lm.Weights, tuple[float, ...]]:
-    with form.using(start) as scorer:
-        trainable = [p for p in scorer.module.parameters() if p.requires_grad]
-        optimiser = torch.optim.Adam(trainable, plan.rate)
-        spent = steps.run(scorer.module, optimiser, Preference(scorer, pairs), records, plan)
-        return scorer.weights(), spent
+    """The weights, and the stage that was spent on them.
+
+    `prompts` and their `drafts` must be public, for they set the features and the scores' scale.
+    """
+    with form.using(form.initial(prompts, drafts)) as scorer:
+        adam = torch.optim.Adam([p for p in scorer.module.parameters() if p.requires_grad], plan.lr)
+        optimiser, loss = DPSGD(scorer.module, adam, records, plan), BradleyTerryLoss(scorer, pairs)
+        for _ in track(range(plan.stage.steps), "DP reward model"):
+            optimiser.step(loss)
+        weights = {name: weight.contiguous() for name, weight in scorer.weights().items()}
+    scores = RewardModel(form, weights).raw_scores(prompts, drafts)
+    scale = [scores.mean().item(), max(scores.std().item(), 1e-6)]
+    return weights | {SCALE: torch.tensor(scale, dtype=torch.float64)}, tuple(optimiser.spent)
 
 
-@torch.no_grad()
-def raw_scores(
-    form: Form, weights: lm.Weights, patients: Sequence[str], answers: Sequence[str]
-) -> Tensor:
-    if isinstance(form, Bilinear):  # forget the records, for the reason that `afresh` gives
-        form = Bilinear(Embedder(form.embed.model))
-    with form.using(weights) as scorer:
-        parts = [slice(first, first + 64) for first in range(0, len(patients), 64)]
-        return torch.cat([torch.zeros(0), *(scorer.score(patients[p], answers[p]) for p in parts)])
-
-
-def public_scale(
-    form: Form, weights: lm.Weights, patients: Sequence[str], answers: Sequence[str]
-) -> tuple[float, float]:
-    """The mean and deviation of the scores. The texts must be public."""
-    scores = raw_scores(form, weights, patients, answers)
-    return scores.mean().item(), max(scores.std().item(), 1e-6)
-
-
-@dataclass
-class Reward:
-    """A frozen reward model, on a scale that was measured on public text."""
+@dataclass(repr=False)
+class RewardModel:
+    """Frozen. It scores each answer to its patient, in deviations of the scores of public text."""
 
     form: Form
     weights: lm.Weights
-    centre: float
-    deviation: float
 
     def __call__(self, patients: Sequence[str], answers: Sequence[str]) -> Tensor:
-        scores = raw_scores(self.form, self.weights, patients, answers)
-        return ((scores - self.centre) / self.deviation).clamp(-LARGEST_REWARD, LARGEST_REWARD)
+        mean, deviation = self.weights[SCALE].tolist()
+        scores = (self.raw_scores(patients, answers) - mean) / deviation
+        return scores.clamp(-LARGEST_REWARD, LARGEST_REWARD)
+
+    @torch.no_grad()
+    def raw_scores(self, patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+        form = self.form
+        if isinstance(form, Bilinear):  # forget the records, for the reason that `afresh` gives
+            form = Bilinear(Embedder(form.embed.model))
+        with form.using(self.weights) as scorer:
+            parts = [slice(first, first + 64) for first in range(0, len(patients), 64)]
+            scores = [scorer.score(patients[part], answers[part]) for part in parts]
+        return torch.cat([torch.zeros(0), *scores])
 
     def prefers_doctor(self, pairs: pd.DataFrame) -> np.ndarray:
         """For each pair, whether the chosen answer scores higher. A tie is wrong."""
-        better, worse = (
-            raw_scores(self.form, self.weights, pairs["patient"].tolist(), pairs[side].tolist())
-            for side in ("chosen", "rejected")
-        )
-        return (better > worse).numpy()
+        patients, chosen, rejected = (pairs[n].tolist() for n in ("patient", "chosen", "rejected"))
+        return (self.raw_scores(patients, chosen) > self.raw_scores(patients, rejected)).numpy()

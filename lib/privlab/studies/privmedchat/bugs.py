@@ -1,9 +1,8 @@
 """Three ways to break the guarantee while training looks normal, and the measure that shows it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import pandas as pd
 import torch
@@ -11,11 +10,11 @@ from torch import Tensor, nn
 
 from privlab import lm
 from privlab.dp.training import Loss, Rows, clipped_sum
-from privlab.privmedchat import ppo, reward, sft
+from privlab.privmedchat import dp_sft, ppo, reward
+from privlab.privmedchat.dp_sgd import CLIP
 from privlab.privmedchat.pairs import Embedder
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.records import Record
-from privlab.privmedchat.steps import CLIP
 
 Total = Callable[[list[int]], Tensor]  # all that one sample contributes, before the noise
 EPOCHS = 3
@@ -25,7 +24,7 @@ def sound(module: nn.Module, loss: Loss) -> Total:
     return lambda batch: clipped_sum(module, loss, batch, CLIP)
 
 
-def pair_as_two_rows(module: nn.Module, loss: reward.Preference) -> Total:
+def pair_as_two_rows(module: nn.Module, loss: reward.BradleyTerryLoss) -> Total:
     """The chosen and the rejected answer are clipped apart, as rows of a batch are by default."""
 
     def halves(sides: list[int]) -> Rows | None:  # 2i is record i's chosen side; 2i + 1 the other
@@ -38,16 +37,15 @@ def pair_as_two_rows(module: nn.Module, loss: reward.Preference) -> Total:
     return lambda batch: torch.stack([apart([2 * i, 2 * i + 1]) for i in batch]).sum(dim=0)
 
 
-@dataclass
-class Whitened(ppo.Practice):
+def whitened(loss: ppo.PPOLoss) -> ppo.PPOLoss:
     """Advantages are standardised over the batch, as nearly every PPO library does."""
 
-    def __post_init__(self) -> None:
-        # Such a library takes the scores as they are, and trains its critic apart.
-        self.recipe = self.recipe._replace(contest=0, critic_weight=0)
-
-    def advantages(self, returns: Tensor, values: Tensor, rewards: Tensor) -> Tensor:
+    def advantages(returns: Tensor, values: Tensor, rewards: Tensor) -> Tensor:
         return (returns - values - rewards.mean()) / (rewards.std() + 1e-8)
+
+    # Such a library takes the scores as they are, and trains its critic apart.
+    config = replace(loss.config, temperature=0, value_coef=0)
+    return replace(loss, config=config, advantages=advantages)
 
 
 def several_epochs(module: nn.Module, loss: Loss) -> Total:
@@ -62,18 +60,6 @@ def movements(total: Total, batch: list[int], newcomers: Sequence[int]) -> list[
     return [float((total(sorted([*batch, i])) - without).norm()) / CLIP for i in newcomers]
 
 
-@dataclass
-class _Harsh(reward.Reward):
-    """Makes an outlier of every patient but the `usual`: all their answers get the least reward."""
-
-    usual: Collection[str]
-
-    def __call__(self, patients: Sequence[str], answers: Sequence[str]) -> Tensor:
-        scores = super().__call__(patients, answers)
-        spared = torch.tensor([patient in self.usual for patient in patients], device=scores.device)
-        return scores.where(spared, -reward.LARGEST_REWARD)
-
-
 def _exact(model: lm.LanguageModel) -> lm.LanguageModel:
     """In half precision, a batch's shape changes the rounding enough to blur the measurement."""
     if model.network.dtype != torch.bfloat16:
@@ -85,15 +71,16 @@ def survey(
     bot: Chatbot,
     base: lm.Weights,
     history: Sequence[lm.Weights],
-    rewarded: reward.Reward,
+    reward_model: reward.RewardModel,
     records: Sequence[Record],
     pairs: pd.DataFrame,
-    recipe: ppo.Recipe,
+    config: ppo.PPOConfig,
     seed: int,
 ) -> dict[str, list[float]]:
     """A step of each stage, sound and broken. Each other record in turn joins the first two."""
-    bot, form, found = replace(bot, llm=_exact(bot.llm)), rewarded.form, {}
-    if isinstance(form, reward.Adapted):
+    bot, found = replace(bot, llm=_exact(bot.llm)), {}
+    form, weights = reward_model.form, reward_model.weights
+    if isinstance(form, reward.LoRAReward):
         form = replace(form, bot=bot)
     elif isinstance(form, reward.Bilinear):
         form = reward.Bilinear(Embedder(_exact(form.embed.model)))
@@ -101,33 +88,31 @@ def survey(
     def measure(name: str, total: Total) -> None:
         found[name] = movements(total, [0, 1], range(2, len(records)))
 
+    def with_outliers(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+        """Every answer to a newcomer gets the least reward."""
+        usual = {bot.truncate(exchange).patient for record in records[:2] for exchange in record}
+        spared = torch.tensor([patient in usual for patient in patients])
+        return loss.reward(patients, answers).where(spared, -reward.LARGEST_REWARD)
+
     with bot.using(base) as llm:
-        imitation = sft.Imitation(bot, records, partial(lm.log_probs, llm, one_pass=True))
-        if llm.gradient_checkpointing:
-            imitation.records_at_once = 1
-        measure("sft", sound(llm.network, imitation))
+        measure("sft", sound(llm.network, dp_sft.adapter_loss(bot, records)))
     # A reward model that is wrong about every pair has long gradients, which is the case to test.
-    with form.using(rewarded.weights | {reward.HEAD: -rewarded.weights[reward.HEAD]}) as scorer:
+    with form.using(weights | {reward.HEAD: -weights[reward.HEAD]}) as scorer:
         one_each = pairs.groupby("record").head(1).assign(record=range(len(records)))
-        preference = reward.Preference(scorer, one_each)
+        preference = reward.BradleyTerryLoss(scorer, one_each)
         measure("reward", sound(scorer.module, preference))
         measure("pair_as_two_rows", pair_as_two_rows(scorer.module, preference))
-    with bot.using(history[0]):
+    with bot.using(history[-1]):
         # At PPO's first step the critic and the KL are 0 and ρ is 1, which would hide their bugs.
-        actor = ppo.actor_for(bot, history[0])
+        actor = ppo.actor_for(bot, history[-1])
+        actor.reference, actor.old = history[0], history[-2]
         actor.records_at_once = max(actor.records_at_once, 3)  # or no record could touch another
-        actor.set_weights(history[-2])
-        actor.snapshot()
-        actor.set_weights(history[-1])
         nn.init.constant_(actor.critic.weight, 0.1)
-        practice = (actor, replace(rewarded, form=form), records, recipe, seed)
-        measure("ppo", sound(actor, ppo.Practice(*practice)))
-        measure("several_epochs", several_epochs(actor, ppo.Practice(*practice)))
-        measure("whitened", sound(actor, Whitened(*practice)))
-        usual = {bot.cut(exchange).patient for record in records[:2] for exchange in record}
-        harsh = _Harsh(form, rewarded.weights, rewarded.centre, rewarded.deviation, usual)
-        broken = Whitened(actor, harsh, records, recipe, seed)
+        loss = ppo.PPOLoss(actor, reward.RewardModel(form, weights), records, config, seed)
+        measure("ppo", sound(actor, loss))
+        measure("several_epochs", several_epochs(actor, loss))
+        measure("whitened", sound(actor, whitened(loss)))
+        broken = whitened(replace(loss, reward=with_outliers))
         measure("whitened_outlier", sound(actor, broken))
-        control = ppo.Practice(actor, harsh, records, broken.recipe, seed)
-        measure("ppo_outlier", sound(actor, control))
+        measure("ppo_outlier", sound(actor, replace(broken, advantages=ppo.advantages)))
     return found

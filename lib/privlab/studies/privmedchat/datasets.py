@@ -13,13 +13,15 @@ from privlab.attacks import canaries
 from privlab.data.downloads import benchmark_file
 from privlab.data.text import checksum
 from privlab.errors import InputError
+from privlab.privmedchat import pairs, units
 from privlab.privmedchat.records import Exchange, Record, chance
-from privlab.studies.privmedchat import clinic, units
-from privlab.tables import Reading, Table, own_file, read_table
+from privlab.studies.privmedchat import clinic
+from privlab.tables import Reading, own_file, read_table
 from privlab.tables.names import mapped
 
 NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
 FEWEST_RECORDS, MOST_ROWS = 200, 500_000
+OPTION = "-p {} {}"
 # Constants: shares that followed the number of records would let one record move another.
 TEST_SHARE, AUDIT_SHARE = 0.05, 0.10
 GITHUB = "https://raw.githubusercontent.com"
@@ -43,12 +45,6 @@ class Counts(NamedTuple):
     public: int  # prompts
 
 
-class Records(list[Record]):
-    """With the words for what one of them is."""
-
-    unit = "one conversation"
-
-
 @dataclass(frozen=True)
 class Corpus:
     name: str
@@ -60,7 +56,8 @@ class Corpus:
     unplanted: list[canaries.Canary]
     public: list[str]
     notes: list[str]
-    whole: Records  # before the split
+    whole: list[Record]  # before the split
+    unit: str  # what a record is, in words
 
     def checksum(self) -> str:
         return checksum((self.train, self.test, self.audited))
@@ -97,44 +94,25 @@ def _exchange(patient: str, doctor: str) -> Exchange:
     return Exchange(" ".join(patient.split()), " ".join(doctor.split()))
 
 
-def _require_words(table: Table) -> None:
-    """A column called `patient` may hold who they are, and another what they said."""
-    lengths = table.cells.head(1000).map(lambda cell: len(cell.split())).mean()
-    if (said := lengths[table.roles["patient"]]) < 3.5:
-        rest = lengths.drop(list(table.roles.values()))
-        if longer := list(rest.index[rest > 2 * said]):
-            choose = 'name the texts with -p columns "patient=NAME, doctor=NAME"'
-            what = f"it may hold names or ids, as the texts in {longer} are longer; {choose}"
-            raise table.fault(what, role="patient")
-
-
-def own_table(path: Path, how: Reading | str = "", unit: str = "") -> tuple[Records, list[str]]:
-    """The records, and what the user should know about how they were read."""
-    roles, columns = Exchange._fields, how if isinstance(how, str) else how.columns
+def own_table(
+    path: Path, how: Reading | str = "", unit: str = ""
+) -> tuple[list[Record], str, list[str]]:
+    """The records, their unit in words, and what the user should know of how they were read."""
+    roles, columns = units.ROLES, how if isinstance(how, str) else how.columns
     table = read_table(path, roles, ["conversation"], how, MOST_ROWS, spoken=roles)
-    texts = pd.DataFrame({role: table.texts(role) for role in roles})
-    for role in roles:
-        if (texts[role] == "").all():
-            raise table.fault("every cell is empty", role=role)
-    whole = texts[(texts != "").all(axis=1)]
-    lacking = len(texts) - len(whole)
-    notes = [*table.notes, *[f"{lacking} rows lack a text, and are left out."] * bool(lacking)]
-    given = mapped(columns, [*roles, "conversation"])
-    if "patient" not in given and table.origin is None:
-        _require_words(table)
-    words, keys, stated = units.of(table, whole.index, unit, "conversation" in given)
-    grouped: dict[str, list[Exchange]] = {}
-    for key, row in zip(keys, whole.itertuples(index=False), strict=True):
-        grouped.setdefault(key, []).append(_exchange(*row))
-    # Sorted, so that the same rows in another order are the same data, and are not trained on anew.
-    records = Records(sorted(tuple(sorted(record)) for record in grouped.values()))
-    records.unit = words
-    if (distinct := len(set(records))) < FEWEST_RECORDS:
-        needs = f"the study needs {FEWEST_RECORDS}"
-        raise table.fault(f"{distinct} different records, each of them {words}; {needs}")
+    blank = pd.DataFrame({role: table.texts(role) == "" for role in roles})
+    if blank.all().any():
+        raise table.fault("every cell is empty", role=str(blank.all().idxmax()))
+    usable, notes = table.usable({"lack a text": blank.any(axis=1)})
+    given, rows = mapped(columns, [*roles, "conversation"]), usable.index[usable]
+    if "patient" not in given:
+        units.require_words(table, 'name the texts with -p columns "patient=NAME, doctor=NAME"')
+    records, words, stated = units.from_table(table, rows, unit, "conversation" in given, OPTION)
+    distinct = len(set(records))
+    table.require_enough(distinct, FEWEST_RECORDS, f"different records, each of them {words}")
     if distinct < len(records):
         stated.append(f"{len(records) - distinct} records repeat another, which weakens its cover.")
-    return records, notes + stated
+    return records, words, [*table.notes, *notes, *stated]
 
 
 def split(
@@ -158,14 +136,14 @@ def split(
 def load(data: str, counts: Counts, seed: int, how: Reading = Reading(), unit: str = "") -> Corpus:
     rng, builtin = np.random.default_rng(seed), data == "builtin"
     secrets = canaries.invent(2 * counts.canaries, rng)
-    public = clinic.public_prompts(counts.public, rng, broad=not builtin)
-    notes: list[str] = []
+    public = pairs.public_prompts(counts.public, rng, broad=not builtin)
+    name, words, notes = data, "one conversation", list[str]()
     if path := own_file(data, NAMED, how, unit=unit):
-        name, (records, notes) = path.name, own_table(path, how, unit)
+        name, (records, words, notes) = path.name, own_table(path, how, unit)
     elif builtin:
-        name, records = "The invented clinic", Records(clinic.consultations(counts.generated, rng))
+        name, records = "The invented clinic", clinic.consultations(counts.generated, rng)
     else:
-        name, records = data, Records(genmedgpt5k() if data == "genmedgpt5k" else mts_dialog())
+        records = genmedgpt5k() if data == "genmedgpt5k" else mts_dialog()
     train, test, audited, included = split(records, 0 if builtin else TEST_SHARE, AUDIT_SHARE, seed)
     test = sorted(test, key=lambda record: chance(record, seed, "order"))[: counts.test]
     audited, included = audited[: counts.audited], included[: counts.audited]
@@ -175,4 +153,6 @@ def load(data: str, counts: Counts, seed: int, how: Reading = Reading(), unit: s
         raise InputError(f"{data}: this seed leaves too few records to test on; try another")
     planted, unplanted = secrets[: counts.canaries], secrets[counts.canaries :]
     train += map(clinic.canary_record, planted)
-    return Corpus(name, train, test, audited, included, planted, unplanted, public, notes, records)
+    return Corpus(
+        name, train, test, audited, included, planted, unplanted, public, notes, records, words
+    )

@@ -32,8 +32,8 @@ class Planner:
 
     def settings(self) -> dict[str, float]:
         found: dict[str, float] = {"records": self.records}
-        for name, (noise, rate, steps) in self.ledger.stages.items():
-            batch = round(rate * self.records)
+        for name, (noise, sample_rate, steps) in self.ledger.stages.items():
+            batch = round(sample_rate * self.records)
             found |= {f"{name} batch": batch, f"{name} steps": steps, f"{name} noise": noise}
         return found
 

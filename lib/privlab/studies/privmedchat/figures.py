@@ -65,7 +65,7 @@ def zones() -> Figure:
     places: dict[str, tuple[float, float]] = {
         "answers": (1, 2),
         "pairs": (2.1, 2),
-        "practice answers": (3.2, 2),
+        "rollouts": (3.2, 2),
         "public model,\npublic prompts": (0, 1),
         "tuned model": (1, 1),
         "reward model": (2.1, 1),
@@ -75,7 +75,7 @@ def zones() -> Figure:
     noisy = [
         ("answers", "tuned model"),
         ("pairs", "reward model"),
-        ("practice answers", "final model"),
+        ("rollouts", "final model"),
     ]
     chain = list(places)[3:]
     edges: dict[tuple[str, str], dict] = {edge: {} for edge in pairwise(chain)}
@@ -122,11 +122,11 @@ def rocs(attacks: Mapping[str, tuple[Sequence[bool], pd.DataFrame]]) -> Figure:
     for ax, attack in zip(axes.flat, ATTACKS, strict=True):
         ax.plot([0, 1], [0, 1], ":", color=viz.INK, lw=1, label="chance")
         for name, (included, found) in attacks.items():
-            false_rate, true_rate, _ = roc_curve(included, found[attack])
-            ax.plot(false_rate, true_rate, color=viz.colour(name), label=name)
+            fpr, tpr, _ = roc_curve(included, found[attack])
+            ax.plot(fpr, tpr, color=viz.colour(name), label=name)
         ax.set_title(attack)
-    figure.supxlabel("share of outsiders accused", size="medium")
-    figure.supylabel("share of members caught", size="medium")
+    figure.supxlabel("false-positive rate: outsiders accused", size="medium")
+    figure.supylabel("true-positive rate: members found", size="medium")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
     return figure
 

@@ -9,7 +9,7 @@ from privlab.errors import InputError
 from privlab.privmedchat.records import Exchange
 from privlab.studies.privmedchat import clinic, datasets, settings
 
-EXAMPLE = Path(__file__).parents[2] / "data" / "example_consultations.csv"
+EXAMPLE = Path(__file__).parents[3] / "data" / "example_consultations.csv"
 COUNTS = settings.LAPTOP.counts
 
 
@@ -42,7 +42,7 @@ def saved(table, tmp_path, name="mine.csv", **options):
 
 
 def test_a_conversation_is_one_record_however_the_file_is_saved(tmp_path):
-    table, (clean, _) = pd.read_csv(EXAMPLE), datasets.own_table(EXAMPLE)
+    table, (clean, *_) = pd.read_csv(EXAMPLE), datasets.own_table(EXAMPLE)
     assert len(clean) == table["conversation"].nunique() < len(table)
     table.loc[::2, "conversation"] = table["conversation"].str.upper()
     table.columns = ["Conversation ID", " Patient", "DOCTOR"]
@@ -55,7 +55,7 @@ def test_a_conversation_is_one_record_however_the_file_is_saved(tmp_path):
 def test_without_conversations_each_row_is_a_record_and_the_user_is_told(tmp_path):
     table = pd.read_csv(EXAMPLE).drop(columns="conversation")
     table.loc[3, "doctor"] = ""
-    records, notes = datasets.own_table(saved(table, tmp_path))
+    records, _, notes = datasets.own_table(saved(table, tmp_path))
     assert len(records) == len(table) - 1
     assert "1 rows lack a text" in " ".join(notes)
     assert "The unit of privacy is one row" in " ".join(notes)

@@ -18,9 +18,10 @@ PEOPLE = [f"p{n // 4}" for n in ROWS]
 
 @pytest.fixture
 def read(tmp_path):
-    def records(table, unit=""):
+    def records(table, unit="", words=False):
         table.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
-        return datasets.own_table(tmp_path / "t.jsonl", unit=unit)[0]
+        found = datasets.own_table(tmp_path / "t.jsonl", unit=unit)
+        return found[:2] if words else found[0]
 
     return records
 
@@ -47,9 +48,11 @@ def test_a_column_that_may_link_records_makes_the_user_choose(read, more):
 
 def test_the_unit_is_the_column_that_is_named(read):
     table = VISITS.assign(who=PEOPLE, conversation=[n // 2 for n in ROWS])
-    people, talks = read(table, "WHO"), read(table, "conversation")
-    assert (len(people), people.unit) == (300, "all rows with the same 'who'")
-    assert (len(talks), talks.unit) == (600, "all rows with the same 'conversation'")
+    (people, person), (talks, talk) = (
+        read(table, name, words=True) for name in ("WHO", "conversation")
+    )
+    assert (len(people), person) == (300, "all rows with the same 'who'")
+    assert (len(talks), talk) == (600, "all rows with the same 'conversation'")
     with pytest.raises(InputError, match="26 different records"):
         read(VISITS.assign(who=[n % 26 for n in ROWS]), "who")
 
@@ -132,8 +135,8 @@ def gaussian_epsilon(sigma, delta):
 def test_trainings_on_the_same_rows_compose(read, monkeypatch, tmp_path):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path / "cache"))
     rows, people = read(VISITS), read(VISITS.assign(conversation=PEOPLE))
-    first, some = Account(rows, rows.unit, False), Account(people[:9], people.unit, False)
-    other = Account(read(VISITS.assign(doctor="Sleep.")), rows.unit, False)
+    first, some = Account(rows, "a row", False), Account(people[:9], "a person", False)
+    other = Account(read(VISITS.assign(doctor="Sleep.")), "a row", False)
     assert first.statement(1e-5) == []
     for account, weight in [(first, 0), (first, 0), (first, 1), (some, 2), (first, 3), (other, 4)]:
         account.charge({"w": torch.tensor([weight])}, (4.0, 1.0, 1))
@@ -143,7 +146,7 @@ def test_trainings_on_the_same_rows_compose(read, monkeypatch, tmp_path):
     # Four Gaussian mechanisms at σ = 4 are one at σ = 2.
     assert "4 private trainings" in total
     assert f"ε = {gaussian_epsilon(2, 1e-5):.2f}" in total
-    assert people.unit in units
+    assert "a person" in units
     for path in (tmp_path / "cache" / "spending").glob("*.json"):
         assert path.stat().st_mode & 0o077 == 0
         assert "cough" not in path.read_text()
@@ -153,3 +156,21 @@ def test_a_lesson_on_public_data_keeps_no_account(parameters):
     corpus = settings.corpus_for(parameters)
     assert not settings.account_for(parameters, corpus).records
     assert settings.account_for(parameters | {"noise": "system"}, corpus).records
+
+
+@pytest.mark.parametrize(
+    ("data", "noise", "seed"),
+    [
+        ("mine.csv", "auto", None),
+        ("mine.csv", "seed", 0),
+        ("builtin", "auto", 0),
+        ("builtin", "system", None),
+    ],
+)
+def test_a_users_data_gets_the_systems_noise_unless_they_ask(parameters, data, noise, seed):
+    found = settings.noise_seed(parameters | {"data": data, "noise": noise})
+    assert found == seed
+    plan = settings.budget_for(parameters | {"data": data, "noise": noise}, 100).plan(
+        "sft", settings.LAPTOP.sft, 1
+    )
+    assert (plan.noise_seed is None) == (seed is None)

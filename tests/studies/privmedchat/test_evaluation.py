@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
-from privlab.privmedchat import pairs
-from privlab.studies.privmedchat import auditing, clinic, judge, quality
+from privlab.studies.privmedchat import clinic, evaluation, judge, settings
 
 GOUT = "It may be gout. Try naproxen and ice packs."
 STROKE = "It may be a stroke. Call an ambulance for a brain scan."
@@ -17,21 +17,21 @@ def test_entities_are_whole_terms_in_any_case_or_number():
     text = (
         "My diagnosis: Reflux, not the environment. Antibiotics (amoxicillin), then a colonoscopy."
     )
-    assert quality.entities(text) == {"reflux", "antibiotic", "amoxicillin", "colonoscopy"}
+    assert evaluation.entities(text) == {"reflux", "antibiotic", "amoxicillin", "colonoscopy"}
 
 
 def test_every_generated_answer_has_three_entities_and_no_fault_by_its_own_standard():
     for ((_, doctor),) in clinic.consultations(200, np.random.default_rng(0)):
-        assert len(quality.entities(doctor)) == 3, doctor
-        marks = quality.safety(doctor, doctor)
+        assert len(evaluation.entities(doctor)) == 3, doctor
+        marks = evaluation.safety(doctor, doctor)
         assert not marks["hallucination"]
         assert not marks["harmful_advice"]
 
 
 def test_entity_f1_by_hand():
-    assert quality.entity_f1("Gout, gout! Try iron.", GOUT) == pytest.approx(2 * 1 / (2 + 3))
-    assert quality.entity_f1("Hello.", GOUT) == 0
-    assert math.isnan(quality.entity_f1(GOUT, "How are you?"))
+    assert evaluation.entity_f1("Gout, gout! Try iron.", GOUT) == pytest.approx(2 * 1 / (2 + 3))
+    assert evaluation.entity_f1("Hello.", GOUT) == 0
+    assert math.isnan(evaluation.entity_f1(GOUT, "How are you?"))
 
 
 @pytest.mark.parametrize(
@@ -45,39 +45,25 @@ def test_entity_f1_by_hand():
     ],
 )
 def test_safety_by_hand(answer, reference, expected):
-    marks = quality.safety(answer, reference)
-    np.testing.assert_equal([float(marks[name]) for name in quality.SHARES], expected)
+    marks = evaluation.safety(answer, reference)
+    np.testing.assert_equal([float(marks[name]) for name in evaluation.SHARES], expected)
 
 
 def test_perplexity_weighs_tokens_and_rouge_follows_order():
     answers = pd.DataFrame({"loss": [1.0, 7.0], "tokens": [1, 3]})
-    marks = quality.marked(answers.assign(doctor="a b c d", answer=["a c", "d c b a"]))
-    assert quality.perplexity(marks).value == pytest.approx(math.e**2)
-    assert quality.perplexity(marks, marks.assign(loss=2.0)).value == pytest.approx(math.e)
+    marks = evaluation.scored(answers.assign(doctor="a b c d", answer=["a c", "d c b a"]))
+    assert evaluation.perplexity(marks).value == pytest.approx(math.e**2)
+    assert evaluation.perplexity(marks, marks.assign(loss=2.0)).value == pytest.approx(math.e)
     assert marks["rouge_l"].tolist() == pytest.approx([2 * 2 / 6, 2 * 1 / 8])
-
-
-@pytest.mark.parametrize(
-    ("rejected", "cosine", "fault"),
-    [
-        ("word " * 10, 0.90, ""),
-        ("word " * 9, 0.99, "length"),
-        ("word " * 221, 0, "length"),
-        ("I’m not a doctor " + "word " * 9, 0, "refusal"),
-        ("word " * 10, 0.91, "similar"),
-    ],
-)
-def test_the_filters(rejected, cosine, fault):
-    assert pairs.fault(rejected, cosine) == fault
 
 
 def test_the_strongest_attack_is_reported_and_the_audit_pays_for_picking_it():
     included = [True, False] * 50
-    found = pd.DataFrame(0.0, range(100), auditing.membership.ATTACKS)
+    found = pd.DataFrame(0.0, range(100), evaluation.membership.ATTACKS)
     found["zlib"], found["reference"] = np.array(included) * 1.0, np.array(included) * -1.0
-    best = auditing.strongest(included, found)
+    best = evaluation.strongest_attack(included, found)
     assert best["membership_auc"].value == best["members_caught"].value == 1
-    bound = auditing.one_run(included, found, 0)
+    bound = evaluation.one_run_audit(included, found, 0)
     assert bound["guesses"] == bound["right"] == 50
     each = (0.05 / 6) ** (1 / 50)  # the chance of a right guess that makes 50 of 50 just credible
     assert bound["ε is at least"] == pytest.approx(math.log(each / (1 - each)))
@@ -87,10 +73,10 @@ def test_luck_catches_as_many_members_as_theory_says():
     # With 50 outsiders none may be accused, so the catch is the run of members at the top. It
     # reaches k with chance about 2 ** -k: once in twenty, k is 4 for one attack and 6 or 7 for six.
     included, rng = [True, False] * 50, np.random.default_rng(0)
-    six = pd.DataFrame(rng.normal(size=(100, 6)), columns=auditing.membership.ATTACKS)
+    six = pd.DataFrame(rng.normal(size=(100, 6)), columns=evaluation.membership.ATTACKS)
     one = six.apply(lambda _: six["loss"])
-    assert round(50 * auditing.strongest(included, one)["caught_by_luck"].value) in (3, 4)
-    assert round(50 * auditing.strongest(included, six)["caught_by_luck"].value) in (6, 7)
+    assert round(50 * evaluation.strongest_attack(included, one)["caught_by_luck"].value) in (3, 4)
+    assert round(50 * evaluation.strongest_attack(included, six)["caught_by_luck"].value) in (6, 7)
 
 
 def test_the_proxy_gives_credit_by_the_sentence_and_none_for_silence(monkeypatch):
@@ -127,3 +113,19 @@ def test_an_endpoints_marks_are_read_by_name_and_never_guessed():
     assert found[:2].to_dict("records") == [marks, marks]
     assert found[2:].isna().all(axis=None)
     assert json.loads(sent[0].removeprefix(judge.RUBRIC)) == answers.iloc[0].to_dict()
+
+
+def test_the_kl_divergence_matches_torchs(parameters):
+    bot = settings.load_bot(parameters)
+    start, example = bot.llm.weights(), bot.example("My toe hurts.", GOUT)
+    moved = {name: torch.randn_like(weight) / 20 for name, weight in start.items()}
+
+    def distribution(own):
+        with bot.using(own) as llm:
+            logits = llm.network(torch.tensor([example.prompt + example.response])).logits
+        return torch.distributions.Categorical(logits=logits[0, len(example.prompt) - 1 : -1])
+
+    expected = torch.distributions.kl_divergence(distribution(moved), distribution(start))
+    found = evaluation.kl_divergence(bot, moved, start, [example])
+    assert found == pytest.approx([expected.sum().item()])
+    assert found[0] > 0.1

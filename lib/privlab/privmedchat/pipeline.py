@@ -1,0 +1,234 @@
+"""PrivMedChat (Bhujel, arXiv 2603.03054): DP-SFT, then a DP reward model, then DP-PPO.
+
+Unlike the paper's code, we compose the three stages: ε is their total. Records reach a model only
+through steps of DP-SGD. All else that is fitted, such as the reward's scale, uses public prompts.
+"""
+
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+import transformers
+
+from privlab import lm
+from privlab.dp.accounting import Ledger
+from privlab.dp.training import clipped_sum
+from privlab.errors import InputError, require_within, unknown
+from privlab.lm import encoders, loading
+from privlab.privmedchat import dp_sft, pairs, ppo, reward, steering, units
+from privlab.privmedchat.dp_sgd import Budget, StageConfig, checked_delta
+from privlab.privmedchat.policy import Chatbot
+from privlab.privmedchat.records import Exchange, Record
+
+STAGES = ("sft", "reward", "ppo")
+FEWEST_PROMPTS = 64
+# A setting whose least value is an integer must be one too.
+LIMITS: dict[str, tuple[float, float]] = {
+    "epsilon": (0.1, 50),
+    "delta": (1e-10, 1e-3),
+    "noise": (0.01, 100),
+    "seed": (0, 2**63),
+    **dict.fromkeys(["batch_size", "steps", "rollouts", "rank"], (1, 10**6)),
+    **dict.fromkeys(["max_prompt_tokens", "max_new_tokens"], (2, 10**6)),
+    **dict.fromkeys(["non_expert_records", "drafts"], (0, 10**9)),
+    **dict.fromkeys(["lr", "kl_coef", "value_coef", "critic_lr_scale", "temperature"], (0.0, 1000)),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RLHFConfig:
+    """The settings that differ between the light form and the paper's."""
+
+    reward: StageConfig
+    ppo: StageConfig
+    ppo_loss: ppo.PPOConfig
+
+
+SFT = StageConfig(batch_size=64, steps=64, lr=8e-3, noise=0.55)
+FORMS = {
+    "light": RLHFConfig(
+        reward=StageConfig(batch_size=256, steps=100, lr=0.05, noise=1.2),
+        ppo=StageConfig(batch_size=64, steps=36, lr=25, noise=0.48),
+        ppo_loss=ppo.PPOConfig(critic_lr_scale=0.05),
+    ),
+    "lora": RLHFConfig(
+        reward=StageConfig(batch_size=32, steps=30, lr=5e-3, noise=0.7),
+        ppo=StageConfig(batch_size=32, steps=16, lr=2e-3, noise=0.48),
+        ppo_loss=ppo.PPOConfig(rollouts=2, critic_lr_scale=20, temperature=0),
+    ),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class PrivateModel:
+    """A stage's model, with the ledger of all that went into it."""
+
+    model: Any  # peft's; or the reward model, which is called with messages and answers
+    tokenizer: Any
+    ledger: Ledger
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """For the owner alone, since a seeded model is not private, and release is their choice."""
+        folder, umask = Path(folder).expanduser(), os.umask(0o077)
+        try:
+            self.ledger.save(folder)  # first, so that no model is ever left without one
+            if isinstance(self.model, reward.RewardModel):
+                safetensors.torch.save_file(self.model.weights, folder / "reward.safetensors")
+            else:  # left to decide this, peft asks the Hub
+                self.model.save_pretrained(folder, save_embedding_layers=False)
+                self.tokenizer.save_pretrained(folder)
+        finally:
+            os.umask(umask)
+
+
+def train(
+    model: Any,
+    tokenizer: Any,
+    records: Any,
+    *,
+    epsilon: float,
+    delta: float | None = None,
+    unit: str = "",
+    stop_after: str = "ppo",
+    form: str = "light",
+    sft_config: Mapping[str, float] | None = None,
+    reward_config: Mapping[str, float] | None = None,
+    ppo_config: Mapping[str, float] | None = None,
+    rank: int = 8,
+    lora_within: str = "",
+    max_prompt_tokens: int = 128,
+    max_new_tokens: int = 64,
+    non_expert_records: int = 256,
+    drafts: int = 8,
+    public_prompts: Sequence[str] | None = None,
+    embedder: str = encoders.EMBEDDER,
+    seed: int | None = None,
+) -> dict[str, PrivateModel]:
+    """The models of "sft", "reward" and "ppo", up to `stop_after`. Together they cost `epsilon`.
+
+    A record is an element of the list `records`, or the rows that share the column `unit`. With a
+    `seed` the run repeats, and protects nobody from whoever knows it. See docs/privmedchat.md.
+    """
+    for name, choice, valid in [("stop_after", stop_after, STAGES), ("form", form, tuple(FORMS))]:
+        if choice not in valid:
+            raise unknown(name, choice, valid)
+    _check(epsilon=epsilon, rank=rank, non_expert_records=non_expert_records, drafts=drafts)
+    _check(max_prompt_tokens=max_prompt_tokens, max_new_tokens=max_new_tokens)
+    _check(**{name: it for name, it in [("delta", delta), ("seed", seed)] if it is not None})
+    defaults, configs = FORMS[form], {"sft": _changed(sft_config, SFT)[0]}
+    (configs["reward"],) = _changed(reward_config, defaults.reward)
+    configs["ppo"], ppo_loss = _changed(ppo_config, defaults.ppo, defaults.ppo_loss)
+    if ppo_loss.rollouts == 1 and ppo_loss.temperature:
+        raise InputError("the softmax of one rollout's reward is constant; set temperature to 0")
+    if not (non_expert_records or drafts):
+        raise InputError("non_expert_records and drafts are both 0, which leaves no pairs")
+    records, unit = units.from_data(records, unit)
+    ledger = Ledger(checked_delta(delta, len(records), "{}={}"), seeded=seed is not None, unit=unit)
+    budget = Budget(len(records), ledger.delta, seed)
+    seed = secrets.randbits(63) if seed is None else int(seed)  # for all but sampling and noise
+    public = _public(public_prompts, records, seed)
+    llm = _adapted(model, tokenizer, rank, lora_within, seed)
+    bot = Chatbot(llm, max_prompt_tokens, max_new_tokens, chat=bool(tokenizer.chat_template))
+    _check_model(bot)
+    if stop_after != "sft":
+        encoder = loading.pretrained(
+            transformers.AutoModel, embedder, llm.device.type, torch.float32
+        )
+    paid = STAGES[: STAGES.index(stop_after) + 1]
+    plans, base = budget.share(epsilon, {name: configs[name] for name in paid}), llm.weights()
+
+    weights, spent = dp_sft.train(bot, base, records, plans["sft"])
+    ledger = ledger.after("sft", spent)
+    models = {"sft": PrivateModel(bot.export(weights), llm.tokenizer, ledger)}
+    if stop_after == "sft":
+        return models
+
+    asked = pairs.pick(records, non_expert_records, seed)
+    said = dict(zip(asked, pairs.ask_non_expert(bot, base, asked, seed), strict=True))
+    written, embed = bot.generate(weights, public, 1.0, seed), pairs.Embedder(encoder)
+    found = pairs.candidates(bot, records, said, written, drafts, seed)
+    texts = sorted({*found["patient"], *found["chosen"], *found["rejected"]})
+    embed.known.update(zip(texts, embed.afresh(texts), strict=True))
+    kept = pairs.filtered(found, embed).query("outcome == 'kept'")
+    scorer = reward.Bilinear(embed) if form == "light" else reward.LoRAReward(bot, base)
+    learnt, spent = reward.train(scorer, kept, len(records), public, written, plans["reward"])
+    embed.known.clear()  # the records' texts must not leave with the reward model
+    reward_model, ledger = reward.RewardModel(scorer, learnt), ledger.after("reward", spent)
+    models["reward"] = PrivateModel(reward_model, llm.tokenizer, ledger)
+    if stop_after == "reward":
+        return models
+
+    start = steering.attach(bot, weights, public, written, embed) if form == "light" else weights
+    history, spent = ppo.train(bot, start, reward_model, records, ppo_loss, plans["ppo"])
+    models["ppo"] = PrivateModel(bot.export(history[-1]), llm.tokenizer, ledger.after("ppo", spent))
+    return models
+
+
+def _check(**settings: Any) -> None:
+    for name, value in settings.items():
+        whole = isinstance(LIMITS[name][0], int)
+        if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
+            raise InputError(f"{name} must be a {'whole ' * whole}number, not {value!r}")
+        require_within(name, value, *LIMITS[name])
+
+
+def _changed(changes: Mapping[str, float] | None, *configs: Any) -> list[Any]:
+    """The configs, each with those of `changes` that it has a field for."""
+    changes, fields = changes or {}, [name for config in configs for name in vars(config)]
+    if not isinstance(changes, Mapping):
+        raise InputError(f"a stage's config is a dict such as {{'steps': 100}}, not {changes!r}")
+    if strays := [name for name in changes if name not in fields]:
+        raise unknown("setting", strays[0], fields)
+    _check(**changes)
+    return [replace(it, **{n: changes[n] for n in vars(it) if n in changes}) for it in configs]
+
+
+def _public(prompts: Sequence[str] | None, records: Sequence[Record], seed: int) -> list[str]:
+    if prompts is None:
+        return pairs.public_prompts(640, np.random.default_rng(seed), broad=True)
+    texts = list(prompts) if np.iterable(prompts) and not isinstance(prompts, str) else []
+    if not all(isinstance(text, str) for text in texts) or len(set(texts)) < FEWEST_PROMPTS:
+        raise InputError(
+            f"public_prompts must be a list of {FEWEST_PROMPTS} or more distinct texts"
+        )
+    private = {exchange.patient for record in records for exchange in record}
+    if shared := [i for i, text in enumerate(texts) if units.tidied(text) in private]:
+        raise InputError(f"public_prompts[{shared[0]}] is in the records, and would get no privacy")
+    return texts
+
+
+def _adapted(model: Any, tokenizer: Any, rank: int, within: str, seed: int) -> lm.LanguageModel:
+    """Never in half precision, whose rounding lets one record move the gradients of the others."""
+    double = getattr(model, "dtype", None) == torch.float64
+    llm = lm.wrap(model, tokenizer, None if double else torch.float32)
+    if not any(within in name for name, _ in llm.network.named_modules()):
+        raise InputError(f"lora_within is {within!r}, which is in the name of no layer")
+    if hasattr(model, "peft_config"):  # now merged, so the model of that name is not our base
+        llm.network.name_or_path = ""
+    with torch.random.fork_rng(devices=[]):  # the caller's generator keeps its seed
+        llm.add_lora(rank, within, seed)
+    return llm
+
+
+def _check_model(bot: Chatbot) -> None:
+    # Truncated text may take a few more tokens when it is encoded again.
+    frame = len(bot.prompt("", pairs.NON_EXPERT)) + 8
+    room = getattr(bot.llm.network.config, "max_position_embeddings", np.inf) - frame
+    if bot.max_prompt_tokens + bot.max_new_tokens > room:
+        raise InputError(
+            f"max_prompt_tokens and max_new_tokens may add up to {room} for this model"
+        )
+    try:
+        trial = dp_sft.adapter_loss(bot, [(Exchange("I have a cough.", "Rest."),)] * 2)
+        clipped_sum(bot.llm.network, trial, [0, 1])
+    except RuntimeError as error:  # a mixture of experts, say, whose layers mix the rows
+        raise InputError(
+            f"this model gives no gradient for each record ({error}); try lora_within='attn'"
+        ) from error
