@@ -1,4 +1,4 @@
-"""Time privlab beside dice-ml on Adult, in one run, with the same models, queries and marking.
+"""Time privlab beside dice-ml on Adult, in one run, with the same models, queries and evaluation.
 
 privlab explains the whole batch. dice-ml works through a batch one query at a time, so it is
 timed on the first queries only; the quality columns of both are for those same queries. Every
@@ -20,7 +20,7 @@ from raiutils.exceptions import UserConfigValidationException
 
 from privlab.counterfactuals import Dice, Explainer
 from privlab.progress import track
-from privlab.studies.counterfactuals import datasets, metrics, models
+from privlab.studies.counterfactuals import classifiers, datasets, evaluation
 
 K, SEED, QUERIES = 4, 0, 200
 RANDOM_QUERIES, GRADIENT_QUERIES = 200, 20  # of those, for dice-ml's two methods
@@ -61,19 +61,19 @@ def with_dice_ml(
 
 
 def compare(
-    contenders: dict[str, Explain], marker: metrics.Marker, subset: int, repeats: int
+    contenders: dict[str, Explain], evaluator: evaluation.Evaluator, subset: int, repeats: int
 ) -> pd.DataFrame:
     """The first contender is the peer. It runs once, between privlab's repeats."""
     peer, *ours = contenders
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    marks = {}
+    scores = {}
     for name in [*ours, peer, *ours * (repeats - 1)]:
-        queries = marker.queries.head(subset) if name == peer else marker.queries
+        queries = evaluator.queries.head(subset) if name == peer else evaluator.queries
         started = time.perf_counter()
         rows = contenders[name](queries)
         seconds[name].append((time.perf_counter() - started) / len(queries))
-        marks[name] = marker.mark(rows, K).head(subset).mean()
-    table = pd.DataFrame(marks).T.loc[list(contenders)].drop(columns=["coverage", "cost"])
+        scores[name] = evaluator.evaluate(rows, K).head(subset).mean()
+    table = pd.DataFrame(scores).T.loc[list(contenders)].drop(columns=["coverage", "cost"])
     median = pd.Series({name: pd.Series(times).median() for name, times in seconds.items()})
     table.insert(0, "ms_per_query", 1000 * median)
     table.insert(1, "speedup", median[peer] / median)
@@ -84,10 +84,10 @@ def main(rounds: int) -> None:
     adult = datasets.adult()
     train, test, labels, _ = datasets.split(adult, len(adult.labels), SEED)
     table = train.assign(income=(labels == ">50K").astype(int))
-    forest = models.fit_forest(train, labels, 100, False, SEED)
-    encoder = models.fit_encoder(train)
-    weights = models.train_network(encoder.transform(train), labels, False, SEED)
-    network = models.Network.from_weights(weights, encoder, labels)
+    forest = classifiers.fit_forest(train, labels, 100, False, SEED)
+    encoder = classifiers.fit_encoder(train)
+    weights = classifiers.train_network(encoder.transform(train), labels, False, SEED)
+    network = classifiers.Network(weights, encoder, labels)
     # dice-ml wants single precision and a sigmoid; its "ohe-min-max" layout is the encoder's.
     peer_network = torch.nn.Sequential(deepcopy(network.module).float(), torch.nn.Sigmoid())
     for_forest = partial(Explainer, forest, train)
@@ -108,8 +108,8 @@ def main(rounds: int) -> None:
         ("Random forest", forest, on_forest, RANDOM_QUERIES),
         ("Network", network, on_network, GRADIENT_QUERIES),
     ]:
-        queries = models.turned_down(model, test, ">50K", QUERIES)
-        marker = metrics.Marker(model, train, queries, adult.ordered)
-        result = compare(contenders, marker, subset, rounds)
+        queries = classifiers.rejected(model, test, ">50K", QUERIES)
+        evaluator = evaluation.Evaluator(model, train, queries, adult.ordered)
+        result = compare(contenders, evaluator, subset, rounds)
         print(f"\n{title}: a batch of {len(queries)}, quality on the first {subset}, k = {K}")
         print(result.to_string(float_format="{:.2f}".format), flush=True)

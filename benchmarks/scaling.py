@@ -14,12 +14,12 @@ from privlab import lm
 from privlab.counterfactuals import Explainer
 from privlab.dp import fine_tuning
 from privlab.patch import Task
-from privlab.studies.counterfactuals import datasets, models
+from privlab.studies.counterfactuals import classifiers, datasets
 from privlab.studies.patch import corpus, extraction, ioi
 from privlab.studies.patch import settings as patch
 from privlab.suite import environment, parameters, studies
 
-Job = tuple[str, Callable[[], Any]]  # its size, and the work
+Workload = tuple[str, Callable[[], Any]]  # its size, and the work
 
 
 def court(times: int) -> tuple[Any, list[Any]]:
@@ -29,47 +29,55 @@ def court(times: int) -> tuple[Any, list[Any]]:
     return patch.load_model(values, corpora[0]), [r.text for each in corpora for r in each.train]
 
 
-def plain_fine_tuning(times: int) -> Job:
+def plain_fine_tuning(times: int) -> Workload:
     (llm, records), epoch = court(times), replace(patch.LAPTOP.tuning, epochs=1)
     work = partial(lm.fine_tune, llm, llm.weights(), records, epoch, 0)
     return f"an epoch of {len(records)} records", work
 
 
-def private_fine_tuning(times: int) -> Job:
+def private_fine_tuning(times: int) -> Workload:
     (llm, records), epoch = court(times), replace(patch.LAPTOP.private, epochs=1)
     given = llm, llm.weights(), records, fine_tuning.stage_for(len(records), epoch, 1.0)
     work = partial(fine_tuning.dp_fine_tune, *given, lr=epoch.lr, rank=patch.LAPTOP.rank, seed=0)
     return f"an epoch of {len(records)} records", work
 
 
-def sampling(times: int) -> Job:
+def sampling(times: int) -> Workload:
     attack = extraction.Attack(times * patch.LAPTOP.samples, patch.LAPTOP.sample_tokens, 0)
     return f"{attack.samples} samples", partial(extraction.sample, court(1)[0], attack)
 
 
-def attribution(times: int) -> Job:
+def attribution(times: int) -> Workload:
     llm = court(1)[0]
     pairs = ioi.pairs(llm, times * patch.LAPTOP.pairs, 0)
     Task(llm.network, llm.tokenizer, pairs[:1]).eap()  # this imports TransformerLens
     return f"{len(pairs)} pairs", Task(llm.network, llm.tokenizer, pairs).eap
 
 
-def counterfactuals(times: int) -> Job:
+def counterfactuals(times: int) -> Workload:
     adult = datasets.adult()
     train, test, labels, _ = datasets.split(adult, len(adult.labels), 0)
-    forest = models.fit_forest(train, labels, 100, False, 0)
-    queries = models.turned_down(forest, test, ">50K", times * 200)
+    forest = classifiers.fit_forest(train, labels, 100, False, 0)
+    queries = classifiers.rejected(forest, test, ">50K", times * 200)
     return f"{len(queries)} queries", partial(Explainer(forest, train).explain, queries, ">50K", 4)
 
 
-def measure(job: Callable[[int], Job], times: int) -> str:
-    size, work = job(times)
+def measure(workload: Callable[[int], Workload], times: int) -> str:
+    size, work = workload(times)
     return f"{size:<28}{timed(work)[0]:>7.1f} s{environment.peak_memory_mb():>7} MB"
 
 
 def main(rounds: int) -> None:
     print("\nThe usual data, and ten times as much; one run each")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for job in (plain_fine_tuning, private_fine_tuning, sampling, attribution, counterfactuals):
+        for workload in (
+            plain_fine_tuning,
+            private_fine_tuning,
+            sampling,
+            attribution,
+            counterfactuals,
+        ):
             for times in (1, 10):
-                print(f"  {job.__name__:<21}{pool.apply(measure, (job, times))}", flush=True)
+                print(
+                    f"  {workload.__name__:<21}{pool.apply(measure, (workload, times))}", flush=True
+                )

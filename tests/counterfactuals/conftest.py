@@ -55,6 +55,9 @@ def refused(bank, people):
     return rows.set_axis([f"person {i}" for i in range(6)])
 
 
-@pytest.fixture(params=["search", "dice", "wachter", "spheres", "nearest", "exhaustive"])
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("dice", "wachter", "exhaustive")]
+
+
+@pytest.fixture(params=["search", "spheres", "nearest", *SLOW])
 def method(request):
     return request.param

@@ -12,6 +12,8 @@ from sklearn.pipeline import make_pipeline
 
 from privlab.counterfactuals import Explainer
 
+pytestmark = pytest.mark.slow  # each test trains a booster
+
 RNG = np.random.default_rng(0)
 FLATS = pd.DataFrame(
     {

@@ -47,6 +47,7 @@ def named(rows):
     ("kind", "encode"),
     [(Mixed, tensors), (Mixed, lambda rows: [*tensors(rows)]), (Mixed, named), (Packed, named)],
 )
+@pytest.mark.slow
 def test_a_module_may_take_several_inputs_and_whole_numbers(kind, encode, solver):
     explainer = Explainer(kind(), GRID, encode=encode, categorical=["kind"])
     rows = explainer.explain(GRID.iloc[[1]], 1, 1, solver, frozen=["kind"]).rows
@@ -79,6 +80,7 @@ def test_an_estimator_gets_its_columns_in_its_own_order():
 
 
 @pytest.mark.parametrize("solver", ["search", "dice", "wachter"])
+@pytest.mark.slow
 def test_inference_mode_changes_no_row(solver):
     def rows(module):
         explainer = Explainer(module, GRID, encode=tensors, categorical=["kind"])

@@ -55,6 +55,7 @@ def linear(weights, bias):
 
 
 @pytest.mark.parametrize("kind", LADDERS)
+@pytest.mark.slow
 def test_the_nearest_possible_value_is_found(kind):
     ladder = LADDERS[kind]
     table = ladder[STEPS].to_frame("v")
@@ -90,6 +91,7 @@ def test_a_time_of_day_as_a_number_has_sixty_minutes_to_the_hour():
 
 @pytest.mark.parametrize("kind", ["dates", "compact", "summer time", "durations"])
 @pytest.mark.parametrize("delta", [11, pd.Timedelta(days=11), datetime.timedelta(11)])
+@pytest.mark.slow
 def test_max_delta_counts_days(kind, delta):
     ladder = LADDERS[kind]
     explainer = Explainer(lambda rows: rows["v"] > ladder[29], ladder.to_frame("v"))
@@ -149,6 +151,7 @@ CODED = {
 
 @pytest.mark.parametrize("kind", CODED)
 @pytest.mark.parametrize("solver", ["search", "spheres", "exhaustive"])
+@pytest.mark.slow
 def test_nothing_lies_between_a_code_and_the_ordinary_values(kind, solver):
     ordinary, codes = CODED[kind]
     table = pd.DataFrame({"v": np.concatenate([ordinary, ordinary, np.repeat(codes, 20)])})
@@ -233,6 +236,7 @@ def assert_real_towns(rows, table, towns):
 
 
 @pytest.mark.parametrize("kind", DUMMIES)
+@pytest.mark.slow
 def test_a_one_hot_group_is_found(kind):
     table = with_others(DUMMIES[kind])
     model, towns = town_model(table)
@@ -262,6 +266,7 @@ def test_every_method_keeps_a_group_one_hot(method):
         ({"max_changes": 2}, {"ayr", "deal"}),
     ],
 )
+@pytest.mark.slow
 def test_constraints_on_a_groups_columns_hold(constraints, expected):
     table = DUMMIES["booleans"].assign(pay=np.arange(200) % 10)
     model, towns = town_model(table)

@@ -31,6 +31,7 @@ def assert_sound(result, queries, bank, names):
 
 
 @pytest.mark.parametrize("name", RULES)
+@pytest.mark.slow
 def test_every_method_keeps_every_constraint(explainer, refused, bank, method, name):
     assert not refused["age"].between(30, 45).all(), "a query should start outside the range"
     result = explainer.explain(refused, 1, 3, method, **{name: RULES[name][0]})
@@ -44,6 +45,7 @@ def test_every_method_keeps_every_constraint(explainer, refused, bank, method, n
     solver=st.sampled_from(["search", "spheres", "nearest", Dice(steps=30), Wachter(steps=60)]),
     seed=st.integers(0, 99),
 )
+@pytest.mark.slow
 def test_constraints_hold_in_any_combination(explainer, refused, bank, names, solver, seed):
     constraints = {name: RULES[name][0] for name in names}
     result = explainer.explain(refused, 1, 3, solver, seed=seed, **constraints)
@@ -56,6 +58,7 @@ def test_rounding_never_leaves_a_range(explainer, refused):
     assert rows["pay"].min() >= 2.6
 
 
+@pytest.mark.slow
 def test_a_predicate_may_compare_with_the_query(explainer, refused):
     rows = explainer.explain(refused, 1, predicate=lambda row, query: row.town != query.town).rows
     assert len(rows) == 24

@@ -6,9 +6,11 @@ import pytest
 import torch
 from scipy import stats
 
-from privlab.counterfactuals import Dice, Explainer, losses
-from privlab.counterfactuals.baselines import sample_shell
-from privlab.counterfactuals.refine import pick_diverse
+from privlab.counterfactuals import Dice, Explainer, Wachter
+from privlab.counterfactuals.dice import dice_loss
+from privlab.counterfactuals.growing_spheres import sample_shell
+from privlab.counterfactuals.postprocessing import pick_diverse
+from privlab.counterfactuals.wachter import wachter_loss
 
 
 def cost(rows, query, people):
@@ -19,6 +21,7 @@ def cost(rows, query, people):
     return numeric + differs[["school", "town"]].mean(axis=1) + differs.sum(axis=1) / 4
 
 
+@pytest.mark.slow
 def test_enumeration_is_optimal_and_search_comes_close(explainer, refused, people, bank):
     every = itertools.product(range(20, 60), set(people["school"]), np.arange(41) / 10, "abc")
     grid = pd.DataFrame(every, columns=people.columns)
@@ -41,6 +44,7 @@ def test_nearest_returns_the_nearest_real_rows(explainer, refused, people, bank)
 
 
 @pytest.mark.parametrize("solver", ["search", "dice", "spheres"])
+@pytest.mark.slow
 def test_no_change_is_needless(explainer, refused, bank, solver):
     rows = explainer.explain(refused, 1, 1, solver).rows.set_index("query")
     for name in refused:
@@ -48,6 +52,7 @@ def test_no_change_is_needless(explainer, refused, bank, solver):
         assert not bank.approves(undone)[rows[name] != refused[name]].any()
 
 
+@pytest.mark.slow
 def test_rows_depend_on_the_seed_and_not_on_the_batch(explainer, refused, method):
     together = explainer.explain(refused, 1, method=method, seed=3).rows
     alone = explainer.explain(refused.tail(1), 1, method=method, seed=3).rows
@@ -60,6 +65,7 @@ def test_another_seed_searches_elsewhere(explainer, refused):
 
 
 @pytest.mark.parametrize("solver", ["search", "spheres", "nearest", "exhaustive"])
+@pytest.mark.slow
 def test_an_unreachable_target_stops_at_the_budget(people, solver):
     asked = []
 
@@ -75,6 +81,7 @@ def test_an_unreachable_target_stops_at_the_budget(people, solver):
     assert sum(asked) <= 5 * 301
 
 
+@pytest.mark.slow
 def test_an_unreachable_target_stops_gradient_methods(explainer, refused):
     for solver in ("dice", "wachter"):
         status = explainer.explain(refused, 1, method=solver, threshold=0.999999).status
@@ -102,6 +109,7 @@ def fussy_model(bank):
     return model
 
 
+@pytest.mark.slow
 def test_the_dpp_term_spreads_a_set(explainer, refused):
     def distinct_rows(diversity):
         method = Dice(diversity=diversity, straight_through=False, sparsity="none", restarts=0)
@@ -110,13 +118,22 @@ def test_the_dpp_term_spreads_a_set(explainer, refused):
     assert distinct_rows(1) > distinct_rows(0)
 
 
+@pytest.mark.parametrize("solver", [Dice(steps=30), Wachter(steps=60)], ids=["dice", "wachter"])
+def test_a_short_descent_finds_valid_rows_within_the_constraints(explainer, refused, bank, solver):
+    rows = explainer.explain(refused, 1, 2, solver, frozen="town", ranges={"age": (30, 45)}).rows
+    assert rows["query"].nunique() == len(refused)
+    assert bank.approves(rows).all()
+    assert rows["age"].between(30, 45).all()
+    assert rows["town"].tolist() == refused["town"][rows["query"]].tolist()
+
+
 def test_losses_by_hand():
-    assert losses.wachter_loss(torch.tensor(0.5), torch.tensor(2.0), 8) == 4
+    assert wachter_loss(torch.tensor(0.5), torch.tensor(2.0), 8) == 4
     logit, offsets = torch.tensor([[2.0, -1.0]]), torch.tensor([[[1.0, 0.0], [0.0, -2.0]]])
     # Hinge (0 + 2) / 2; mean |offset| 3 / 4; the pair is 3 apart, so det K = 1 − 1/16.
     expected = 1 + 0.5 * 0.75 - 2 * 15 / 16
-    assert losses.dice_loss(logit, offsets, 0.5, 2).item() == pytest.approx(expected, abs=1e-3)
-    assert losses.dice_loss(logit[:, :1], offsets[:, :1], 0.5, 2).item() == 0.25
+    assert dice_loss(logit, offsets, 0.5, 2).item() == pytest.approx(expected, abs=1e-3)
+    assert dice_loss(logit[:, :1], offsets[:, :1], 0.5, 2).item() == 0.25
 
 
 def test_greedy_picks_match_full_determinants():

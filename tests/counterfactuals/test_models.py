@@ -27,6 +27,7 @@ def pipeline(people, bank):
     return make_pipeline(encoder, LogisticRegression(max_iter=999)).fit(people, labels)
 
 
+@pytest.mark.slow
 def test_opposite_reverses_each_querys_own_label(pipeline, people):
     queries = people.head(10)
     rows = Explainer(pipeline, people).explain(queries, "opposite", k=2).rows
@@ -93,6 +94,7 @@ def test_a_single_precision_value_at_the_end_of_a_range_is_inside_it():
     assert len(result.rows) == 4
 
 
+@pytest.mark.slow
 def test_wachter_comes_back_to_the_boundary():
     table, layer = pd.DataFrame({"x": range(100)}), torch.nn.Linear(1, 1)
     layer.load_state_dict({"weight": torch.tensor([[0.1]]), "bias": torch.tensor([-5.0])})
@@ -125,6 +127,7 @@ def test_a_regression_lands_in_its_interval():
 
 
 @pytest.mark.parametrize(("outputs", "target"), [(3, 2), (1, (0.6, 0.7))])
+@pytest.mark.slow
 def test_every_method_handles_several_classes_and_regression(method, outputs, target):
     table = pd.DataFrame(np.random.default_rng(0).random((500, 3)).round(1), columns=list("abc"))
     layer = torch.nn.Linear(3, outputs, bias=False)
@@ -138,6 +141,7 @@ def test_every_method_handles_several_classes_and_regression(method, outputs, ta
         assert (0.52 * rows["a"] + 0.31 * rows["b"]).between(0.6, 0.7).all()
 
 
+@pytest.mark.slow
 def test_a_module_is_left_as_it_was():
     module = torch.nn.Sequential(torch.nn.Dropout(0.9), torch.nn.Linear(1, 1))
     module[1].load_state_dict({"weight": torch.ones(1, 1), "bias": torch.tensor([-4.5])})

@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlab.counterfactuals.baselines import Exhaustive, Nearest, Spheres
-from privlab.counterfactuals.batch import Batch, Method, Task
-from privlab.counterfactuals.constraints import Constraints, NoRoom
-from privlab.counterfactuals.goals import Goal, Prediction
-from privlab.counterfactuals.gradient import Dice, Wachter
-from privlab.counterfactuals.groups import checked_groups, find_groups
-from privlab.counterfactuals.model import Model, describe
-from privlab.counterfactuals.search import Search
-from privlab.counterfactuals.space import (
+from privlab.counterfactuals.batching import Batch, Method, Task
+from privlab.counterfactuals.constraints import Constraints, Infeasible
+from privlab.counterfactuals.dice import Dice
+from privlab.counterfactuals.exhaustive_search import Exhaustive
+from privlab.counterfactuals.feature_space import (
     Array,
     Space,
     as_list,
@@ -26,6 +22,12 @@ from privlab.counterfactuals.space import (
     distinct,
     require_pandas,
 )
+from privlab.counterfactuals.growing_spheres import Spheres
+from privlab.counterfactuals.model import Goal, Model, Prediction, describe
+from privlab.counterfactuals.nearest_neighbours import Nearest
+from privlab.counterfactuals.one_hot import checked_groups, find_groups
+from privlab.counterfactuals.random_search import Search
+from privlab.counterfactuals.wachter import Wachter
 from privlab.errors import InputError, unknown
 
 METHODS: dict[str, Method] = {
@@ -90,7 +92,7 @@ class Explainer:
         chosen = np.random.default_rng(0).permutation(len(train_features))[:SAMPLE_ROWS]
         sample = train_features.iloc[chosen].reset_index(drop=True)
         self._model = Model(model, sample, encode, classes, output)
-        categorical = [*as_list(categorical), *self._model.caller.categorical(sample)]
+        categorical = [*as_list(categorical), *self._model.adapter.categorical(sample)]
         if one_hot is None:
             unordered = ~train_features.columns.isin(list(by_feature("ordered", ordered)))
             groups = find_groups(train_features.loc[:, unordered])
@@ -109,7 +111,11 @@ class Explainer:
             new = np.setdiff1d(possible[(possible > seen[0]) & (possible < seen[-1])], seen)
             rows = self._sample[: len(new)].copy()
             rows[:, j] = new[: len(rows)]
-            if len(rows) and not self._model.accepts(space.decode(rows)):
+            frame = space.decode(rows)
+            try:
+                if len(frame):
+                    self._model.adapter.scores(frame)
+            except Exception:  # the user's model may raise anything
                 space.listed[j] = seen
 
     def explain(
@@ -147,16 +153,12 @@ class Explainer:
             threshold: The least probability that the target class must get.
             budget: The most candidate rows to send to the model, per query.
         """
-        counts = {
-            "k": k,
-            "budget": budget,
-            "max_changes": 1 if max_changes is None else max_changes,
-        }
-        for name, value in {**counts, "seed": seed}.items():
-            least = int(name in counts)
+        changes = 1 if max_changes is None else max_changes
+        for name, value in {"k": k, "budget": budget, "max_changes": changes, "seed": seed}.items():
+            least = int(name != "seed")
             if not isinstance(value, Integral) or value < least:
                 raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-        if not hasattr(type(method), "_solve") and method not in METHODS:
+        if not hasattr(type(method), "solve") and method not in METHODS:
             raise unknown("method", getattr(method, "__name__", method), METHODS)
         solver = METHODS[method] if isinstance(method, str) else method
         goals = self._model.goals(target, threshold)
@@ -166,7 +168,7 @@ class Explainer:
         rules = Constraints(
             space, frozen, ranges, allowed, direction, max_delta, max_changes, predicate
         )
-        donors = {
+        accepted = {
             goal: self._sample[goal.margin(self._model.read(self._model.sample_output, goal)) > 0]
             for goal in goals
         }
@@ -179,13 +181,13 @@ class Explainer:
                 return "the query already has the target outcome"
             try:
                 box = rules.box(query)
-            except NoRoom as conflict:
+            except Infeasible as conflict:
                 return str(conflict)
             if not box.movable.any():
                 return "the constraints let no feature change"
             # A stream of its own makes a query's result independent of the rest of the batch.
             rng = np.random.default_rng([seed, zlib.crc32(query.tobytes())])
-            return Task(box, goal, k, budget, rng, donors[goal], shortfall=self._model.doubt(goal))
+            return Task(box, goal, k, budget, rng, accepted[goal], self._model.doubt(goal))
 
         outcomes = {i: self._nothing(reason) for i, reason in enumerate(unfit) if reason}
         rows, positions = space.encode(fit), np.flatnonzero(unfit == "")
@@ -195,12 +197,10 @@ class Explainer:
             plans = list(map(task_for, rows[part], batch.predict(list(rows[part, None]), True)))
             batch.tasks = [plan for plan in plans if isinstance(plan, Task)]
             if batch.tasks:
-                solver._solve(batch)
+                solver.solve(batch)
             checked = self._recheck(batch)
-            for position, plan in zip(positions[part], plans, strict=True):
-                outcomes[position] = (
-                    checked[plan] if isinstance(plan, Task) else self._nothing(plan)
-                )
+            for i, plan in zip(positions[part], plans, strict=True):
+                outcomes[i] = checked[plan] if isinstance(plan, Task) else self._nothing(plan)
         return _assemble(space, queries.index, [outcomes[i] for i in range(len(queries))])
 
     def _conform(self, queries: pd.DataFrame | pd.Series) -> tuple[pd.DataFrame, Array]:

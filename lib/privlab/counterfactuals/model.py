@@ -1,36 +1,84 @@
-"""One view of the user's model, whatever its kind: what it returns, and what can be asked of it."""
+"""What the user's model returns, the goals that can be set for it, and how near it comes to one."""
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy import special
 
-from privlab.counterfactuals.boosters import booster_kind, has_hinge_loss
-from privlab.counterfactuals.callers import Caller, Encode, Estimator, as_array
-from privlab.counterfactuals.goals import ClassGoal, Goal, IntervalGoal, Prediction
-from privlab.counterfactuals.network import Network
-from privlab.counterfactuals.space import Array, in_order
+from privlab.counterfactuals.adapters import Adapter, Encode, EstimatorAdapter, as_array
+from privlab.counterfactuals.booster_adapters import booster_kind, has_hinge_loss
+from privlab.counterfactuals.feature_space import Array, in_order
+from privlab.counterfactuals.torch_adapter import TorchAdapter
 from privlab.errors import InputError, unknown
 
 OUTPUTS = ("probabilities", "logits", "labels")
+TIE = 1e-9  # class probabilities closer than this differ only by rounding
+
+
+class Prediction(NamedTuple):
+    values: Array  # (rows, classes) probabilities, or (rows, 1) for a regression
+    labels: Array | None = None  # the model's own decision, where it is not the likeliest class
+
+    def take(self, index: Any) -> "Prediction":
+        return Prediction(self.values[index], None if self.labels is None else self.labels[index])
+
+
+@dataclass(frozen=True)
+class ClassGoal:
+    index: int
+    label: Any
+    threshold: float | None = None
+
+    def score(self, prediction: Prediction) -> Array:
+        return prediction.values[:, self.index]
+
+    def margin(self, prediction: Prediction) -> Array:
+        """Positive exactly where the goal is met; elsewhere, higher is nearer."""
+        own = self.score(prediction)
+        lead = own - np.delete(prediction.values, self.index, axis=1).max(axis=1, initial=0)
+        met = lead > TIE if prediction.labels is None else prediction.labels == self.label
+        met = met & (np.abs(lead) > TIE)
+        if self.threshold is not None:
+            if prediction.values.shape[1] == 2 and self.threshold < 0.5:
+                met = np.ones_like(met)  # a low threshold can only mean "decide by this instead"
+            met = met & (own >= self.threshold)
+        return np.where(met, 1 + own, own - 1)
+
+
+@dataclass(frozen=True)
+class IntervalGoal:
+    low: float
+    high: float
+
+    def score(self, prediction: Prediction) -> Array:
+        return prediction.values[:, 0]
+
+    def margin(self, prediction: Prediction) -> Array:
+        value = self.score(prediction)
+        depth = np.minimum(value - self.low, self.high - value)
+        return np.where(depth >= 0, 1 + depth, depth)
+
+
+Goal = ClassGoal | IntervalGoal
 
 
 def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
 
 
-def _caller_for(model: Any, encode: Encode | None, sample: pd.DataFrame) -> Caller:
+def _adapter_for(model: Any, encode: Encode | None, sample: pd.DataFrame) -> Adapter:
     if isinstance(model, torch.nn.Module):
-        return Network(model, encode, sample)
+        return TorchAdapter(model, encode, sample)
     if hasattr(model, "predict"):
-        return (booster_kind(model) or Estimator)(model, encode)
+        return (booster_kind(model) or EstimatorAdapter)(model, encode)
     if callable(model):
-        return Caller(model, encode)
+        return Adapter(model, encode)
     raise InputError("model must be an estimator, a booster, a torch module or a function")
 
 
@@ -52,7 +100,7 @@ class Model:
         if output is not None and output not in OUTPUTS:
             raise unknown("output", output, OUTPUTS)
         try:
-            self.caller = caller = _caller_for(model, encode, sample)
+            self.adapter = adapter = _adapter_for(model, encode, sample)
             raw = self._first_answer(sample, output)
         except InputError:
             raise
@@ -62,13 +110,13 @@ class Model:
         if isinstance(raw, tuple) or as_array(raw).shape[:1] != (len(sample),):
             raise InputError("the model must give one output for each row, and have one target")
         self.sample_output = table = as_array(raw).reshape(len(sample), -1)
-        self.output = output or caller.output or self._infer_output()
+        self.output = output or adapter.output or self._infer_output()
         if self.output in ("labels", "values") and table.shape[1] > 1:
             raise InputError("the model must give one output for each row, and have one target")
         self.gives_probabilities = self.output in ("probabilities", "logits") and (
-            bool(output or caller.output) or self._seems_probabilistic()
+            bool(output or adapter.output) or self._seems_probabilistic()
         )
-        classes = caller.classes or (None if classes is None else in_order("classes", classes))
+        classes = adapter.classes or (None if classes is None else in_order("classes", classes))
         self.lists_every_class = self.output != "labels" or classes is not None
         self.classes = self._infer_classes(raw) if classes is None else classes
         width = max(2, table.shape[1])
@@ -77,20 +125,20 @@ class Model:
         self.spelt = self._spelling() if self.output == "labels" else self.classes
         # Most classifiers predict their likeliest class, and asking twice would double the time.
         self.has_own_rule = False
-        if caller.decides:
+        if adapter.decides:
             likeliest = np.array(self.classes, dtype=object)[table.argmax(axis=1)]
-            self.has_own_rule = bool((caller.decisions(sample) != likeliest).any())
+            self.has_own_rule = bool((adapter.decisions(sample) != likeliest).any())
 
     def _first_answer(self, sample: pd.DataFrame, output: str | None) -> Any:
-        caller = self.caller
-        raw = caller.scores(sample)
-        if isinstance(caller, Estimator) and caller.decides:
+        adapter = self.adapter
+        raw = adapter.scores(sample)
+        if isinstance(adapter, EstimatorAdapter) and adapter.decides:
             # Under some objectives a booster's `predict_proba` returns margins, or labels.
             margins = output is None and not _within_0_and_1(as_array(raw))
-            labels = has_hinge_loss(caller.model) and np.isin(raw, [0, 1]).all()
+            labels = has_hinge_loss(adapter.model) and np.isin(raw, [0, 1]).all()
             if output == "labels" or margins or labels:
-                caller.only_labels()
-                return caller.scores(sample)
+                adapter.decides, adapter.output = False, "labels"  # go by `predict` alone
+                return adapter.scores(sample)
         return raw
 
     def _spelling(self) -> list[Any]:
@@ -109,11 +157,11 @@ class Model:
             return "labels"
         table = self._finite_output()
         single = table.shape[1] == 1
-        if single and isinstance(self.caller, Estimator):
+        if single and isinstance(self.adapter, EstimatorAdapter):
             return "values"
         if (single or np.allclose(table.sum(axis=1), 1, atol=1e-2)) and _within_0_and_1(table):
             return "probabilities"
-        return "values" if single and not isinstance(self.caller, Network) else "logits"
+        return "values" if single and not isinstance(self.adapter, TorchAdapter) else "logits"
 
     def _seems_probabilistic(self) -> bool:
         """Whether outputs of a guessed kind may be reported as probabilities."""
@@ -123,7 +171,7 @@ class Model:
         if np.allclose(special.logsumexp(table, axis=1), 0, atol=1e-2):
             return True
         # A module's unbounded outputs are logits by convention. A function's may be any margins.
-        return isinstance(self.caller, Network) and not _within_0_and_1(table)
+        return isinstance(self.adapter, TorchAdapter) and not _within_0_and_1(table)
 
     def _infer_classes(self, raw: Any) -> list[Any]:
         if self.output == "labels":
@@ -133,19 +181,11 @@ class Model:
             return list(raw.columns)
         return list(range(max(2, self.sample_output.shape[1])))
 
-    def accepts(self, frame: pd.DataFrame) -> bool:
-        """Whether the model can be called on these rows at all."""
-        try:
-            self.caller.scores(frame)
-        except Exception:
-            return False
-        return True
-
     def predict(self, frame: pd.DataFrame, goal: Goal, own_rule: bool = False) -> Prediction:
         """What `goal` needs to judge the rows. `own_rule` always asks for the model's decision."""
-        prediction = self.read(as_array(self.caller.scores(frame)).reshape(len(frame), -1), goal)
-        if self.caller.decides and (own_rule or self.has_own_rule):
-            return Prediction(prediction.values, self.caller.decisions(frame))
+        prediction = self.read(as_array(self.adapter.scores(frame)).reshape(len(frame), -1), goal)
+        if self.adapter.decides and (own_rule or self.has_own_rule):
+            return Prediction(prediction.values, self.adapter.decisions(frame))
         return prediction
 
     def reported(self, prediction: Prediction, goal: Goal) -> Array:
@@ -202,7 +242,7 @@ class Model:
 
     def _interval(self, target: Sequence[Any], threshold: float | None) -> IntervalGoal:
         raw = self.sample_output
-        if raw.shape[1] > 1 or raw.dtype.kind not in "iuf" or self.caller.classes:
+        if raw.shape[1] > 1 or raw.dtype.kind not in "iuf" or self.adapter.classes:
             raise InputError(f"an interval needs a regression; name one of {self.classes}")
         if threshold is not None:
             raise InputError("threshold is for classifiers; narrow the target interval instead")

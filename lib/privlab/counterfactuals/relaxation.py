@@ -1,4 +1,4 @@
-"""A differentiable stand-in for a table: numerics scaled to [0, 1], categories one-hot.
+"""Gradient descent on a stand-in for a table: numerics scaled to [0, 1], categories one-hot.
 
 Shapes: q queries, k counterfactuals, d features, D relaxed columns.
 """
@@ -10,21 +10,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from privlab.counterfactuals.batch import Batch, Task
-from privlab.counterfactuals.goals import ClassGoal, IntervalGoal
-from privlab.counterfactuals.network import Network
-from privlab.counterfactuals.space import Array
+from privlab.counterfactuals.batching import Batch, Task
+from privlab.counterfactuals.feature_space import Array, distinct
+from privlab.counterfactuals.model import ClassGoal, IntervalGoal
+from privlab.counterfactuals.torch_adapter import TorchAdapter
 from privlab.errors import InputError
 
-MOST_KNOTS = 2000
+Found = dict[Task, tuple[Array, Array]]  # the last set with the most valid rows; others on the way
+
+MAX_KNOTS = 2000
+SNAPSHOTS = 40
 
 
-def network_of(batch: Batch) -> Network:
-    if not isinstance(batch.model.caller, Network):
+def network_of(batch: Batch) -> TorchAdapter:
+    if not isinstance(batch.model.adapter, TorchAdapter):
         raise InputError("gradient methods need a torch module; use method='search' instead")
     if batch.model.sample_output.dtype.kind != "f":
         raise InputError("gradient methods need scores, not labels; use method='search' instead")
-    return batch.model.caller
+    return batch.model.adapter
+
+
+def _nearest(ascending: Tensor, values: Tensor) -> Tensor:
+    return torch.bucketize(values.contiguous(), (ascending[1:] + ascending[:-1]) / 2)
 
 
 class Layout:
@@ -57,9 +64,8 @@ class Layout:
     def relax(self, rows: Array) -> Array:
         """(..., d) rows to (..., D). A missing value or an unseen level becomes zeros."""
         scaled = np.nan_to_num((rows - self.space.low) / self.span)
-        return np.where(
-            self.numeric, scaled[..., self.feature], rows[..., self.feature] == self.level
-        )
+        one_hot = rows[..., self.feature] == self.level
+        return np.where(self.numeric, scaled[..., self.feature], one_hot)
 
     def inputs(self, rows: Array) -> Tensor:
         """(rows, inputs): all that the module is given for these rows, side by side."""
@@ -109,7 +115,7 @@ class Layout:
         20221231 and 20230101 are a day apart, but far apart to a network that takes the digits.
         """
         seen = self.space.seen[j]
-        rows = np.tile(base, (min(len(seen), MOST_KNOTS), 1))
+        rows = np.tile(base, (min(len(seen), MAX_KNOTS), 1))
         rows[:, j] = seen[np.linspace(0, len(seen) - 1, len(rows)).astype(int)]
         inputs, relaxed = self.inputs(rows).cpu().double().nan_to_num(), self.relax(rows)
         linear = torch.tensor(relaxed - relaxed[0]) @ matrix
@@ -119,10 +125,7 @@ class Layout:
         """(..., inputs): what the linear map misses at the knots nearest to `points`."""
         total: Tensor | float = 0.0
         for column, (knots, excess) in self.bends.items():
-            nearest = torch.bucketize(
-                points[..., column].contiguous(), (knots[1:] + knots[:-1]) / 2
-            )
-            total = total + excess[nearest]
+            total = total + excess[_nearest(knots, points[..., column])]
         return total
 
 
@@ -159,10 +162,7 @@ class Relaxation:
         low = np.where(layout.numeric, np.minimum(layout.relax(box.low), start), 0)
         high = np.maximum(np.where(layout.numeric, layout.relax(box.high), permitted), start)
         # No gradient leads away from a missing value or an unseen level, so those stay.
-        placed = np.where(
-            layout.space.numeric, np.isfinite(box.start), box.start <= layout.space.high
-        )
-        free = (box.movable & placed)[feature]
+        free = (box.movable & layout.space.placed(box.start))[feature]
         return np.where(free, low, start), np.where(free, high, start)
 
     def _keep_promising_features(self) -> None:
@@ -179,9 +179,8 @@ class Relaxation:
             gain[..., j] = (best - (slope * self.start)[..., group].sum(dim=-1)).relu()
         free = []
         for task, row in zip(self.tasks, gain[:, 0].numpy(), strict=True):
-            priority = (row + 1e-9 * task.box.movable) * task.rng.lognormal(
-                0, 0.5, (task.k, len(row))
-            )
+            noise = task.rng.lognormal(0, 0.5, (task.k, len(row)))
+            priority = (row + 1e-9 * task.box.movable) * noise
             rank = np.argsort(np.argsort(-np.where(task.box.forced, np.inf, priority)))
             free.append(rank[:, self.layout.feature] < task.box.max_changes)
         mask = torch.tensor(np.array(free))  # (q, k, D)
@@ -194,9 +193,6 @@ class Relaxation:
 
     def anywhere(self) -> Tensor:
         return self.low + self.noise() * (self.high - self.low)
-
-    def clamp(self, points: Tensor) -> Tensor:
-        return points.clamp(self.low, self.high)
 
     def offsets(self, points: Tensor) -> Tensor:
         """c − x, with numeric columns in MADs."""
@@ -213,20 +209,17 @@ class Relaxation:
         hard = self.start + ((points - self.start) * self.steps).round() / self.steps
         for j, gaps in self.tasks[0].box.gaps.items():
             column, low, span = self.layout.first[j], self.layout.space.low[j], self.layout.span[j]
-            outside = gaps.leave(hard[..., column].numpy() * span + low)
-            moved = hard[..., column] != self.start[..., column]
-            hard[..., column] = hard[..., column].where(
-                ~moved, torch.tensor((outside - low) / span)
-            )
+            outside = (gaps.leave(hard[..., column].numpy() * span + low) - low) / span
+            unmoved = hard[..., column] == self.start[..., column]
+            hard[..., column] = hard[..., column].where(unmoved, torch.tensor(outside))
         for j, values in self.listed.items():
             column = self.layout.first[j]
-            middles = (values[1:] + values[:-1]) / 2
-            hard[..., column] = values[torch.bucketize(points[..., column].contiguous(), middles)]
+            hard[..., column] = values[_nearest(values, points[..., column])]
         ranked = points.where(self.high > 0, -1) + 1e-9 * self.start  # a tie keeps the old level
         for group in self.layout.groups.values():
             best = ranked[..., group].argmax(dim=-1, keepdim=True)
             hard[..., group].zero_().scatter_(-1, best, 1.0)
-        return self.clamp(hard)
+        return hard.clamp(self.low, self.high)
 
     def rows(self, hard: Tensor) -> Array:
         """(q, k, D) hardened points as (q, k, d) rows."""
@@ -247,7 +240,7 @@ class Relaxation:
         raw = raw.reshape(*points.shape[:2], -1)
         goal = self.tasks[0].goal
         if isinstance(goal, IntervalGoal):
-            # Full marks, a logit of 1, are reached a little way inside the interval.
+            # The hinge's end, a logit of 1, is reached a little way inside the interval.
             spread = float(np.nanstd(self.model.sample_output)) or 1.0
             unit = max(min(spread, goal.high - goal.low), 1e-3 * spread) / 4
             return torch.minimum(raw[..., 0] - goal.low, goal.high - raw[..., 0]) / unit
@@ -263,3 +256,39 @@ class Relaxation:
             return lead
         above = own - others.logsumexp(dim=-1) - torch.tensor(goal.threshold).logit(eps=1e-7)
         return above if raw.shape[-1] == 2 else torch.minimum(lead, above)
+
+
+class Descent:
+    """Projected Adam on (q, k, D) points, which remembers the valid rows that it passes."""
+
+    def __init__(self, problem: Relaxation, start: Tensor, steps: int) -> None:
+        self.problem, self.every = problem, max(1, steps // SNAPSHOTS)
+        self.points = start.clamp(problem.low, problem.high).requires_grad_()
+        self.optimiser = torch.optim.Adam([self.points], lr=0.05)
+        self.best, self.most = problem.start, torch.zeros(len(problem.tasks))
+        self.snapshots: list[tuple[Array, Array]] = []
+
+    @torch.no_grad()
+    def visit(self, step: int) -> tuple[Tensor, Tensor]:
+        """The real rows nearest to the points, and which of them, (q, k), are valid."""
+        hard = self.problem.harden(self.points)
+        valid = self.problem.logit(hard) > 0
+        self.best = hard.where((valid.sum(dim=1) >= self.most)[:, None, None], self.best)
+        self.most = self.most.maximum(valid.sum(dim=1))
+        if step % self.every == 0:
+            self.snapshots.append((self.problem.rows(hard), valid.numpy()))
+        return hard, valid
+
+    def step(self, loss: Tensor) -> None:
+        # The queries' losses share no variable, so one backward pass of the sum serves them all.
+        self.points.grad = torch.autograd.grad(loss.sum(), self.points)[0].nan_to_num()
+        self.optimiser.step()
+        self.points.data.clamp_(self.problem.low, self.problem.high)
+
+    def found(self) -> Found:
+        trails, valid = (np.concatenate(part, axis=1) for part in zip(*self.snapshots, strict=True))
+        best = self.problem.rows(self.best)
+        return {
+            task: (task.box.project(best[i]), distinct(task.box.project(trails[i][valid[i]])))
+            for i, task in enumerate(self.problem.tasks)
+        }

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from privlab.errors import InputError
-from privlab.studies.counterfactuals import datasets
+from privlab.studies.counterfactuals import datasets, settings, spec
 
 EXAMPLE = Path(__file__).parents[3] / "data" / "example_loans.csv"
 
@@ -14,7 +14,8 @@ EXAMPLE = Path(__file__).parents[3] / "data" / "example_loans.csv"
 def load(tmp_path):
     def call(edit, **options):
         edit(pd.read_csv(EXAMPLE)).to_csv(tmp_path / "t.csv", index=False)
-        return datasets.load(str(tmp_path / "t.csv"), **{"target": "repaid"} | options)
+        given = {"data": str(tmp_path / "t.csv"), "target": "repaid"} | options
+        return settings.dataset_for({**spec.STUDY.defaults, **given})
 
     return call
 
@@ -57,7 +58,7 @@ def test_a_users_table_is_tidied_and_says_how(load):
     assert set(dataset.features["Housing"]) == {"rent", "mortgage", "own"}
     assert (dataset.target, dataset.constraints["frozen"]) == ("yes", ["Age"])
     said = " ".join(dataset.notes)
-    for part in ("1 rows with no Repaid", "name: it is text", "id: it is an id", "Age: number"):
+    for part in ("1 rows have no Repaid", "name: it is text", "id: it is an id", "Age: number"):
         assert part in said
 
 
@@ -70,6 +71,8 @@ def test_a_users_table_is_tidied_and_says_how(load):
         (lambda t: t, {"target": "Income"}, "not a class"),
         (lambda t: t, {"target": "Housing"}, "choose one with -p desired"),
         (lambda t: t.head(20), {}, "the study needs 100"),
+        (lambda t: t.assign(Repaid=t["Repaid"].head(30)), {}, "needs 100. .* rows have no Repaid"),
+        (lambda t: t.assign(Repaid=t.index < 9), {}, "9 rows have Repaid = True; .* needs 10"),
         (lambda t: t.assign(Repaid="yes"), {}, "one class only"),
         (lambda t: t[["Age", "Repaid"]], {"frozen": "age"}, "no feature is left"),
     ],

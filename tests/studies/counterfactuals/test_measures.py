@@ -11,16 +11,15 @@ from scipy.stats import norm
 from sklearn.metrics import f1_score
 from sklearn.tree import DecisionTreeClassifier
 
-from privlab.counterfactuals.space import Space
+from privlab.counterfactuals.feature_space import Space
 from privlab.studies.counterfactuals import (
     advice,
     attribution,
+    classifiers,
+    evaluation,
     fairness,
     hardness,
     images,
-    metrics,
-    models,
-    robustness,
 )
 
 TRAIN = pd.DataFrame({"x": [0, 2, 4, 6, 8], "y": [0, 0, 0, 1, 0]})  # the MAD of x is 2
@@ -31,15 +30,15 @@ def tree(boundary):
 
 
 @pytest.fixture
-def marker():
-    return metrics.Marker(tree(5), TRAIN, TRAIN.head(2), {"y": [0, 1]})
+def evaluator():
+    return evaluation.Evaluator(tree(5), TRAIN, TRAIN.head(2), {"y": [0, 1]})
 
 
-def test_marks_by_hand(marker):
+def test_measures_by_hand(evaluator):
     # Two usable rows, then a repeat, a rejected row and one out of range. Query 1 gets nothing.
     rows = pd.DataFrame({"query": 0, "x": [6, 8, 8, 2, 20], "y": [0, 1, 1, 0, 0]})
-    marks = marker.mark(rows, k=5, constraints={"ranges": {"x": (0, 10)}})
-    assert marks.loc[0].to_dict() == pytest.approx(
+    scores = evaluator.evaluate(rows, k=5, constraints={"ranges": {"x": (0, 10)}})
+    assert scores.loc[0].to_dict() == pytest.approx(
         {
             "usable": 2 / 5,
             "coverage": 1,
@@ -54,8 +53,16 @@ def test_marks_by_hand(marker):
             "distance_to_data": 1,
         }
     )
-    assert marks.loc[1, "usable"] == marks.loc[1, "coverage"] == 0
-    assert np.isnan(marks.loc[1, "cost"])
+    assert scores.loc[1, "usable"] == scores.loc[1, "coverage"] == 0
+    assert np.isnan(scores.loc[1, "cost"])
+
+
+def test_a_method_that_finds_nothing_still_gets_every_measure(evaluator):
+    rows = pd.DataFrame({"query": [0], "x": [6], "y": [0]})
+    some, none = evaluator.evaluate(rows, k=1), evaluator.evaluate(rows.head(0), k=1)
+    assert some.loc[0, "diversity"] == 0
+    assert list(none) == list(some)
+    assert none.drop(columns=["usable", "coverage"]).isna().all(axis=None)
 
 
 @pytest.mark.parametrize(
@@ -72,14 +79,14 @@ def test_the_audit_catches_each_kind_of_violation(constraint, broken):
     before = pd.DataFrame({"x": [4] * 3, "y": "mid"})
     after = pd.DataFrame({"x": [9, 5, 3], "y": ["mid", "low", "mid"]})
     assert (
-        metrics.breaks_constraints(before, after, constraint, {"y": ["low", "mid"]}).tolist()
+        evaluation.breaks_constraints(before, after, constraint, {"y": ["low", "mid"]}).tolist()
         == broken
     )
 
 
-def test_survival(marker):
+def test_survival(evaluator):
     rows = pd.DataFrame({"query": [0, 0, 1], "x": [6, 8, 80], "y": 0})
-    survived = robustness.survival(marker, rows, retrained=tree(7), other_kind=tree(3), seed=0)
+    survived = evaluation.survival(evaluator, rows, retrained=tree(7), other_kind=tree(3), seed=0)
     assert survived["survives_retraining"].tolist() == [0.5, 1]
     assert survived["convinces_network"].tolist() == [1, 1]
     assert survived["survives_noise"][0] < survived["survives_noise"][1] == 1
@@ -110,9 +117,12 @@ def test_lime_agrees_with_the_lime_package():
     assert ours.predict(query[None]) == pytest.approx(theirs.local_pred, abs=0.004)
 
 
+@pytest.mark.slow
 def test_shap_gives_nothing_to_a_feature_that_the_model_ignores():
     train = pd.concat([TRAIN] * 10, ignore_index=True)
-    values = attribution.attributions(metrics.Marker(tree(5), train, train.head(1), {}), 0, seed=0)
+    values = attribution.attributions(
+        evaluation.Evaluator(tree(5), train, train.head(1), {}), 0, seed=0
+    )
     assert values["SHAP"].tolist() == pytest.approx([-0.4, 0])  # from an average of 0.4 down to 0
 
 
@@ -179,7 +189,7 @@ def test_advice_names_only_the_changes_and_keeps_text_as_text():
 
 def test_a_whole_number_beside_a_float_is_not_taken_for_a_change(capsys):
     query = pd.DataFrame({"pay": [52000], "debt": [0.5]}).astype(object).iloc[0]
-    advice.show_advice(query, pd.DataFrame({"pay": [52000], "debt": [0.25]}), "yes")
+    advice.show_changes(query, pd.DataFrame({"pay": [52000], "debt": [0.25]}), "yes")
     assert "say yes if debt were 0.25 (not 0.5)." in capsys.readouterr().out
     assert advice.changes(pd.Series({"a": np.nan}), pd.Series({"a": "missing"})) == ["a"]
 
@@ -187,6 +197,6 @@ def test_a_whole_number_beside_a_float_is_not_taken_for_a_change(capsys):
 def test_only_columns_of_numbers_are_probed_for_a_slope():
     days = pd.Series(pd.date_range("2022-01-01", periods=40))
     table = pd.DataFrame({"x": np.arange(40.0), "day": days, "text": days.astype(str)})
-    forest = models.fit_forest(table, table["x"] > 20, 3, False, 0)
-    marker = metrics.Marker(forest, table, table.head(2), {})
-    assert robustness.zero_slope(marker).tolist() == [1, 1]
+    forest = classifiers.fit_forest(table, table["x"] > 20, 3, False, 0)
+    evaluator = evaluation.Evaluator(forest, table, table.head(2), {})
+    assert evaluation.zero_slope(evaluator).tolist() == [1, 1]

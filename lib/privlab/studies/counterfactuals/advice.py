@@ -1,6 +1,5 @@
 """Counterfactuals as their subject would read them: a table of changes, and a sentence each."""
 
-from collections.abc import Iterator
 from html import escape
 from typing import Any
 
@@ -20,11 +19,11 @@ def _written(value: Any) -> str:
 
 def changes(query: pd.Series, row: pd.Series) -> list[Any]:
     """The features in which `row` differs from `query`."""
-
-    def same(old: Any, new: Any) -> bool:
-        return pd.isna(old) and pd.isna(new) if pd.isna(old) or pd.isna(new) else old == new
-
-    return [name for name in query.index if not same(query[name], row[name])]
+    return [
+        name
+        for name, old in query.items()
+        if pd.isna(old) != pd.isna(row[name]) or (pd.notna(old) and old != row[name])
+    ]
 
 
 def sentence(query: pd.Series, row: pd.Series, wanted: str) -> str:
@@ -39,9 +38,8 @@ def sentence(query: pd.Series, row: pd.Series, wanted: str) -> str:
 def changes_table(query: pd.Series, options: dict[str, pd.Series]) -> str:
     """HTML with a row for each feature and a column for each option. Only changes are filled."""
     changed = [changes(query, row) for row in options.values()]
-    lines = [
-        "<tr>" + "".join(f"<th>{escape(name)}</th>" for name in ["", "now", *options]) + "</tr>"
-    ]
+    header = "".join(f"<th>{escape(name)}</th>" for name in ["", "now", *options])
+    lines = [f"<tr>{header}</tr>"]
     for name in query.index:
         cells = [
             f'<td style="{HIGHLIGHT}">{escape(_written(row[name]))}</td>'
@@ -54,18 +52,12 @@ def changes_table(query: pd.Series, options: dict[str, pd.Series]) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
 
 
-def _numbered(rows: pd.DataFrame) -> Iterator[tuple[int, pd.Series]]:
-    """As objects, or a row of whole numbers and others would turn them all to floats."""
-    return enumerate((row for _, row in rows.astype(object).iterrows()), start=1)
-
-
-def show_changes(query: pd.Series, rows: pd.DataFrame) -> None:
-    options = {f"option {number}": row for number, row in _numbered(rows)}
+def show_changes(query: pd.Series, rows: pd.DataFrame, wanted: str | None = None) -> None:
+    """The table of changes and, if the `wanted` outcome is named, a sentence for each row."""
+    # As objects, or a row of whole numbers and others would turn them all to floats.
+    options = {f"option {i + 1}": rows.astype(object).iloc[i] for i in range(len(rows))}
     plain = "\n".join(f"{name}: changes {changes(query, row)}" for name, row in options.items())
     display({"text/html": changes_table(query, options), "text/plain": plain}, raw=True)
-
-
-def show_advice(query: pd.Series, rows: pd.DataFrame, wanted: str) -> None:
-    show_changes(query, rows)
-    for number, row in _numbered(rows):
-        say(f"{number}. {sentence(query, row, wanted)}")
+    if wanted is not None:
+        for number, row in enumerate(options.values(), start=1):
+            say(f"{number}. {sentence(query, row, wanted)}")

@@ -1,23 +1,16 @@
 """LIME and SHAP, and how well an explanation lets its reader predict the model nearby."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import Ridge
 
-from privlab.counterfactuals.space import Array, Space, changed
+from privlab.counterfactuals.feature_space import Array, Space, changed
 from privlab.progress import track
-from privlab.studies.counterfactuals.metrics import Marker
-from privlab.studies.counterfactuals.models import chance_of
-
-Chance = Callable[[Array], Array]  # encoded rows to the probability of the wanted outcome
-
-
-def chance_function(model: Any, space: Space, wanted: int) -> Chance:
-    return lambda rows: chance_of(model, space.decode(rows), wanted)
+from privlab.studies.counterfactuals.evaluation import Evaluator
 
 
 @dataclass
@@ -52,33 +45,33 @@ class Lime:
         levels = [rows[:, [j]] == seen[j] for j in self.space.levels if self.one_hot]
         return np.hstack([self._simplify(rows), *levels])
 
-    def fit(self, rows: Array, chances: Array) -> "Lime":
+    def fit(self, rows: Array, probabilities: Array) -> "Lime":
         """A linear fit to the model's answers, in which rows near the query count most."""
         squared = ((self._simplify(rows) - self._simplify(self.query)) ** 2).sum(axis=1)
-        width = 0.75 * np.sqrt(len(self.query))
-        self.line = Ridge().fit(self._columns(rows), chances, np.exp(-squared / (2 * width**2)))
+        weights = np.exp(-squared / (2 * (0.75 * np.sqrt(len(self.query))) ** 2))
+        self.line = Ridge().fit(self._columns(rows), probabilities, weights)
         return self
 
     def predict(self, rows: Array) -> Array:
         return self.line.predict(self._columns(rows))
 
 
-def attributions(marker: Marker, label: Any, seed: int) -> pd.DataFrame:
+def attributions(evaluator: Evaluator, label: Any, seed: int) -> pd.DataFrame:
     """One query's LIME weights and SHAP values, a row for each feature."""
     import shap  # takes seconds to import
 
-    space, rng = marker.space, np.random.default_rng(seed)
-    query = space.encode(marker.queries.loc[[label]])[0]
-    chance = chance_function(marker.model, space, marker.wanted[label])
+    space, rng = evaluator.space, np.random.default_rng(seed)
+    query = space.encode(evaluator.queries.loc[[label]])[0]
+    probability = partial(evaluator.probability, label)
     lime = Lime(space, query)
     rows = lime.sample(5000, rng)
     background = space.train[rng.choice(len(space.train), 50, replace=False)]
     # Up to 11 features every subset is tried. Beyond that, shap samples from NumPy's global state.
     np.random.seed(seed)  # noqa: NPY002
-    values = shap.KernelExplainer(chance, background).shap_values(query, l1_reg=False, silent=True)
-    return pd.DataFrame(
-        {"LIME": lime.fit(rows, chance(rows)).line.coef_, "SHAP": values}, space.names
-    )
+    explainer = shap.KernelExplainer(probability, background)
+    values = explainer.shap_values(query, l1_reg=False, silent=True)
+    weights = lime.fit(rows, probability(rows)).line.coef_
+    return pd.DataFrame({"LIME": weights, "SHAP": values}, space.names)
 
 
 def nearest_neighbour_guess(space: Space, query: Array, found: Array, rows: Array) -> Array:
@@ -101,20 +94,20 @@ def f1_score(guess: Array, truth: Array) -> float:
 
 
 def boundary_fidelity(
-    marker: Marker, found: pd.DataFrame, count: int, radii: tuple[float, ...], seed: int
+    evaluator: Evaluator, found: pd.DataFrame, count: int, radii: tuple[float, ...], seed: int
 ) -> pd.DataFrame:
     """For each of the first `count` queries and each radius, the F1 of each way to guess."""
-    space, rng, scores = marker.space, np.random.default_rng(seed), []
-    queries = marker.queries.head(count)
+    space, rng, scores = evaluator.space, np.random.default_rng(seed), []
+    queries = evaluator.queries.head(count)
     pairs = list(zip(queries.index, space.encode(queries), strict=True))
     for label, query in track(pairs, "neighbourhoods"):
-        chance = chance_function(marker.model, space, marker.wanted[label])
+        probability = partial(evaluator.probability, label)
         own = space.encode(found[found["query"] == label])
         plain, one_hot = Lime(space, query), Lime(space, query, one_hot=True)
         sample = plain.sample(5000, rng)
-        chances = chance(sample)
-        plain.fit(sample, chances)
-        one_hot.fit(sample, chances)
+        probabilities = probability(sample)
+        plain.fit(sample, probabilities)
+        one_hot.fit(sample, probabilities)
         for radius in radii:
             rows = neighbourhood(space, query, radius, rng)
             guesses = {
@@ -123,6 +116,6 @@ def boundary_fidelity(
                 "lime@one_hot": one_hot.predict(rows) > 0.5,
                 "always_yes": np.ones(len(rows), dtype=bool),
             }
-            truth = chance(rows) > 0.5
+            truth = probability(rows) > 0.5
             scores.append({"radius": radius} | {n: f1_score(g, truth) for n, g in guesses.items()})
     return pd.DataFrame(scores)

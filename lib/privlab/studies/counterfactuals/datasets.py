@@ -4,17 +4,12 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.metadata import distribution
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from privlab.data.downloads import benchmark_file
-from privlab.studies.counterfactuals import own_columns
-from privlab.tables import Reading, listed, own_file
-
-NAMED = ("builtin", "lending_club")
 
 EDUCATION = [
     "School",
@@ -63,10 +58,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
 
     def checksum(self) -> str:
-        text = pd.concat([self.features, self.labels], axis=1).to_csv(
-            index=False, lineterminator="\n"
-        )
-        return hashlib.sha256(text.encode()).hexdigest()
+        table = pd.concat([self.features, self.labels], axis=1)
+        return hashlib.sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
 
 
 def _merge(column: pd.Series, groups: dict[str, list[str]], rest: str) -> pd.Series:
@@ -93,15 +86,14 @@ def adult() -> Dataset:
     raw = pd.read_csv(str(path))
     degrees = {level: [level] for level in EDUCATION} | {"Assoc": ["Assoc-voc", "Assoc-acdm"]}
     unmarried = {level: [level] for level in ("Divorced", "Separated", "Widowed")}
+    unmarried["Single"] = ["Never-married"]
     features = pd.DataFrame(
         {
             "age": raw["age"],
             "hours_per_week": raw["hours-per-week"],
             "workclass": _merge(raw["workclass"], WORKCLASS, "Other/Unknown"),
             "education": _merge(raw["education"], degrees, "School"),
-            "marital_status": _merge(
-                raw["marital-status"], {"Single": ["Never-married"], **unmarried}, "Married"
-            ),
+            "marital_status": _merge(raw["marital-status"], unmarried, "Married"),
             "occupation": _merge(raw["occupation"], OCCUPATION, "Other/Unknown"),
             "race": _merge(raw["race"], {"White": ["White"]}, "Other"),
             "sex": raw["sex"],
@@ -150,62 +142,10 @@ def lending_club() -> Dataset:
     )
 
 
-def own_table(
-    path: Path,
-    target: str,
-    desired: str,
-    frozen: str,
-    drop: str,
-    types: str = "",
-    how: Reading = Reading(),
-) -> Dataset:
-    file, features, labels, desired, notes = own_columns.read(
-        path, target, desired, drop, types, how
-    )
-    fixed = [name for name in map(file.column, listed(frozen)) if name in features]
-    if len(fixed) == features.shape[1]:
-        left_out = [note for note in notes if note.startswith("Left out")]
-        raise file.fault(" ".join(["no feature is left to change.", *left_out[:5]]))
-    renamed = {name: name for name in features}
-    for name in ("query", "score"):  # the explainer's results have columns of these names
-        while renamed.get(name) in file.cells.columns:
-            renamed[name] += "_"
-    return Dataset(
-        path.name,
-        features.rename(columns=renamed),
-        labels,
-        target=desired or "opposite",
-        constraints={
-            "frozen": [renamed[name] for name in fixed],
-            "max_changes": 3,
-        },
-        balance_classes=bool(labels.value_counts().min() < len(labels) / 4),
-        notes=tuple(notes),
-    )
-
-
-def load(
-    data: str,
-    target: str = "",
-    desired: str = "",
-    frozen: str = "",
-    drop: str = "",
-    types: str = "",
-    how: Reading = Reading(),
-) -> Dataset:
-    """The table that the notebook's parameters name."""
-    options = {"target": target, "desired": desired, "frozen": frozen, "drop": drop, "types": types}
-    if path := own_file(data, NAMED, how, **options):
-        return own_table(path, how=how, **options)
-    return adult() if data == "builtin" else lending_club()
-
-
-def split(dataset: Dataset, most_rows: int, seed: int) -> list[Any]:
-    """Training and test features, then labels: 80/20, stratified, of at most `most_rows` rows."""
+def split(dataset: Dataset, limit: int, seed: int) -> list[Any]:
+    """Training and test features, then labels: 80/20, stratified, of at most `limit` rows."""
     labels = dataset.labels
-    if len(labels) > most_rows:
-        labels = train_test_split(labels, train_size=most_rows, stratify=labels, random_state=seed)[
-            0
-        ]
+    if len(labels) > limit:
+        labels, _ = train_test_split(labels, train_size=limit, stratify=labels, random_state=seed)
     features = dataset.features.loc[labels.index]
     return train_test_split(features, labels, test_size=0.2, stratify=labels, random_state=seed)

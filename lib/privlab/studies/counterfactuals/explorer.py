@@ -11,12 +11,12 @@ import pandas as pd
 
 from privlab.counterfactuals import Explainer
 from privlab.studies.counterfactuals import advice, figures
-from privlab.studies.counterfactuals.metrics import Marker
-from privlab.studies.counterfactuals.models import chance_of
+from privlab.studies.counterfactuals.classifiers import probability_of
+from privlab.studies.counterfactuals.evaluation import Evaluator
 from privlab.suite import viz
 from privlab.suite.teaching import say
 
-MOST_APPLICANTS = 30
+MAX_APPLICANTS = 30
 
 
 def _labelled(name: str) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def _labelled(name: str) -> dict[str, Any]:
 @dataclass
 class Explorer:
     explainer: Explainer
-    marker: Marker
+    evaluator: Evaluator
 
     def draw(
         self,
@@ -38,19 +38,19 @@ class Explorer:
         frozen: Iterable[str] = (),
         ranges: Mapping[str, tuple[float, float]] | None = None,
     ) -> None:
-        query, position = self.marker.queries.loc[[applicant]], self.marker.wanted[applicant]
-        wanted = self.marker.model.classes_[position]
+        query, position = self.evaluator.queries.loc[[applicant]], self.evaluator.wanted[applicant]
+        wanted = self.evaluator.model.classes_[position]
         result = self.explainer.explain(query, wanted, k, frozen=frozen, ranges=ranges)
         rows, status = result.rows, result.status.iloc[0]
         if status["found"] < k:
             say(f"Found {status['found']} of {k}: {status['reason']}.")
-        advice.show_advice(query.astype(object).iloc[0], rows, wanted)
-        now = {"now": chance_of(self.marker.model, query, position)[0]}
+        advice.show_changes(query.astype(object).iloc[0], rows, wanted)
+        now = {"now": probability_of(self.evaluator.model, query, position)[0]}
         options = {f"option {n}": score for n, score in enumerate(rows["score"], start=1)}
-        viz.show(figures.chance_bars(pd.Series(now | options), wanted))
+        viz.show(figures.probability_bars(pd.Series(now | options), wanted))
 
     def _range_sliders(self) -> dict[str, Any]:
-        space, sliders = self.marker.space, {}
+        space, sliders = self.evaluator.space, {}
         for j in np.flatnonzero(space.numeric & (space.low < space.high)):
             low, high, steps = space.low[j], space.high[j], space.resolution[j]
             sliders[space.names[j]] = widgets.FloatRangeSlider(
@@ -67,14 +67,14 @@ class Explorer:
         return sliders
 
     def widget(self, k: int, frozen: Iterable[str] = ()) -> widgets.Widget:
-        labels = self.marker.queries.index[:MOST_APPLICANTS].tolist()
+        labels = self.evaluator.queries.index[:MAX_APPLICANTS].tolist()
         applicant = widgets.Dropdown(options=labels, description="applicant")
         count = widgets.IntSlider(k, min=1, max=max(8, k), description="k", continuous_update=False)
         boxes = {
             name: widgets.Checkbox(
                 name in frozen, indent=False, layout={"width": "auto"}, **_labelled(name)
             )
-            for name in self.marker.space.names
+            for name in self.evaluator.space.names
         }
         sliders = self._range_sliders()
 

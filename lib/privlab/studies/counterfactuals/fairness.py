@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from privlab.counterfactuals.space import Array
+from privlab.counterfactuals.feature_space import Array
 
 Predictor = Callable[[pd.DataFrame], Array]
 SCORES = ["test", "interview"]

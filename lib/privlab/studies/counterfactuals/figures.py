@@ -3,16 +3,45 @@
 from collections.abc import Mapping
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
+import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from privlab.studies.counterfactuals.toy import APPLICANT, Lender
 from privlab.suite import viz
 
 
-def attribution_bars(weights: pd.DataFrame, wanted: str, most: int = 12) -> Figure:
+def draw_plane(ax: Axes, people: pd.DataFrame, counterfactuals: pd.DataFrame, title: str) -> None:
+    """The lender's two regions, the applicant, and an arrow to each counterfactual."""
+    income, savings = np.meshgrid(np.linspace(0, 120, 121), np.linspace(0, 60, 121))
+    logit = Lender()(torch.tensor(np.stack([income, savings], axis=-1))).numpy()
+    ax.contourf(income, savings, logit, [-99, 0, 99], colors=["#fbeee6", "#e3f3ec"])
+    ax.contour(income, savings, logit, [0], colors=viz.INK, linewidths=1)
+    ax.scatter(people["income"], people["savings"], s=4, color=viz.GREY, alpha=0.45, lw=0)
+    start = tuple(APPLICANT.iloc[0])
+    arrow = {"arrowstyle": "->", "color": viz.BLUE, "lw": 1.6}
+    for end in counterfactuals[["income", "savings"]].itertuples(index=False):
+        ax.annotate("", end, start, arrowprops=arrow)
+        ax.plot(*end, "o", color=viz.BLUE, ms=5)
+    ax.plot(*start, "o", color=viz.INK)
+    ax.text(3, 3, "refused", color=viz.RED)
+    ax.text(117, 55, "approved", color=viz.GREEN, ha="right")
+    ax.set(title=title, xlabel="income (thousands)", ylabel="savings (thousands)")
+    ax.set(xlim=(0, 120), ylim=(0, 60))
+
+
+def draw_equal_distance(ax: Axes, mad: np.ndarray, radius: float) -> None:
+    """The diamond of points whose changes add up to `radius` MADs."""
+    corners = np.array([[1, 0], [0, 1], [-1, 0], [0, -1], [1, 0]])
+    ax.plot(*(APPLICANT.to_numpy() + radius * mad * corners).T, "--", color=viz.BLUE, lw=1)
+
+
+def attribution_bars(weights: pd.DataFrame, wanted: str, top: int = 12) -> Figure:
     """A panel for each column of `weights`, showing the features that matter most to SHAP."""
-    weights = weights.loc[weights["SHAP"].abs().nlargest(most).index[::-1]]
+    weights = weights.loc[weights["SHAP"].abs().nlargest(top).index[::-1]]
     figure, axes = plt.subplots(1, 2, figsize=(9, 1.2 + 0.25 * len(weights)), sharey=True)
     for ax, (name, values) in zip(axes, weights.items(), strict=True):
         ax.barh(weights.index, values, color=[viz.GREEN if v > 0 else viz.RED for v in values])
@@ -41,15 +70,9 @@ def digit_grid(
 
 def causal_graph() -> Figure:
     """Who causes what in the generated hiring world."""
-    places = {
-        "group (A)": (0, 1),
-        "ability (U)": (0, 0),
-        "test": (1, 1),
-        "interview": (1, 0),
-        "hired": (2, 0.5),
-    }
-    biased = {"color": viz.RED}
-    edges = {("group (A)", score): biased for score in ("test", "interview")}
+    places = {"group (A)": (0, 1.0), "ability (U)": (0, 0.0), "hired": (2, 0.5)}
+    places |= {"test": (1, 1.0), "interview": (1, 0.0)}
+    edges = {("group (A)", score): {"color": viz.RED} for score in ("test", "interview")}
     edges |= {("ability (U)", score): {} for score in ("test", "interview")}
     edges |= {(score, "hired"): {} for score in ("test", "interview")}
     figure, ax = plt.subplots(figsize=(5.5, 1.8))
@@ -57,10 +80,11 @@ def causal_graph() -> Figure:
     return figure
 
 
-def chance_bars(chances: pd.Series, wanted: str) -> Figure:
+def probability_bars(probabilities: pd.Series, wanted: str) -> Figure:
     """The model's probability for a query, then for each of its counterfactuals."""
-    figure, ax = plt.subplots(figsize=(6, 0.9 + 0.22 * len(chances)))
-    bars = ax.barh(chances.index, chances, color=[viz.GREY] + [viz.BLUE] * (len(chances) - 1))
+    figure, ax = plt.subplots(figsize=(6, 0.9 + 0.22 * len(probabilities)))
+    colours = [viz.GREY] + [viz.BLUE] * (len(probabilities) - 1)
+    bars = ax.barh(probabilities.index, probabilities, color=colours)
     ax.bar_label(bars, fmt="%.2f", padding=3)
     ax.axvline(0.5, color=viz.INK, ls=":", lw=1)
     ax.set(xlim=(0, 1.1), xlabel=f"probability of {wanted} (dotted: the decision changes)")

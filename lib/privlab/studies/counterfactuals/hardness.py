@@ -7,10 +7,10 @@ import pandas as pd
 
 from privlab.counterfactuals import Explainer
 from privlab.counterfactuals.constraints import Constraints
-from privlab.counterfactuals.space import Array
+from privlab.counterfactuals.feature_space import Array
 from privlab.progress import track
 from privlab.studies.counterfactuals.datasets import Dataset
-from privlab.studies.counterfactuals.metrics import Marker
+from privlab.studies.counterfactuals.evaluation import Evaluator
 
 CLAUSES_PER_FEATURE = 4.3  # near the ratio at which random formulas are hardest
 ENUMERABLE = 100_000
@@ -64,15 +64,15 @@ def recount(
     )
 
 
-def small_case(marker: Marker, constraints: dict[str, Any]) -> dict[str, Any]:
+def small_case(evaluator: Evaluator, constraints: dict[str, Any]) -> dict[str, Any]:
     """`constraints`, with the features of most values frozen until a box can be enumerated."""
-    space = marker.space
+    space = evaluator.space
     frozen = list(constraints.get("frozen", []))
     widest_last = np.argsort((space.high - space.low) * space.resolution, kind="stable")
     free = [space.names[j] for j in widest_last if space.names[j] not in frozen]
     while True:
         case: dict[str, Any] = constraints | {"frozen": frozen}
         rules = Constraints(space, **case)
-        if max(rules.box(query).size() for query in space.encode(marker.queries)) <= ENUMERABLE:
+        if max(rules.box(query).size() for query in space.encode(evaluator.queries)) <= ENUMERABLE:
             return case
         frozen = [*frozen, free.pop()]

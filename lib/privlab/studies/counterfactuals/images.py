@@ -11,18 +11,16 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, softplus
 
 from privlab.progress import track
-from privlab.studies.counterfactuals.models import perceptron
+from privlab.studies.counterfactuals.classifiers import perceptron, step
 
 LATENT = 8
-Weights = dict[str, Tensor]
 
 
 def digits(seed: int) -> list[Tensor]:
     """Training and test images, as (n, 64) pixels in 0..1, then their labels."""
     pixels, labels = load_digits(return_X_y=True)
-    parts = train_test_split(
-        pixels / 16, labels, test_size=0.25, stratify=labels, random_state=seed
-    )
+    pixels = pixels / 16
+    parts = train_test_split(pixels, labels, test_size=0.25, stratify=labels, random_state=seed)
     return [torch.tensor(part) for part in parts]
 
 
@@ -42,12 +40,6 @@ def _batches(count: int, epochs: int, size: int, label: str) -> Iterator[Tensor]
         yield from torch.randperm(count).split(size)
 
 
-def _step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-
-
 def vae_loss(models: Models, images: Tensor, beta: float = 0.3) -> Tensor:
     """Reconstruction error, plus β times the divergence of each code from N(0, I)."""
     mean, log_variance = models.encoder(images).chunk(2, dim=1)
@@ -58,20 +50,19 @@ def vae_loss(models: Models, images: Tensor, beta: float = 0.3) -> Tensor:
 
 
 def _train_gan(generator: nn.Module, images: Tensor, epochs: int) -> None:
-    critic = perceptron(64, 128, 1)
-    forger, detective = (
-        torch.optim.Adam(part.parameters(), lr=2e-3, betas=(0.5, 0.99))
-        for part in (generator, critic)
-    )
+    discriminator = perceptron(64, 128, 1)
+    g_optimiser = torch.optim.Adam(generator.parameters(), lr=2e-3, betas=(0.5, 0.99))
+    d_optimiser = torch.optim.Adam(discriminator.parameters(), lr=2e-3, betas=(0.5, 0.99))
     for batch in _batches(len(images), epochs, 64, "GAN"):
         fakes = generator(torch.randn(len(batch), LATENT, dtype=images.dtype))
-        # Noise stops the critic from winning merely because real pixels come in 17 exact shades.
+        # Without noise the discriminator wins, merely because real pixels come in 17 exact shades.
         real, fake = (x + 0.1 * torch.randn_like(x) for x in (images[batch], fakes))
-        _step(detective, (softplus(-critic(real)) + softplus(critic(fake.detach()))).mean())
-        _step(forger, softplus(-critic(fake)).mean())
+        errors = softplus(-discriminator(real)) + softplus(discriminator(fake.detach()))
+        step(d_optimiser, errors.mean())
+        step(g_optimiser, softplus(-discriminator(fake)).mean())
 
 
-def train_models(images: Tensor, labels: Tensor, epochs: int, seed: int) -> Weights:
+def train_models(images: Tensor, labels: Tensor, epochs: int, seed: int) -> dict[str, Tensor]:
     torch.manual_seed(seed)
     models = Models()
     # Without weight decay the classifier is sure of itself a hair beyond its boundary, and every
@@ -81,7 +72,7 @@ def train_models(images: Tensor, labels: Tensor, epochs: int, seed: int) -> Weig
     for batch in _batches(len(images), epochs, 128, "classifier and VAE"):
         # The two losses share no weight, so their sum trains each model as if it were alone.
         classifying = cross_entropy(models.classifier(images[batch]), labels[batch])
-        _step(optimiser, classifying + vae_loss(models, images[batch]))
+        step(optimiser, classifying + vae_loss(models, images[batch]))
     _train_gan(models.generator, images, epochs)
     return models.state_dict()
 
@@ -90,7 +81,7 @@ def minimise(loss: Callable[[Tensor], Tensor], start: Tensor, steps: int = 300) 
     point = start.detach().clone().requires_grad_()
     optimiser = torch.optim.Adam([point], lr=0.1)
     for _ in range(steps):
-        _step(optimiser, loss(point))
+        step(optimiser, loss(point))
     return point.detach()
 
 
@@ -113,7 +104,7 @@ def pixel_descent(classifier: nn.Module, images: Tensor, targets: Tensor) -> Ten
     optimiser = torch.optim.Adam([point], lr=0.02)
     for _ in range(300):
         wrong = cross_entropy(classifier(point), targets, reduction="sum")
-        _step(optimiser, wrong + 0.1 * (point - images).abs().sum())
+        step(optimiser, wrong + 0.1 * (point - images).abs().sum())
         point.data.clamp_(0, 1)
     return point.detach()
 
@@ -150,7 +141,7 @@ class Judge:
         self.classifier, self.images, self.labels = classifier, images, labels
         self.svm = SVC().fit(images.numpy(), labels.numpy())
 
-    def mark(self, before: Tensor, after: Tensor, targets: Tensor) -> pd.DataFrame:
+    def evaluate(self, before: Tensor, after: Tensor, targets: Tensor) -> pd.DataFrame:
         distances = torch.cdist(after, self.images)
         distances[self.labels != targets[:, None]] = torch.inf
         return pd.DataFrame(

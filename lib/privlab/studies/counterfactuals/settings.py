@@ -5,37 +5,60 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from privlab.errors import require_within
-from privlab.studies.counterfactuals import datasets
-from privlab.tables import Reading
+from privlab.studies.counterfactuals import datasets, own_table
+from privlab.tables import Reading, own_file
 
-LARGEST_K = 20
+NAMED = {"builtin": datasets.adult, "lending_club": datasets.lending_club}
+MAX_K = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sizes:
-    rows: int  # of the table, at most
-    trees: int
-    queries: int  # for the main comparisons
-    sweep_queries: int  # for experiments that repeat a method many times
-    exact_queries: int  # for the comparison with enumeration
-    set_sizes: tuple[int, ...]
-    images: int
-    image_epochs: int
-    formulas: int  # of each size
+    """The defaults are the laptop profile's."""
+
+    rows: int = 40_000  # of the table, at most
+    trees: int = 100
+    queries: int = 200  # for the main comparisons
+    sweep_queries: int = 100  # for experiments that repeat a method many times
+    exact_queries: int = 40  # for the comparison with enumeration
+    set_sizes: tuple[int, ...] = (1, 2, 4, 10)
+    images: int = 200
+    image_epochs: int = 150
+    formulas: int = 20  # of each size
 
 
 PROFILES = {
-    "smoke": Sizes(2_000, 15, 16, 8, 3, (1, 10), 16, 15, 2),
-    "laptop": Sizes(40_000, 100, 200, 100, 40, (1, 2, 4, 10), 200, 150, 20),
-    "paper": Sizes(1_000_000, 100, 500, 500, 100, (1, 2, 4, 6, 8, 10), 400, 150, 50),
+    "smoke": Sizes(
+        rows=2_000,
+        trees=15,
+        queries=16,
+        sweep_queries=8,
+        exact_queries=3,
+        set_sizes=(1, 10),
+        images=16,
+        image_epochs=15,
+        formulas=2,
+    ),
+    "laptop": Sizes(),
+    "paper": Sizes(
+        rows=1_000_000,
+        queries=500,
+        sweep_queries=500,
+        exact_queries=100,
+        set_sizes=(1, 2, 4, 6, 8, 10),
+        images=400,
+        formulas=50,
+    ),
 }
 
 
 def dataset_for(parameters: Mapping[str, Any]) -> datasets.Dataset:
-    require_within("k", parameters["k"], 2, LARGEST_K)
-    names = ("data", "target", "desired", "frozen", "drop", "types")
-    given = {name: parameters[name] for name in names}
-    dataset = datasets.load(**given, how=Reading.of(parameters))
+    """The table that the notebook's parameters name."""
+    require_within("k", parameters["k"], 2, MAX_K)
+    data, how = parameters["data"], Reading.of(parameters)
+    options = {name: parameters[name] for name in ("target", "desired", "frozen", "drop", "types")}
+    path = own_file(data, list(NAMED), how, **options)
+    dataset = own_table.read(path, how, **options) if path else NAMED[data]()
     if (rows := len(dataset.labels)) <= (most := PROFILES[parameters["profile"]].rows):
         return dataset
     note = f"This profile takes {most:,} of the {rows:,} rows, at random."

@@ -10,7 +10,7 @@ import torch
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from privlab.counterfactuals.space import Array
+from privlab.counterfactuals.feature_space import Array
 
 Encode = Callable[[pd.DataFrame], Any]
 
@@ -34,7 +34,7 @@ def numbers_in(frame: pd.DataFrame) -> Array:
     return frame.to_numpy(dtype=float, na_value=np.nan)
 
 
-class Caller:
+class Adapter:
     """Calls a function. The subclasses call the other kinds of model."""
 
     output: str | None = None  # what `scores` returns, if the model says so
@@ -87,30 +87,26 @@ def core(estimator: Any) -> Any:
     return estimator
 
 
-class Estimator(Caller):
+class EstimatorAdapter(Adapter):
     """Calls anything that has `predict`."""
 
     def __init__(self, model: Any, encode: Encode | None) -> None:
         super().__init__(model, encode)
         self.core = core(model)
-        self.names = self._names()
+        names = getattr(model, "feature_names_in_", None)
+        self.names = None if names is None else list(names)  # the training columns, in order
         self.classes = np.asarray(getattr(model, "classes_", [])).tolist() or None
         self.decides = hasattr(model, "predict_proba")
         self.output = "probabilities" if self.decides else "labels" if self.classes else None
 
-    def _names(self) -> list[str] | None:
-        """The columns that the model was trained on, in order, if they had names."""
-        names = getattr(self.model, "feature_names_in_", None)
-        return None if names is None else list(names)
-
-    def _own_columns(self, frame: pd.DataFrame) -> dict[str, Hashable]:
+    def columns_by_name(self, frame: pd.DataFrame) -> dict[str, Hashable]:
         """The frame's columns by the names that models store. LightGBM's have no spaces."""
         spaceless = {str(column).replace(" ", "_"): column for column in frame.columns}
         return spaceless | {str(column): column for column in frame.columns}
 
     def arranged(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The model's own columns in its own order, since some models go by position alone."""
-        own = self._own_columns(frame)
+        own = self.columns_by_name(frame)
         if self.names is None or not set(self.names) <= set(own):
             return frame
         return frame[[own[name] for name in self.names]]
@@ -130,7 +126,3 @@ class Estimator(Caller):
 
     def decisions(self, frame: pd.DataFrame) -> Array:
         return as_array(self.model.predict(self.inputs(frame))).reshape(len(frame))
-
-    def only_labels(self) -> None:
-        """Go by `predict` alone from now on."""
-        self.decides, self.output = False, "labels"

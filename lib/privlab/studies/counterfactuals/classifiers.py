@@ -1,6 +1,5 @@
 """The two models to explain: a random forest, and the DiCE paper's 20-unit network."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +14,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 from sklearn.utils.class_weight import compute_sample_weight
 from torch import Tensor, nn
 
-from privlab.counterfactuals.space import Array
+from privlab.counterfactuals.feature_space import Array
 
 
 def fit_encoder(features: pd.DataFrame) -> ColumnTransformer:
@@ -48,6 +47,12 @@ def perceptron(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
+def step(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+
+
 def row_weights(labels: pd.Series, balanced: bool) -> Array:
     return compute_sample_weight("balanced" if balanced else None, labels)
 
@@ -64,27 +69,17 @@ def train_network(inputs: Array, labels: pd.Series, balanced: bool, seed: int) -
         for batch in torch.randperm(len(x)).split(min(256, max(16, len(x) // 20))):
             logits = network(x[batch])[:, 0]
             loss = nn.functional.binary_cross_entropy_with_logits(logits, y[batch], weights[batch])
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
+            step(optimiser, loss)
     return network.state_dict()
 
 
-@dataclass
 class Network:
     """The network with its encoder, answering like a scikit-learn classifier."""
 
-    module: nn.Module
-    encoder: ColumnTransformer
-    classes_: Array
-
-    @classmethod
-    def from_weights(
-        cls, weights: dict[str, Tensor], encoder: ColumnTransformer, labels: pd.Series
-    ) -> "Network":
-        module = perceptron(weights["0.weight"].shape[1], 20, 1)
-        module.load_state_dict(weights)
-        return cls(module, encoder, np.array(sorted(labels.unique()), dtype=object))
+    def __init__(self, weights: dict, encoder: ColumnTransformer, labels: pd.Series) -> None:
+        self.module = perceptron(weights["0.weight"].shape[1], 20, 1)
+        self.module.load_state_dict(weights)
+        self.encoder, self.classes_ = encoder, np.array(sorted(labels.unique()), dtype=object)
 
     @torch.no_grad()
     def predict_proba(self, features: pd.DataFrame) -> Array:
@@ -95,7 +90,7 @@ class Network:
         return self.classes_[self.predict_proba(features).argmax(axis=1)]
 
 
-def turned_down(model: Any, features: pd.DataFrame, target: str, count: int) -> pd.DataFrame:
+def rejected(model: Any, features: pd.DataFrame, target: str, count: int) -> pd.DataFrame:
     """The first `count` rows that do not get the target outcome. For "opposite", that is any."""
     rows = features[model.predict(features) != target].head(count)
     if len(rows) < 2:
@@ -105,12 +100,7 @@ def turned_down(model: Any, features: pd.DataFrame, target: str, count: int) -> 
     return rows
 
 
-def wanted_class(model: Any, queries: pd.DataFrame) -> pd.Series:
-    """For each query, the position in `classes_` of the class that it does not get."""
-    return pd.Series((model.predict(queries) == model.classes_[0]).astype(int), queries.index)
-
-
-def chance_of(model: Any, rows: pd.DataFrame, wanted: Any) -> Array:
+def probability_of(model: Any, rows: pd.DataFrame, wanted: Any) -> Array:
     """The probability of class position `wanted` (one for all rows, or one for each)."""
     if rows.empty:
         return np.empty(0)

@@ -4,24 +4,18 @@ import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
+from privlab.studies.counterfactuals.datasets import Dataset
 from privlab.tables import Reading, Table, columns, find_name, levels, listed, read_table, totals
 
-FEWEST_ROWS, FEWEST_PER_CLASS, MOST_CLASSES = 100, 10, 20
+MIN_ROWS, MIN_PER_CLASS, MAX_CLASSES = 100, 10, 20
 
 
-class Read(NamedTuple):
-    file: Table
-    features: pd.DataFrame
-    labels: pd.Series
-    desired: str
-    notes: list[str]
-
-
-def read(path: Path, target: str, desired: str, drop: str, types: str, how: Reading) -> Read:
+def read(
+    path: Path, how: Reading, *, target: str, desired: str, frozen: str, drop: str, types: str
+) -> Dataset:
     file = read_table(path, (), [target], how)
     if not target:
         raise file.fault(f"name the column to predict with -p target, one of {list(file.cells)}")
@@ -45,8 +39,23 @@ def read(path: Path, target: str, desired: str, drop: str, types: str, how: Read
             features[name] = values
             notes.append(f"{name}: {kind}{f' ({why})' if why else ''}.")
     notes += [f"Left out {name}: {why}." for name, why in left_out.items() if name != target]
-    table = pd.DataFrame(features, labels.index).reset_index(drop=True)
-    return Read(file, table, labels.reset_index(drop=True), desired, notes)
+    fixed = [name for name in map(file.column, listed(frozen)) if name in features]
+    if len(fixed) == len(features):
+        reasons = [note for note in notes if note.startswith("Left out")]
+        raise file.fault(" ".join(["no feature is left to change.", *reasons[:5]]))
+    renamed = {name: name for name in features}
+    for name in ("query", "score"):  # the explainer's results have columns of these names
+        while renamed.get(name) in file.cells.columns:
+            renamed[name] += "_"
+    return Dataset(
+        path.name,
+        pd.DataFrame(features, labels.index).rename(columns=renamed).reset_index(drop=True),
+        labels.reset_index(drop=True),
+        target=desired or "opposite",
+        constraints={"frozen": [renamed[name] for name in fixed], "max_changes": 3},
+        balance_classes=bool(labels.value_counts().min() < len(labels) / 4),
+        notes=tuple(notes),
+    )
 
 
 def _unusable(name: str, column: columns.Typed, stated: bool) -> str:
@@ -55,14 +64,12 @@ def _unusable(name: str, column: columns.Typed, stated: bool) -> str:
         return "it has one value only" if different else "it is empty"
     if column.kind == columns.DATE:
         return "it holds dates, and this study's models take only numbers and categories"
-    otherwise = f'; if it is a quantity, say -p types "{name}=number"' * (not stated)
+    remedy = f'; if it is a quantity, say -p types "{name}=number"' * (not stated)
+    why = f" ({column.why})" * bool(column.why)
     if column.kind == columns.ID:
-        return "it is an id" + f" ({column.why})" * bool(column.why) + otherwise
+        return f"it is an id{why}{remedy}"
     if column.kind == columns.TEXT and different > len(column.values) / 2:
-        why = f" ({column.why})" * bool(column.why)
-        return (
-            f"it is text{why}, and its {different:,} values are too many for categories{otherwise}"
-        )
+        return f"it is text{why}, and its {different:,} values are too many for categories{remedy}"
     return ""
 
 
@@ -74,15 +81,14 @@ def _outcome(
     whole = r"^(-?\d+)[.,]0$"  # 1.0 is the class 1, but 01 is a code
     cells, desired = cells.str.replace(whole, r"\1", regex=True), re.sub(whole, r"\1", desired)
     usual = levels.merged(Counter(cells.tolist()), levels.DOUBTFUL)
-    labels = cells.map(usual).dropna().astype("str")
-    if unlabelled := len(cells) - len(labels):
-        notes.append(f"Left out {unlabelled} rows with no {target}.")
-    if len(labels) < FEWEST_ROWS:
-        raise file.fault(f"{len(labels)} rows have a label; the study needs {FEWEST_ROWS}")
+    labelled, unlabelled = file.usable({f"have no {target}": cells.map(usual).isna()})
+    labels = cells[labelled].map(usual).astype("str")
+    notes += unlabelled
+    file.require_enough(len(labels), MIN_ROWS, "rows have a label", notes=unlabelled)
     classes = sorted(labels.unique())
     if len(classes) == 1:
         raise file.fault(f"column {target!r} has one class only, {classes[0]!r}")
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise file.fault(
             f"column {target!r} has {len(classes)} values, so it is not a class; "
             "for a regression, call privlab.counterfactuals.Explainer yourself"
@@ -107,11 +113,7 @@ def _outcome(
         merges += f"; {desired!r} is set against {', '.join(map(repr, others))}"
         labels = labels.where(labels == desired, f"not {desired}")
     counts = labels.value_counts()
-    if counts.min() < FEWEST_PER_CLASS:
-        raise file.fault(
-            f"only {counts.min()} rows have {target} = {counts.idxmin()}; "
-            f"the study needs {FEWEST_PER_CLASS}"
-        )
+    file.require_enough(counts.min(), MIN_PER_CLASS, f"rows have {target} = {counts.idxmin()}")
     sizes = " and ".join(f"{count:,} rows of {label!r}" for label, count in counts.items())
     notes.append(f"{target}: the outcome ({sizes}{merges}).")
     return labels, desired
@@ -121,9 +123,5 @@ def _alike(one: str, other: str) -> bool:
     """A word and its initial, or a word with and without a full stop. AA and A are two grades."""
     short, long = sorted((one.strip(".!"), other.strip(".!")), key=len)
     initial = len(short) == 1 and long.isalpha() and len(set(long)) > 1 and long.startswith(short)
-    return (
-        initial
-        or short == long
-        or {short, long} <= levels.YES - {"1"}
-        or {short, long} <= levels.NO - {"0"}
-    )
+    synonyms = {short, long} <= levels.YES - {"1"} or {short, long} <= levels.NO - {"0"}
+    return initial or short == long or synonyms

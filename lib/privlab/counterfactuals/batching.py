@@ -11,10 +11,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from privlab.counterfactuals.box import Box
-from privlab.counterfactuals.goals import Goal, Prediction
-from privlab.counterfactuals.model import Model, describe
-from privlab.counterfactuals.space import Array, Space, row_keys
+from privlab.counterfactuals.constraints import Box
+from privlab.counterfactuals.feature_space import Array, Space, row_keys
+from privlab.counterfactuals.model import Goal, Model, Prediction, describe
 
 T = TypeVar("T")
 Steps = Generator[Array, Array, T]  # yields rows, is sent their margins, returns a T
@@ -31,10 +30,10 @@ class Task:
     k: int
     budget: int
     rng: np.random.Generator
-    donors: Array  # training rows that meet the goal
+    accepted: Array  # training rows that meet the goal
+    shortfall: str  # why there may be fewer than k rows
     margins: dict[bytes, float] = field(default_factory=dict)
     answer: Array | None = None
-    shortfall: str = ""  # why there may be fewer than k rows
 
     @property
     def remaining(self) -> int:
@@ -133,5 +132,5 @@ class Batch:
 
 
 class Method(Protocol):
-    def _solve(self, batch: Batch) -> None:
+    def solve(self, batch: Batch) -> None:
         """Set `answer` on each of the batch's tasks."""

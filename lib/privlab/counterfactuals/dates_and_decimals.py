@@ -20,7 +20,7 @@ Array = NDArray[Any]
 
 DAY, SECOND = pd.Timedelta(days=1), pd.Timedelta(seconds=1)
 STEPS = (DAY, pd.Timedelta(hours=1), pd.Timedelta(minutes=1), SECOND)
-MOST_CODES = 3  # values such as 0 and 99999999 that a column of compact dates may also hold
+MAX_CODES = 3  # values such as 0 and 99999999 that a column of compact dates may also hold
 PLACEHOLDERS = ("1900-01-01", "2099-01-01")  # dates from these outwards mean "none" or "never"
 YEARS = (1900, 2100)  # in which a number may be taken for a date
 
@@ -46,7 +46,7 @@ class Scale:
             return numbers[:0]
         first, last = ((pd.Timestamp(day) - pd.Timestamp(0)) / self.unit for day in PLACEHOLDERS)
         codes = numbers[(numbers <= first) | (numbers >= last)]
-        return codes if len(codes) <= MOST_CODES else codes[:0]
+        return codes if len(codes) <= MAX_CODES else codes[:0]
 
     def length(self, delta: Any) -> float:
         """A change in this scale's numbers. For dates and durations, a plain number is days."""
@@ -59,11 +59,8 @@ class Scale:
 
 def _seconds(values: Any) -> Array:
     """Of numpy's dates, since 1970, or of its durations."""
-    return values.astype(np.int64) / (np.timedelta64(1, "s") / np.timedelta64(1, _unit(values)))
-
-
-def _unit(values: Array) -> Any:
-    return np.datetime_data(values.dtype)[0]
+    unit: Any = np.datetime_data(values.dtype)[0]
+    return values.astype(np.int64) / (np.timedelta64(1, "s") / np.timedelta64(1, unit))
 
 
 def _coarsest_step(seconds: Array) -> pd.Timedelta:
@@ -211,13 +208,10 @@ class Written(Moments):
 
     def __init__(self, seen: pd.Series, form: str) -> None:
         self.form, self.digits = form, types.is_numeric_dtype(seen)
-        super().__init__(self._parsed(seen).dropna())
-
-    def _parsed(self, values: pd.Series) -> pd.Series:
-        return _parsed(values, self.form)
+        super().__init__(_parsed(seen, form).dropna())
 
     def numbers(self, values: pd.Series) -> Array:
-        stamps = self._parsed(values)
+        stamps = _parsed(values, self.form)
         if len(values) == 1 and stamps.isna().all() and not isinstance(values.iloc[0], Real):
             return super().numbers(values)  # a constraint may spell its date in another way
         return super().numbers(stamps)
@@ -258,7 +252,7 @@ def _for_numbers(seen: pd.Series) -> Scale | None:
         valid = _calendar(kind)
         inside = values[(values >= valid[0]) & (values <= valid[-1])]
         codes = len(values) - len(inside)
-        if codes > MOST_CODES or len(inside) < 3 + codes or not np.isin(inside, valid).all():
+        if codes > MAX_CODES or len(inside) < 3 + codes or not np.isin(inside, valid).all():
             continue
         # Small amounts often end in 00 to 59 by chance, or because they are round.
         if kind != "minutes" or min(len(set(inside % 100)) / 4, len(set(inside // 100))) >= 5:

@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from privlab.counterfactuals.callers import Caller, Encode, all_numbers, as_array, numbers_in
+from privlab.counterfactuals.adapters import Adapter, Encode, all_numbers, as_array, numbers_in
 from privlab.errors import InputError
 
 # A module does not say which dtypes it takes, so these are tried in turn on the training rows.
@@ -49,7 +49,7 @@ def _parts(inputs: Any) -> list[Any] | None:
     return None
 
 
-class Network(Caller):
+class TorchAdapter(Adapter):
     def __init__(self, model: torch.nn.Module, encode: Encode | None, sample: pd.DataFrame) -> None:
         if encode is None and not all_numbers(sample):
             raise InputError(

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from privlab.counterfactuals.callers import Caller, Encode, Estimator, as_array, core
-from privlab.counterfactuals.space import Array
+from privlab.counterfactuals.adapters import Adapter, Encode, EstimatorAdapter, as_array, core
+from privlab.counterfactuals.feature_space import Array
 from privlab.errors import InputError
 
 # What a raw booster's `predict` gives under each objective that classifies.
@@ -27,20 +27,18 @@ XGBOOST_OUTPUTS = {
 }
 
 
-class _Booster(Estimator):
-    def _category_positions(self) -> list[int]:
-        raise NotImplementedError
+class Booster(EstimatorAdapter):
+    """`names` and `categories` (by position) are what the booster stores about its columns."""
 
-    def _stored_names(self) -> list[str] | None:
-        raise NotImplementedError
-
-    def _names(self) -> list[str] | None:
+    def __init__(self, model: Any, encode: Encode | None, names: Any, categories: list) -> None:
+        super().__init__(model, encode)
+        self.categories = categories
         # A wrapper may have been given a frame, and have handed its booster an array.
-        return self._stored_names() or (None if self.model is self.core else super()._names())
+        self.names = names or (None if model is self.core else self.names)
 
     def arranged(self, frame: pd.DataFrame) -> pd.DataFrame:
         if self.names is not None:
-            own = self._own_columns(frame)
+            own = self.columns_by_name(frame)
             if missing := [name for name in self.names if name not in own]:
                 if frame.columns.equals(pd.RangeIndex(len(self.names))):  # the table has no names
                     return frame.set_axis(self.names, axis=1)
@@ -53,26 +51,21 @@ class _Booster(Estimator):
             return []
         columns = self.arranged(frame).columns
         own = columns if columns.isin(frame.columns).all() else frame.columns
-        return [own[j] for j in self._category_positions() if j < len(own)]
+        return [own[j] for j in self.categories if j < len(own)]
 
 
-class CatBoost(_Booster):
+class CatBoost(Booster):
     def __init__(self, model: Any, encode: Encode | None) -> None:
-        super().__init__(model, encode)
+        names = core(model).feature_names_
+        names = None if names == list(map(str, range(len(names)))) else names
+        super().__init__(model, encode, names, core(model).get_cat_feature_indices())
         self.raw = model is self.core and not self.decides and self.classes is not None
         if self.raw:
             self.decides, self.output = True, "probabilities"
 
-    def _stored_names(self) -> list[str] | None:
-        names = self.core.feature_names_
-        return None if names == list(map(str, range(len(names)))) else names
-
-    def _category_positions(self) -> list[int]:
-        return self.core.get_cat_feature_indices()
-
     def inputs(self, frame: pd.DataFrame) -> Any:
         # Always a frame: CatBoost refuses a category that an array has turned into a float.
-        inputs = Caller.inputs(self, frame)
+        inputs = Adapter.inputs(self, frame)
         return self.arranged(inputs) if isinstance(inputs, pd.DataFrame) else inputs
 
     def scores(self, frame: pd.DataFrame) -> Any:
@@ -87,38 +80,28 @@ class CatBoost(_Booster):
         return as_array(self.model.predict(self.inputs(frame), prediction_type="Class")).ravel()
 
 
-class LightGBM(_Booster):
+class LightGBM(Booster):
     def __init__(self, model: Any, encode: Encode | None) -> None:
-        self.booster = getattr(core(model), "booster_", core(model))
-        self.facts = self.booster.dump_model(num_iteration=1)
-        super().__init__(model, encode)
-        objective = self.facts.get("objective", "custom")
-        if model is self.booster and objective != "custom":
+        booster = getattr(core(model), "booster_", core(model))
+        facts = booster.dump_model(num_iteration=1)
+        names, infos = facts["feature_names"], facts["feature_infos"]
+        categories = [j for j, name in enumerate(names) if infos.get(name, {}).get("values")]
+        unnamed = names == [f"Column_{j}" for j in range(len(names))]
+        super().__init__(model, encode, None if unnamed else names, categories)
+        objective = facts.get("objective", "custom")
+        if model is booster and objective != "custom":
             self.output = LIGHTGBM_OUTPUTS.get(objective.split()[0], "values")
 
-    def _stored_names(self) -> list[str] | None:
-        names = self.facts["feature_names"]
-        return None if names == [f"Column_{j}" for j in range(len(names))] else names
 
-    def _category_positions(self) -> list[int]:
-        known = [self.facts["feature_infos"].get(name, {}) for name in self.facts["feature_names"]]
-        return [j for j, feature in enumerate(known) if feature.get("values")]
-
-
-class XGBoost(_Booster):
+class XGBoost(Booster):
     def __init__(self, model: Any, encode: Encode | None) -> None:
         inner = core(model)
         self.booster = inner.get_booster() if hasattr(inner, "get_booster") else inner
         self.objective = json.loads(self.booster.save_config())["learner"]["objective"]["name"]
-        super().__init__(model, encode)
+        categories = [j for j, kind in enumerate(self.booster.feature_types or []) if kind == "c"]
+        super().__init__(model, encode, self.booster.feature_names, categories)
         if model is self.booster:
             self.output = XGBOOST_OUTPUTS.get(self.objective, "values")
-
-    def _stored_names(self) -> list[str] | None:
-        return self.booster.feature_names
-
-    def _category_positions(self) -> list[int]:
-        return [j for j, kind in enumerate(self.booster.feature_types or []) if kind == "c"]
 
     def scores(self, frame: pd.DataFrame) -> Any:
         if self.model is not self.booster:
@@ -131,7 +114,7 @@ class XGBoost(_Booster):
         return self.model.predict(inputs, output_margin=self.objective == "multi:softmax")
 
 
-def booster_kind(model: Any) -> type[Estimator] | None:
+def booster_kind(model: Any) -> type[EstimatorAdapter] | None:
     inner = core(model)
     libraries = {kind.__module__.partition(".")[0] for kind in type(inner).__mro__}
     kinds = {"catboost": CatBoost, "lightgbm": LightGBM, "xgboost": XGBoost}

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from privlab.counterfactuals.scales import Array
+from privlab.counterfactuals.dates_and_decimals import Array
 
-MOST_CODES = 10  # at each end of a column
+MAX_CODES = 10  # at each end of a column
 CODE = re.compile(r"[7-9]|9+[0-9]|9[0-9]9*|([1-9])\1+")  # 9, 97, 9998, 77, 888
 
 
@@ -23,7 +23,7 @@ def _digits(value: float) -> str:
 def _count_at_top(values: Array, counts: Array, written: bool) -> int:
     """How many of the highest of the distinct, sorted `values` stand apart as codes."""
     found = 0
-    for count in range(1, min(MOST_CODES, len(values) - 2) + 1):
+    for count in range(1, min(MAX_CODES, len(values) - 2) + 1):
         value, rest = values[-count], values[:-count]
         digits, repeated = _digits(value), counts[-count] >= max(3, counts.sum() / 500)
         typical = written and bool(CODE.fullmatch(digits) or value == 1)
@@ -47,7 +47,7 @@ def find_codes(column: Array, written: bool) -> Array:
     values, counts = np.unique(column, return_counts=True)
     # A few negative whole numbers, among many numbers that are not negative.
     negative = values[values < 0]
-    few = len(negative) <= min(MOST_CODES, len(values) - len(negative) - 1)
+    few = len(negative) <= min(MAX_CODES, len(values) - len(negative) - 1)
     low = len(negative) if written and few and (negative == np.rint(negative)).all() else 0
     high = len(values) - _count_at_top(values[low:], counts[low:], written)
     low += _count_at_top(-values[low:high][::-1], counts[low:high][::-1], written)

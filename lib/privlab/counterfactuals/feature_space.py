@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from privlab.counterfactuals.gaps import Gaps, find_codes
-from privlab.counterfactuals.scales import DAY, Array, Scale, calendar_days, scale_of
+from privlab.counterfactuals.dates_and_decimals import DAY, Array, Scale, calendar_days, scale_of
+from privlab.counterfactuals.special_codes import Gaps, find_codes
 from privlab.errors import InputError, unknown
 
 COST_PER_CHANGE = 0.25
@@ -122,7 +122,6 @@ class Space:
         codes: Mapping[Any, Any] | None = None,
         scaled: bool = True,
     ) -> None:
-        check_table(train)
         ordered = by_feature("ordered", ordered)
         self.columns = dict(train.dtypes.items())
         self._leader = {name: group[0] for group in groups for name in group}
@@ -270,9 +269,8 @@ class Space:
             elif j in self.scales:
                 values = self._from_scale(j, values)
             columns[name] = values
-        return pd.DataFrame(
-            {name: _typed(columns[name], dtype) for name, dtype in self.columns.items()}
-        )
+        typed = {name: _typed(columns[name], dtype) for name, dtype in self.columns.items()}
+        return pd.DataFrame(typed)
 
     def patterns(self, j: int) -> Array:
         """(levels, columns): what each level of a one-hot group puts in the group's columns."""
@@ -285,6 +283,10 @@ class Space:
             made = _typed(self.scales[j].values(new), self.dtypes[j])
             known = pd.concat([known, made.set_axis(new)])
         return known.array.take(known.index.get_indexer(pd.Index(numbers)), allow_fill=True)
+
+    def placed(self, row: Array) -> Array:
+        """Which of the row's values are neither missing nor a level that training lacks."""
+        return np.where(self.numeric, np.isfinite(row), row <= self.high)
 
     def snap(self, rows: Array) -> Array:
         """Round to values that the columns can hold."""

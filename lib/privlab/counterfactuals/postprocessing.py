@@ -1,9 +1,9 @@
-"""From valid rows to good ones: undo needless changes, then choose a varied set."""
+"""From valid rows to good ones: undo needless changes, then choose a diverse set."""
 
 import numpy as np
 
-from privlab.counterfactuals.batch import Steps, Task
-from privlab.counterfactuals.space import Array, changed, distinct, row_keys
+from privlab.counterfactuals.batching import Steps, Task
+from privlab.counterfactuals.feature_space import Array, changed, distinct, row_keys
 
 
 def shrink(task: Task, rows: Array) -> Steps[Array]:
@@ -57,26 +57,6 @@ def shorten_changes(task: Task, rows: Array, passes: int = 3) -> Steps[Array]:
             # The last trial of each row is the row itself, so one of the four is always valid.
             first = ((yield from task.score(flat)) > 0).reshape(-1, 4).argmax(axis=1)
             rows[owner], too_little = flat[4 * each + first], values[each, first]
-    return rows
-
-
-def posthoc_sparsity(task: Task, rows: Array) -> Steps[Array]:
-    """DiCE's own clean-up: step only the *small* numeric changes back towards the query."""
-    rows, box, space = rows.copy(), task.box, task.box.space
-    limits = {
-        j: min(space.mad[j], np.quantile(np.abs(values - np.median(values)), 0.1))
-        for j, values in enumerate(space.seen)
-        if space.numeric[j] and len(values)
-    }
-    for j in sorted(limits, key=lambda j: -limits[j]):
-        gap = np.abs(rows[:, j] - box.start[j])
-        for i in np.flatnonzero((gap > 0) & (gap <= limits[j])):
-            steps = int(min(np.ceil(gap[i] * space.resolution[j]), 32))
-            path = np.tile(rows[i], (steps + 1, 1))
-            path[:, j] = np.linspace(rows[i, j], box.start[j], steps + 1)
-            path = box.project(path)
-            still_valid = np.cumprod((yield from task.score(path)) > 0).sum()
-            rows[i] = path[max(still_valid - 1, 0)]
     return rows
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlab.counterfactuals.space import Array, as_list
+from privlab.counterfactuals.feature_space import Array, as_list
 from privlab.errors import InputError, unknown
 
 SEPARATOR = re.compile(r"[\W_]")
-FEWEST_ROWS = 20  # in fewer, unrelated columns may add up to one by chance
-FEWEST_EXPECTED = 10  # rows that independent columns would both be on in, for none to be telling
+MIN_ROWS = 20  # in fewer, unrelated columns may add up to one by chance
+MIN_EXPECTED = 10  # rows that independent columns would both be on in, for none to be telling
 
 
 def _switches(table: pd.DataFrame) -> dict[Hashable, Array]:
@@ -56,13 +56,13 @@ def find_groups(table: pd.DataFrame) -> list[list[Hashable]]:
     while waiting:
         # The commonest go first, since two rare columns may miss each other by chance.
         parts, barred = [waiting[0]], np.asarray(clash[waiting[0]].any(axis=0))
-        for part in waiting[1:] if rows >= FEWEST_ROWS else []:
+        for part in waiting[1:] if rows >= MIN_ROWS else []:
             if counts[part].any() and not barred[part].any():
                 parts.append(part)
                 barred |= clash[part].any(axis=0)
         sizes = np.array([counts[part].sum() for part in parts])
         if sizes.sum() < rows:  # a level was dropped, or these are no group
-            telling = sizes * (sizes.sum() - sizes) / rows >= FEWEST_EXPECTED
+            telling = sizes * (sizes.sum() - sizes) / rows >= MIN_EXPECTED
             parts = [parts[0], *(parts[i] for i in np.flatnonzero(telling) if i)]
         groups.append(sorted(i for part in parts for i in part))
         waiting = [part for part in waiting if part not in parts]

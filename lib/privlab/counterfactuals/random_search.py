@@ -1,13 +1,18 @@
-"""Model-agnostic search: random sparse edits, hill climbing where they fail, then shrinking."""
+"""Our default search: random sparse edits, hill climbing where they fail, then shrinking.
+
+It has no paper. It starts from dice-ml's `random` method, which returns any k valid random edits.
+We also draw values from accepted rows, climb towards the boundary, enumerate a small box, undo
+needless changes, and choose the set by DiCE's determinant.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from privlab.counterfactuals.baselines import cheapest_first
-from privlab.counterfactuals.batch import Batch, Steps, Task
-from privlab.counterfactuals.refine import choose, shrink, unlike_hits
-from privlab.counterfactuals.space import Array, distinct
+from privlab.counterfactuals.batching import Batch, Steps, Task
+from privlab.counterfactuals.exhaustive_search import cheapest_first
+from privlab.counterfactuals.feature_space import Array, distinct
+from privlab.counterfactuals.postprocessing import choose, shrink, unlike_hits
 
 FIRST_ROUND = 128
 LARGEST_ROUND = 512
@@ -20,10 +25,9 @@ def random_edits(task: Task, parents: Array, edits: float) -> Array:
     count, width = parents.shape
     values = box.uniform(count, rng)
     source = rng.random((count, width))
-    if len(task.donors):  # values that real accepted rows have are likelier to work
-        values = np.where(
-            source < 0.5, task.donors[rng.integers(len(task.donors), size=count)], values
-        )
+    if len(task.accepted):  # values that real accepted rows have are likelier to work
+        real = task.accepted[rng.integers(len(task.accepted), size=count)]
+        values = np.where(source < 0.5, real, values)
     nearby = parents + rng.laplace(size=(count, width)) * box.space.mad
     values = np.where((source > 0.75) & box.space.numeric, nearby, values)
 
@@ -61,7 +65,7 @@ class Search:
 
     diversity: float = 1.0
 
-    def _solve(self, batch: Batch) -> None:
+    def solve(self, batch: Batch) -> None:
         batch.run(self._search)
 
     def _search(self, task: Task) -> Steps[Array]:
