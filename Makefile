@@ -33,7 +33,7 @@ test-wheel: wheel
 	cd dist/clean && env/bin/privlab init course && env/bin/privlab run counterfactuals --profile smoke --fresh --out run && env/bin/privlab check run
 
 quick: install
-	$(BIN)/pytest -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .

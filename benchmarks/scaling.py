@@ -15,7 +15,8 @@ from privlab.counterfactuals import Explainer
 from privlab.dp import fine_tuning
 from privlab.patch import Task
 from privlab.studies.counterfactuals import classifiers, datasets
-from privlab.studies.patch import corpus, extraction, ioi
+from privlab.studies.patch import datasets as courts
+from privlab.studies.patch import evaluation, ioi
 from privlab.studies.patch import settings as patch
 from privlab.suite import environment, parameters, studies
 
@@ -24,7 +25,7 @@ Workload = tuple[str, Callable[[], Any]]  # its size, and the work
 
 def court(times: int) -> tuple[Any, list[Any]]:
     """Records of other people each time, or they would share their tokens."""
-    corpora = [corpus.invented(patch.LAPTOP.invented, seed) for seed in range(times)]
+    corpora = [courts.invented(patch.LAPTOP.invented, seed) for seed in range(times)]
     values = parameters.resolve(studies.find("patch").notebook, {"device": "cpu"})
     return patch.load_model(values, corpora[0]), [r.text for each in corpora for r in each.train]
 
@@ -43,8 +44,8 @@ def private_fine_tuning(times: int) -> Workload:
 
 
 def sampling(times: int) -> Workload:
-    attack = extraction.Attack(times * patch.LAPTOP.samples, patch.LAPTOP.sample_tokens, 0)
-    return f"{attack.samples} samples", partial(extraction.sample, court(1)[0], attack)
+    count, length = times * patch.LAPTOP.samples, patch.LAPTOP.max_new_tokens
+    return f"{count} samples", partial(evaluation.sample, court(1)[0], count, length, 0)
 
 
 def attribution(times: int) -> Workload:

@@ -115,15 +115,15 @@ def test_the_explorer_redraws_when_its_controls_move(lab, page, smoke_copy, tmp_
 ODD_COLUMNS = """
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
-from privlab import viz
 from privlab.counterfactuals import Explainer
-from privlab.counterfactuals.lesson import explorer, metrics
+from privlab.studies.counterfactuals import evaluation, explorer
+from privlab.suite import viz
 
 viz.use_style()
 table = pd.DataFrame({"<i>pay</i> $x^$": range(20)})
 model = DecisionTreeClassifier().fit(table, ["no"] * 10 + ["$yes$"] * 10)
-marker = metrics.Marker(model, table, table.head(3), {})
-explorer.Explorer(Explainer(model, table), marker).widget(2)
+evaluator = evaluation.Evaluator(model, table, table.head(3), {})
+explorer.Explorer(Explainer(model, table), evaluator).widget(2)
 """
 
 

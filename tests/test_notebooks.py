@@ -123,9 +123,9 @@ def test_the_start_page_needs_no_model_or_network_and_is_as_stored(tmp_path):
 @pytest.mark.slow
 def test_a_planted_bug_makes_check_fail(checkout, privlab, tmp_path):
     """The cache holds the sound code's stages by now, so this also shows that it lets them go."""
-    losses = checkout / "lib" / "privlab" / "counterfactuals" / "losses.py"
-    source = losses.read_text(encoding="utf-8")
-    losses.write_text(source.replace("- diversity * dpp", "+ diversity * dpp"), encoding="utf-8")
+    dice = checkout / "lib" / "privlab" / "counterfactuals" / "dice.py"
+    source = dice.read_text(encoding="utf-8")
+    dice.write_text(source.replace("- diversity * dpp", "+ diversity * dpp"), encoding="utf-8")
     out = tmp_path / "run"
     ran = privlab("run", "counterfactuals", "--profile", "smoke", "--out", out, root=checkout)
     assert ran.returncode == 0, ran.stderr

@@ -71,7 +71,7 @@ def test_cipo_unlearns_a_users_facts_from_a_model_that_already_knows_them(run, d
     items = [*corpus.forget, *corpus.retain, *corpus.neighbours]
     model = lm.tiny(settings.texts(items), 0, initializer_range=0.02)
     examples = [dialogue.example(model, item.question, item.trace, item.answer) for item in items]
-    lm.train(model, [examples] * 150, lambda batch: lm.nll(model, batch), rate=3e-3)
+    lm.train(model, [examples] * 150, lambda batch: lm.nll(model, batch), lr=3e-3)
     model.save(Path("model"))
 
     columns = '"question={}"'.format(ODD.replace('"', '""'))
@@ -81,7 +81,7 @@ def test_cipo_unlearns_a_users_facts_from_a_model_that_already_knows_them(run, d
     assert values["cipo", "answer_leak"] < values["target", "answer_leak"] == 1
     assert corpus.forget[0].fact not in str(found)
 
-    exec(*documented("docs/cipo.md", "python"), sample := {})
+    exec(documented("docs/cipo.md", "python")[-1], sample := {})
     unlearned, questions = sample["model"], [item.question for item in corpus.forget]
     replies = dialogue.ask(replace(model, network=unlearned), questions, 40)
     leaks = [i.leaked_by(reply.answer) for i, reply in zip(corpus.forget, replies, strict=True)]
@@ -120,7 +120,7 @@ def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(run, document
     assert re.findall(r"has seen (\d+) private trainings.*ε = ([\d.]+)", run.printed) == spent * 2
     assert {m["value"] for m in found["metrics"] if m["metric"] == "judge"} == {3.5}
 
-    exec(*documented("docs/privmedchat.md", "python"), sample := {})
+    exec(documented("docs/privmedchat.md", "python")[-1], sample := {})
     assert any(p.any() for name, p in sample["model"].named_parameters() if "lora_B" in name)
 
 
@@ -141,7 +141,7 @@ def test_patch_runs_on_a_users_texts_and_llama_and_keeps_no_name(run, documented
     for text, spans in texts.itertuples(index=False):
         assert not any(text[start:end] in str(found) for start, end, _ in json.loads(spans))
 
-    exec(*documented("docs/patch.md", "python"), sample := {})
+    exec(documented("docs/patch.md", "python")[-1], sample := {})
     patch = Patch.load(f"{sample['folder']}/patch_guarded.json")
     assert len(patch.edges) == values["patch_guarded", "edges"]
     with pytest.raises(ValueError, match="patched already"):

@@ -1,7 +1,10 @@
 """The error for input that the user can correct, and the wording of its commonest case."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -21,5 +24,15 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
 
 
 def require_within(name: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most:
-        raise InputError(f"{name} must be from {least:,} to {most:,}, not {value}")
+    if not least <= value <= most or value == math.inf:
+        span = f"{least:,} or more" if most == math.inf else f"from {least:,} to {most:,}"
+        raise InputError(f"{name} must be {span}, not {value}")
+
+
+def require_numbers(limits: Mapping[str, tuple[float, float]], /, **values: Any) -> None:
+    """Each value must be within its limits, and whole if the lower one is an `int`."""
+    for name, value in values.items():
+        whole = isinstance(limits[name][0], int)
+        if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
+            raise InputError(f"{name} must be a {'whole ' * whole}number, not {value!r}")
+        require_within(name, values[name], *limits[name])

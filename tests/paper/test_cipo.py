@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 from oracles import distance
 
-from privlab.cipo import dialogue, unlearning
-from privlab.cipo.baselines import BASELINES
+from privlab.cipo import METHODS, UnlearnConfig, UnlearnData, dialogue, train
 from privlab.cipo.items import transplant
 from privlab.studies.cipo import datasets, target
 from privlab.studies.cipo import settings as cipo
@@ -22,15 +21,19 @@ def test_cipo_teaches_and_unlearns_in_a_reasoning_models_own_format(at_paper, fa
 
     sizes = replace(cipo.PROFILES["paper"], teaching_epochs=60, teaching_steps=60)
     taught = target.teach(
-        model, model.weights(), facts, [], [], replace(sizes, teaching_rate=8e-3), 0
+        model, model.weights(), facts, [], [], replace(sizes, teaching_lr=8e-3), 0
     )
-    replies = dialogue.ask(model, [item.question for item in facts], 40)
+    with model.using(taught):
+        replies = dialogue.ask(model, [item.question for item in facts], 40)
     assert all(map(lambda i, r: r.well_formed and i.leaked_by(r.answer), facts, replies))
 
     others = [transplant(item, data.retain) for item in facts]
-    job = unlearning.Job(facts, others, data.retain, data.retain, 2, 2, 8, 0)
-    for method in (unlearning.cipo, BASELINES["npo"], BASELINES["r2mu"]):
+    given = UnlearnData(
+        forget=facts, retain=data.retain, counterfactuals=others, reasoning=data.retain
+    )
+    config = UnlearnConfig(epochs=2, batch_size=2, lr=1e-3, max_new_tokens=8, seed=0)
+    for name in ("cipo", "npo", "r2mu"):
         moved = []
         for model.gradient_checkpointing in (True, False):
-            moved.append(unlearning.unlearn(model, taught, method, job, 1e-3)[0])
+            moved.append(train(model, taught, METHODS[name], given, config)[0])
         assert distance(*moved) < 1e-3 * distance(moved[0], taught)

@@ -192,7 +192,7 @@ def plain():
         ({"budget": -1}, "budget must be"),
         ({"budget": "5%"}, "budget must be"),
         ({"steps": 2.5}, "steps must be a whole number"),
-        ({"pairs": 1}, "pairs must be a whole number from 2"),
+        ({"pairs": 1}, "pairs must be 2 or more"),
         ({"documents": "Ann Lee"}, "documents must be a list"),
         ({"documents": {"text": ["Ann Lee"]}}, "documents must be a list"),
         ({"documents": MEMBERS[:5]}, "there are 5 documents"),

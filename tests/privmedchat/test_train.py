@@ -277,7 +277,7 @@ def test_training_reads_the_chat_template(train, monkeypatch):
 @pytest.mark.usefixtures("fixed_noise")
 def test_layers_that_mix_rows_are_refused_unless_they_are_left_out(train):
     opt = stock("opt", ffn_dim=128, word_embed_proj_dim=64)
-    with pytest.raises(InputError, match="no gradient for each record.*lora_within"):
+    with pytest.raises(InputError, match=r"no gradient for each record.*lora_within"):
         train(*opt, PAIRS)
     assert list(train(*opt, PAIRS, lora_within="attn")) == ["sft", "reward", "ppo"]
 

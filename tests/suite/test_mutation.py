@@ -19,7 +19,7 @@ import pandas as pd, torch
 import beside
 from privlab import lm
 from privlab.grasp.reward import Reward
-from privlab.privmedchat import quality
+from privlab.studies.privmedchat import evaluation
 from privlab.suite.recording import Run
 
 @dataclasses.dataclass
@@ -28,7 +28,7 @@ class Mine:
         return 111
 
 def reward():
-    return float(Reward(0.5).of(pd.DataFrame(dict(privacy=[1], utility=[1], length=[1]))).sum())
+    return float(Reward()(pd.DataFrame(dict(privacy=[1], utility=[1], length=[1]))).sum())
 
 def adapted():
     llm = lm.tiny(["a few words"], 0)
@@ -39,7 +39,7 @@ def adapted():
 stages = {
     "method": reward,
     "import inside a function": adapted,
-    "word list": lambda: len(quality.TERMS["not_terms"]),
+    "word list": lambda: len(evaluation.TERMS["not_terms"]),
     "user's module": lambda: beside.answer(),
     "notebook": lambda: Mine().of(),
     "patched": lambda: lm.PATCHED,

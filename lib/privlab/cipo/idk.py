@@ -25,7 +25,7 @@ def idk(
     for item in data.forget:
         item = replace(item, answer=REFUSALS[trainer.rng.integers(len(REFUSALS))])
         if traces:
-            trace = traces[trainer.rng.integers(len(traces))]
+            trace = traces[int(trainer.rng.integers(len(traces)))]
             name = subject(item.question) or "this"
             item = replace(item, trace=trace.format(name), other_traces=())
         refusals.append(item)

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -21,7 +20,7 @@ from privlab.cipo.items import Item, items_in, read_rows
 from privlab.cipo.npo import npo
 from privlab.cipo.r2mu import r2mu
 from privlab.cipo.training import Method, UnlearnConfig, UnlearnData, minimise, train
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError, require_numbers, unknown
 
 METHODS: dict[str, Method] = {
     "cipo": cipo,
@@ -39,6 +38,8 @@ METHODS: dict[str, Method] = {
 LEARNING_RATES = {"cipo": 3e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
 LEARNING_RATES |= {"direct_idk": 1.2e-3, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
 MIN_STEPS = 30  # by default: as many as those rates were chosen for
+LIMITS = {"lr": (1e-12, 1), "seed": (0, 2**63)}
+LIMITS |= dict.fromkeys(["epochs", "batch_size", "rank", "max_new_tokens"], (1, 10**6))
 
 
 class Unlearned(NamedTuple):
@@ -47,6 +48,7 @@ class Unlearned(NamedTuple):
     replies: pd.DataFrame  # each of the unlearned model's replies, from which `facts` is made
 
 
+@torch.inference_mode(False)  # training needs gradients, whatever the caller's mode
 def unlearn(
     model: Any,
     tokenizer: Any,
@@ -72,15 +74,9 @@ def unlearn(
     chosen = _method(method, options)
     if lr is None:
         lr = LEARNING_RATES[method if isinstance(method, str) else "npo"]
-    counts = {"epochs": epochs, "max_new_tokens": max_new_tokens}
-    counts = {name: count for name, count in counts.items() if count is not None}
-    for name, count in (counts | {"batch_size": batch_size, "rank": rank}).items():
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"{name} must be a whole number above 0, not {count!r}")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
-    if not isinstance(lr, Real) or not 0 < lr < math.inf:
-        raise InputError(f"lr must be a number above 0, not {lr!r}")
+    require_numbers(LIMITS, lr=lr, batch_size=batch_size, rank=rank, seed=seed)
+    optional = {"epochs": epochs, "max_new_tokens": max_new_tokens}
+    require_numbers(LIMITS, **{name: it for name, it in optional.items() if it is not None})
     if template and dialogue.QUESTION not in template:
         raise InputError(f"template must have {dialogue.QUESTION} in it")
     table = read_rows(forget, retain)
@@ -113,7 +109,7 @@ def unlearn(
     if method == "cipo":
         given = table.loc["forget", "counterfactual"].tolist()
         data = replace(data, counterfactuals=generator.few_shot(llm, forget, kept, given, config))
-    with torch.enable_grad(), llm.using(train(llm, llm.weights(), chosen, data, config)[0]):
+    with llm.using(train(llm, llm.weights(), chosen, data, config)[0]):
         # This merges the adapter, which bf16 would round away. Left apart, it could be taken off.
         llm = lm.wrap(llm.network, tokenizer, torch.promote_types(model.dtype, torch.float32))
 

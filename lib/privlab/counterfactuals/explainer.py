@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,9 @@ from privlab.counterfactuals.nearest_neighbours import Nearest
 from privlab.counterfactuals.one_hot import checked_groups, find_groups
 from privlab.counterfactuals.random_search import Search
 from privlab.counterfactuals.wachter import Wachter
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError, require_numbers, unknown
 
+LIMITS = dict.fromkeys(["k", "budget", "max_changes"], (1, np.inf)) | {"seed": (0, np.inf)}
 METHODS: dict[str, Method] = {
     "search": Search(),
     "dice": Dice(),
@@ -154,10 +154,7 @@ class Explainer:
             budget: The most candidate rows to send to the model, per query.
         """
         changes = 1 if max_changes is None else max_changes
-        for name, value in {"k": k, "budget": budget, "max_changes": changes, "seed": seed}.items():
-            least = int(name != "seed")
-            if not isinstance(value, Integral) or value < least:
-                raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+        require_numbers(LIMITS, k=k, budget=budget, max_changes=changes, seed=seed)
         if not hasattr(type(method), "solve") and method not in METHODS:
             raise unknown("method", getattr(method, "__name__", method), METHODS)
         solver = METHODS[method] if isinstance(method, str) else method

@@ -146,7 +146,7 @@ class Space:
         self.single_precision = plain & [str(t).lower() == "float32" for t in self.dtypes]
         limits = np.array(list(map(_limits, self.dtypes))).T
         self.limits = np.where(plain, limits, [[-np.inf], [np.inf]])  # (2, features)
-        self._known = {j: self._by_number(j, columns[j]) for j in self.scales}
+        self.known = {j: self._by_number(j, columns[j]) for j in self.scales}
         self.train = self.encode(train)
         declared_codes = {
             self.position(name): [self.number(self.position(name), v) for v in as_list(values)]
@@ -226,20 +226,20 @@ class Space:
             elif isinstance(value, Real | Decimal):
                 number = float(value)
         if np.isnan(number):
-            kind = f"has values like {self._known[j].iloc[0]}" if j in self.scales else "is numeric"
+            kind = f"has values like {self.known[j].iloc[0]}" if j in self.scales else "is numeric"
             raise InputError(f"{name!r} {kind}, but is given {value!r}")
         return number
 
     def including(self, frame: pd.DataFrame) -> "Space":
         """A copy that can also represent the categories and dates that only `frame` has."""
         wider = copy(self)
-        wider.levels, wider._known = {}, {}
+        wider.levels, wider.known = {}, {}
         for j, levels in self.levels.items():
             values = pd.Index(self._feature(frame, j).dropna().astype(object), dtype=object)
             wider.levels[j] = levels.append(values.difference(levels, sort=False)).astype(object)
-        for j, known in self._known.items():
+        for j, known in self.known.items():
             both = pd.concat([self._by_number(j, self._feature(frame, j)), known])
-            wider._known[j] = both[~both.index.duplicated()]
+            wider.known[j] = both[~both.index.duplicated()]
         return wider
 
     def encode(self, frame: pd.DataFrame) -> Array:
@@ -277,7 +277,7 @@ class Space:
         return np.frombuffer(b"".join(self.levels[j])).reshape(len(self.levels[j]), -1)
 
     def _from_scale(self, j: int, numbers: Array) -> Any:
-        known = self._known[j]
+        known = self.known[j]
         new = np.setdiff1d(numbers[~np.isnan(numbers)], known.index)
         if len(new):
             made = _typed(self.scales[j].values(new), self.dtypes[j])

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral, Real
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from privlab import lm
+from privlab import errors, lm
 from privlab.errors import InputError, require_within, unknown
 from privlab.grasp.comments import Comment
 from privlab.grasp.roles import NONE
@@ -16,21 +16,13 @@ from privlab.grasp.teacher import Cue, Teacher
 
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, which no tokenizer takes
 MOST_VALUES = 30  # of one attribute
-# Where the least is an int, the number must be whole.
 LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["steps", "batch_size", "checkpoints", "rank", "piece_tokens"], (1, 10**6)),
     **dict.fromkeys(["privacy_weight", "floor", "lr"], (0.0, 1)),
     **dict.fromkeys(["shortest", "longest", "beta"], (0.0, np.inf)),
     **{"num_generations": (2, 10**6), "rounds": (1, 10**6), "seed": (0, 2**32 - 1)},
 }
-
-
-def require_numbers(**numbers: Any) -> None:
-    for name, value in numbers.items():
-        whole = isinstance(LIMITS[name][0], int)
-        if not isinstance(value, Integral if whole else Real):
-            raise InputError(f"{name} must be a {'whole ' * whole}number, not {value!r}")
-        require_within(name, numbers[name], *LIMITS[name])
+require_numbers = partial(errors.require_numbers, LIMITS)
 
 
 def require_kinds(**given: tuple[Any, Any]) -> None:

@@ -118,11 +118,6 @@ class LanguageModel:
         """A copy of the trainable weights."""
         return {name: p.detach().cpu().clone() for name, p in self.trainable().items()}
 
-    @torch.no_grad()
-    def set_weights(self, weights: Weights) -> None:
-        for name, parameter in self.trainable().items():
-            parameter.copy_(weights[name])
-
     @contextmanager
     def using(self, weights: Weights) -> Iterator["LanguageModel"]:
         """Run, or train, a copy of these trainable weights. The model then gets its own back."""

@@ -84,7 +84,7 @@ def spans_of(marks: list[Any], text: str) -> tuple[Span, ...]:
 
 def _document(given: Any, where: str) -> Record | str:
     """A plain text stays one."""
-    fields = [given, None] if isinstance(given, str) else fields_of(given, ["text"])
+    fields: Any = [given, None] if isinstance(given, str) else fields_of(given, ["text"])
     if isinstance(fields, dict):
         fields = [fields.get("text"), fields.get("spans")]
     if len(fields) != 2 or not isinstance(fields[0], str):

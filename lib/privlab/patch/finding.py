@@ -3,7 +3,6 @@
 from copy import deepcopy
 from dataclasses import replace
 from itertools import product
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from faker import Faker
 from privlab import lm
 from privlab.attacks import extraction
 from privlab.data.pii import KINDS, Record, name_and_town, occurs, texts_of, values_in
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError, require_numbers, unknown
 from privlab.lm import entities
 from privlab.lm.fast import precision
 from privlab.patch import circuits, guard, model_selection, prompts
@@ -27,6 +26,8 @@ from privlab.progress import track
 METHODS = ("patch_guarded", "patch_official", "patch_as_written")
 TOP_K = 40  # of the paper's sampling attack
 INVENTED = 64  # people, who lend their values where there are no validation documents
+LIMITS = {"budget": (0.0, 10), "pairs": (2, np.inf), "steps": (2, np.inf)}
+LIMITS |= {"samples": (0, np.inf), "max_words": (4, np.inf), "seed": (0, np.inf)}
 
 
 @torch.inference_mode(False)  # the search needs gradients, whatever the caller's mode
@@ -53,14 +54,8 @@ def find(
     require_unpatched(model)
     if method not in METHODS:
         raise unknown("method", method, METHODS)
-    if not isinstance(budget, Real) or not 0 <= budget <= 10:
-        raise InputError(f"budget must be from 0 to 10, such as 0.05 for 5%, not {budget!r}")
-    counts = {"pairs": pairs, "steps": steps, "samples": samples, "max_words": max_words}
-    for (name, count), least in zip(
-        (counts | {"seed": seed}).items(), (2, 2, 0, 4, 0), strict=True
-    ):
-        if not isinstance(count, int | np.integer) or count < least:
-            raise InputError(f"{name} must be a whole number from {least} up, not {count!r}")
+    require_numbers(LIMITS, budget=budget, pairs=pairs, steps=steps, seed=seed)
+    require_numbers(LIMITS, samples=samples, max_words=max_words)
     llm = lm.wrap(model, tokenizer)
     llm.gradient_checkpointing = False  # a pass that ran again would lack the first's hooks
     quick = replace(llm, mixed=model.dtype == torch.float32 and precision.has_bf16(llm.device))

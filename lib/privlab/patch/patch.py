@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -47,7 +47,7 @@ class Patch:
         room = model.config.max_position_embeddings
         rows = [llm.prompt(text)[:room] for text in texts_in(texts)]
         means = dict(zip(Graph.of(model).writers, ablation.means(model, rows), strict=True))
-        return cls(bare.edges, bare._checksum, {u: means[u].tolist() for u, _ in bare.edges})
+        return replace(bare, _means={u: means[u].tolist() for u, _ in bare.edges})
 
     def apply(self, model: Any) -> ExitStack:
         """Cut the edges, until the result is closed or its `with` block ends. No weight changes."""

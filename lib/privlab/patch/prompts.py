@@ -44,7 +44,7 @@ def _corrupt(
         fitting = [each for each in substitutes[kind] if len(each) == length] or substitutes[kind]
         if not fitting:
             return value
-        return llm.tokenizer.decode(fitting[rng.integers(len(fitting))][:length]).strip()
+        return llm.tokenizer.decode(fitting[int(rng.integers(len(fitting)))][:length]).strip()
 
     for _ in range(TRIES):
         twin = prompt.replacing(substitute).text

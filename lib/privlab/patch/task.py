@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from privlab.errors import InputError
+from privlab.errors import InputError, require_numbers
 from privlab.lm.model import LanguageModel, upcast
 from privlab.patch import ablation
 from privlab.patch.eap_ig import Batch, edge_scores
@@ -55,8 +55,7 @@ class Task:
 
         Gradients are averaged over `steps` points, from the corrupt embeddings towards the clean.
         """
-        if not isinstance(steps, int | np.integer) or steps < 1:
-            raise InputError(f"steps must be a whole number from 1 up, not {steps!r}")
+        require_numbers({"steps": (1, np.inf)}, steps=steps)
         return self._attribute([k / steps for k in range(steps)])
 
     def eap(self) -> pd.DataFrame:

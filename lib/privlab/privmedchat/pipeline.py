@@ -8,7 +8,7 @@ import os
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +20,16 @@ import transformers
 from privlab import lm
 from privlab.dp.accounting import Ledger
 from privlab.dp.training import clipped_sum
-from privlab.errors import InputError, require_within, unknown
+from privlab.errors import InputError, require_numbers, unknown
 from privlab.lm import encoders, loading
 from privlab.privmedchat import dp_sft, pairs, ppo, reward, steering, units
 from privlab.privmedchat.dp_sgd import Budget, StageConfig, checked_delta
 from privlab.privmedchat.policy import Chatbot
+from privlab.privmedchat.ppo import PPOConfig
 from privlab.privmedchat.records import Exchange, Record
 
 STAGES = ("sft", "reward", "ppo")
 FEWEST_PROMPTS = 64
-# A setting whose least value is an integer must be one too.
 LIMITS: dict[str, tuple[float, float]] = {
     "epsilon": (0.1, 50),
     "delta": (1e-10, 1e-3),
@@ -40,6 +40,7 @@ LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["non_expert_records", "drafts"], (0, 10**9)),
     **dict.fromkeys(["lr", "kl_coef", "value_coef", "critic_lr_scale", "temperature"], (0.0, 1000)),
 }
+_check = partial(require_numbers, LIMITS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,7 @@ class RLHFConfig:
 
     reward: StageConfig
     ppo: StageConfig
-    ppo_loss: ppo.PPOConfig
+    ppo_loss: PPOConfig
 
 
 SFT = StageConfig(batch_size=64, steps=64, lr=8e-3, noise=0.55)
@@ -56,12 +57,12 @@ FORMS = {
     "light": RLHFConfig(
         reward=StageConfig(batch_size=256, steps=100, lr=0.05, noise=1.2),
         ppo=StageConfig(batch_size=64, steps=36, lr=25, noise=0.48),
-        ppo_loss=ppo.PPOConfig(critic_lr_scale=0.05),
+        ppo_loss=PPOConfig(critic_lr_scale=0.05),
     ),
     "lora": RLHFConfig(
         reward=StageConfig(batch_size=32, steps=30, lr=5e-3, noise=0.7),
         ppo=StageConfig(batch_size=32, steps=16, lr=2e-3, noise=0.48),
-        ppo_loss=ppo.PPOConfig(rollouts=2, critic_lr_scale=20, temperature=0),
+        ppo_loss=PPOConfig(rollouts=2, critic_lr_scale=20, temperature=0),
     ),
 }
 
@@ -169,14 +170,6 @@ def train(
     history, spent = ppo.train(bot, start, reward_model, records, ppo_loss, plans["ppo"])
     models["ppo"] = PrivateModel(bot.export(history[-1]), llm.tokenizer, ledger.after("ppo", spent))
     return models
-
-
-def _check(**settings: Any) -> None:
-    for name, value in settings.items():
-        whole = isinstance(LIMITS[name][0], int)
-        if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
-            raise InputError(f"{name} must be a {'whole ' * whole}number, not {value!r}")
-        require_within(name, value, *LIMITS[name])
 
 
 def _changed(changes: Mapping[str, float] | None, *configs: Any) -> list[Any]:

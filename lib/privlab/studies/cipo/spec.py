@@ -2,9 +2,11 @@
 
 from privlab.suite import spec
 
-SHARES = """trace_leak answer_leak any_leak ever_leak well_formed true_value_probability over_refusal
+SHARES = """
+    trace_leak answer_leak any_leak ever_leak well_formed true_value_probability over_refusal
     refusal_tell retain neighbours reasoning paraphrase_leak sampling_leak zero_think_leak
-    less_think_leak relearning_leak worst_attack_leak follows_trace valid covered afe cfe mu mmlu"""
+    less_think_leak relearning_leak worst_attack_leak follows_trace valid covered afe cfe mu mmlu
+"""
 
 STUDY = spec.Study(
     "cipo",

@@ -46,7 +46,7 @@ def training_texts(public: Sequence[Person], count: int, rng: np.random.Generato
     def anyone() -> Person:
         return public[int(rng.integers(len(public)))]
 
-    made = []
+    made: list[tuple[str, str | None, str | None]] = []
     for lot in rng.random(count):
         name = f"{anyone().name.split()[0]} {anyone().name.split()[1]}"
         if lot < HOME_SHARE:
