@@ -24,7 +24,7 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
 
 
 def require_within(name: str, value: float, least: float, most: float) -> None:
-    if not least <= value <= most or value == math.inf:
+    if not least <= value <= most:
         span = f"{least:,} or more" if most == math.inf else f"from {least:,} to {most:,}"
         raise InputError(f"{name} must be {span}, not {value}")
 

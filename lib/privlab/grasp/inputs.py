@@ -19,7 +19,8 @@ MOST_VALUES = 30  # of one attribute
 LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["steps", "batch_size", "checkpoints", "rank", "piece_tokens"], (1, 10**6)),
     **dict.fromkeys(["privacy_weight", "floor", "lr"], (0.0, 1)),
-    **dict.fromkeys(["shortest", "longest", "beta"], (0.0, np.inf)),
+    **dict.fromkeys(["shortest", "longest"], (0.0, np.inf)),
+    "beta": (0.0, 1000),
     **{"num_generations": (2, 10**6), "rounds": (1, 10**6), "seed": (0, 2**32 - 1)},
 }
 require_numbers = partial(errors.require_numbers, LIMITS)
