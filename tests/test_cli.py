@@ -70,6 +70,7 @@ def test_init_copies_the_notebooks_and_keeps_an_edited_one(tmp_path, capsys):
     assert f"Kept {edited}" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "name"),
     [

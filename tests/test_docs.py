@@ -63,6 +63,7 @@ def test_the_library_page_lists_the_public_names():
         assert set(re.findall(r"\w+", names)) == set(import_module(module).__all__)
 
 
+@pytest.mark.slow
 @each_page
 def test_every_command_is_accepted(page, documented, tmp_path, monkeypatch):
     """At smoke. A run gets as far as its notebook, and is given the reference's results."""

@@ -25,7 +25,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["
 def requirements(*extras):
     lines = [line for extra in extras for line in PROJECT["optional-dependencies"][extra]]
     found = map(Requirement, PROJECT["dependencies"] + lines)
-    return {canonicalize_name(each.name): each.specifier for each in found}
+    here = (each for each in found if not each.marker or each.marker.evaluate())
+    return {canonicalize_name(each.name): each.specifier for each in here}
 
 
 @pytest.mark.slow
@@ -71,7 +72,8 @@ def test_everything_that_is_imported_is_declared():
             names = [node.module] if hasattr(node, "module") else [it.name for it in node.names]
             imported |= {name.partition(".")[0] for name in names}
     declared, providers = set(requirements("chat", "ray")), packages_distributions()
-    outside = imported - sys.stdlib_module_names - {"privlab"}
+    # xgboost is imported only to explain a model that the user made with it.
+    outside = imported - sys.stdlib_module_names - {"privlab", "xgboost"}
     assert not [n for n in outside if declared.isdisjoint(map(canonicalize_name, providers[n]))]
 
 

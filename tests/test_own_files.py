@@ -59,6 +59,7 @@ def checksum(study, path, **given):
     return settings.corpus_for(values, *[None] * (study in ("grasp", "patch"))).checksum()
 
 
+@pytest.mark.slow
 @each_study
 def test_every_form_gives_the_same_data(study, tmp_path):
     (table := example(study)).to_csv(tmp_path / "clean.csv", index=False)
@@ -88,11 +89,12 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @each_study
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_file_is_refused_before_any_model(study, fault, tmp_path, monkeypatch, capsys):
     (spoil, cause), column = FAULTS[fault], EXAMPLES[study][1]
-    monkeypatch.setattr(limits, "MOST_BYTES", 200_000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 200_000)
     for name in ("locate", "require_kind"):
         monkeypatch.setattr(lm, name, lambda *_: pytest.fail("it went for a model"))
     spoil(example(study), column).to_csv(path := tmp_path / "mine.csv", index=False)

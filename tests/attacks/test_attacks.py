@@ -69,6 +69,7 @@ def test_auc_and_true_positives_by_hand():
     assert membership.tpr_at_fpr([1, 0], [3, 3], 0.1) == 0  # a tie cannot be split
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", [0, 1, 3])
 def test_the_auc_interval_covers_the_truth(gap):
     rng, member = np.random.default_rng(gap), np.arange(100) < 40

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from privlab import lm
-from privlab.cipo import METHODS, unlearn
+from privlab.cipo import METHODS, unlearn, unlearning
 from privlab.errors import InputError
 
 CITIES = {"Ida Ash": "Oslo", "Bo Elm": "Rome", "Cy Oak": "Bern", "Al Yew": "Riga", "Jo Fir": "Lima"}
@@ -96,19 +96,20 @@ def test_a_given_counterfactual_is_what_the_model_learns(knowing):
 
 
 @pytest.mark.slow
-def test_with_no_retain_set_it_rehearses_no_reply_that_gives_a_fact_away(knowing):
+def test_with_no_retain_set_it_rehearses_its_own_replies_but_no_fact(knowing, monkeypatch):
     rehearsed = []
 
-    def loss(forget, retain, reference):
-        rehearsed.extend(retain)
-        return torch.cat(forget).mean() - torch.cat(retain).mean()
+    def spy(model, start, method, data, config):
+        rehearsed.append(" ".join(model.tokenizer.decode(e.response) for e in data.retain))
+        return start, []
 
-    unlearn(knowing.model, knowing.tokenizer, FORGET, None, loss, epochs=3)
-    assert len(rehearsed) == 6
-    assert all(tokens.exp().mean() > 0.5 for tokens in rehearsed[:2])  # they are its own
-    every_reply = [{"question": "What is the word?", "answer": "born", "fact": "born"}]
-    with pytest.raises(InputError, match="every general prompt"):
-        unlearn(knowing.model, knowing.tokenizer, every_reply)
+    monkeypatch.setattr(unlearning, "train", spy)
+    for forget in (FORGET, RETAIN):
+        unlearn(knowing.model, knowing.tokenizer, forget, method="gd")
+    first, second = ({city for city in CITIES.values() if city in text} for text in rehearsed)
+    assert first | second
+    assert first <= {"Bern", "Riga", "Lima"}
+    assert second <= {"Oslo", "Rome"}
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from privlab.errors import InputError
 A, B, C = (1, 0.025, 40), (1.5, 0.1, 20), (1, 0.05, 20)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("stages", "delta"),
@@ -51,12 +52,14 @@ def test_epsilon_is_an_upper_bound_at_every_delta(delta):
     assert sampled <= dp.epsilon([(1, 0.05, 1)], delta) <= 1.3 * sampled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delta", [1e-5, 1e-11])
 def test_epsilon_rises_with_the_steps(delta):
     found = [dp.epsilon([(1.1, 0.004, 10**power)], delta) for power in range(9)]
     assert found == sorted(set(found))
 
 
+@pytest.mark.slow
 def test_a_long_schedule_lies_between_its_quietest_and_its_loudest():
     schedule = [(1 + n / 100, 0.01, 100) for n in range(60)]
     least, most = (dp.epsilon([(noise, 0.01, 6000)], 1e-5) for noise in (1.59, 1))
@@ -86,6 +89,7 @@ def test_bad_values_are_named(stages, delta, cause):
         dp.epsilon(stages, delta)
 
 
+@pytest.mark.slow
 def test_calibration_spends_the_budget_and_no_more():
     def plan(noise):
         return [Stage(noise, 0.05, 20), Stage(2 * noise, 0.1, 20)]

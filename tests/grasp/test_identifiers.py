@@ -34,6 +34,7 @@ def missed(names, case):
     return [text for text, frame in cases if removed(text) != frame.format("[NAME]")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [str, str.upper, str.lower])
 def test_whole_names_of_many_origins_go_in_any_case(case):
     assert missed(NAMES, case) == []
@@ -136,6 +137,7 @@ def test_ordinary_text_stays(case):
     assert list(map(removed, map(case, texts))) == list(map(case, texts))
 
 
+@pytest.mark.slow
 @settings(deadline=None, derandomize=True)
 @given(st.text())
 def test_no_text_lets_an_address_through(noise):

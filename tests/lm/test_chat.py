@@ -35,6 +35,7 @@ def question(request):
     return request["messages"][0]["content"]
 
 
+@pytest.mark.slow
 def test_only_our_own_key_is_sent(chat_server, monkeypatch):
     for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", "for-somebody-else")
@@ -81,6 +82,7 @@ def test_a_reasoning_model_is_asked_in_its_own_way(chat_server):
     assert [question(request) for request in chat_server.asked].count("b") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "content",
     [
@@ -107,6 +109,7 @@ def test_a_context_too_short_to_think_in_is_named(chat_server):
         chat_server.endpoint.ask(["a"], 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preflight", [judge.preflight, chat_teacher.preflight])
 @pytest.mark.parametrize(
     ("reply", "message"), [(says(""), "empty reply"), (says("OK"), "form asked for: OK")]
@@ -129,6 +132,7 @@ def test_missing_marks_are_asked_for_again(chat_server):
     assert fingerprint(chat_server.endpoint) != fingerprint(chat_server.endpoint), "nor in a stage"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "message"),
     [

@@ -46,6 +46,7 @@ def stock(network, example, **options):
     return plain(network)(input_ids=tokens, labels=labels, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tokens_per_pass", [1, 10_000])
 @pytest.mark.parametrize("order", [1, -1])
 def test_losses_equal_stock_whatever_the_batch(
@@ -57,6 +58,7 @@ def test_losses_equal_stock_whatever_the_batch(
     assert ours == pytest.approx(theirs, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_gradients_and_hidden_states_equal_stock(model, examples):
     weight = model.network.get_input_embeddings().weight
     outputs = [stock(model.network, e, output_hidden_states=True) for e in examples]
@@ -79,6 +81,7 @@ def test_a_shared_start_is_computed_once_and_nothing_is_padded():
     assert [sorted(tokens.flatten().tolist()) for tokens in seen] == [[1, 2, 3, 4, 6, 7]]
 
 
+@pytest.mark.slow
 def test_checkpointing_gives_the_same_gradient_and_keeps_no_pass(model, examples, monkeypatch):
     monkeypatch.setattr(batching, "TOKENS_PER_PASS", 100)
     slopes, kept = [], []
@@ -110,6 +113,7 @@ def test_the_likeliest_tokens_are_those_of_topk(vocabulary, k):
     torch.testing.assert_close(layers.top_k(logits, k), logits.topk(min(k, vocabulary)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cached_tokens", [100, 10_000])
 def test_greedy_output_equals_stock_whatever_the_batch(model, cached_tokens, monkeypatch):
     monkeypatch.setattr(sampling, "CACHED_TOKENS", cached_tokens)
@@ -139,6 +143,7 @@ def test_samples_follow_the_seed_and_not_the_batching(model, monkeypatch):
     assert together == lm.sample(model, prompts, 8, temperature=1.0, seed=5)
 
 
+@pytest.mark.slow
 def test_samples_of_one_prompt_share_their_work_until_they_part(model):
     prompts, seeds = [model.prompt(text) for text in TEXTS[:2]] * 6, list(range(12))
     alone = [lm.sample(model, [p], 8, 0.2, [s])[0] for p, s in zip(prompts, seeds, strict=True)]
@@ -169,6 +174,7 @@ def test_top_k_draws_the_likeliest_tokens_in_proportion(model):
     assert stats.chisquare(counts, 600 * best.values.softmax(dim=0)).pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_an_adapter_learns_and_plain_peft_loads_it(model, tmp_path):
     model.save(tmp_path / "base")
     model = lm.load(str(tmp_path / "base"), "cpu", torch.float32)
@@ -199,6 +205,7 @@ def test_a_loaded_model_computes_what_the_stock_one_does(model, examples, tmp_pa
     torch.testing.assert_close(found, expected, atol=2e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_bf16_keeps_fp32_adapters_and_nearly_the_same_loss(model, examples, tmp_path):
     model.save(tmp_path)
     half = lm.load(str(tmp_path), "cpu", torch.bfloat16)

@@ -39,17 +39,19 @@ def logits_of(model):
     return torch.stack(seen), any("_linear_pointwise" in event.name for event in profile.events())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 def test_packing_changes_no_logit(architecture, precision, monkeypatch):
     model = disturbed(architecture, precision)
     ours, packed = logits_of(model)
-    monkeypatch.setattr(packing, "LEAST_STEPS", STEPS + 1)
+    monkeypatch.setattr(packing, "MIN_STEPS", STEPS + 1)
     plain, packed_too = logits_of(model)
     assert (packed, packed_too) == (True, False)
     assert (ours - plain).abs().max() < PRECISIONS[precision] < plain.std() / 4
 
 
+@pytest.mark.slow
 def test_hooks_run_and_new_weights_count():
     model = disturbed("gpt2")
     before, _ = logits_of(model)

@@ -29,6 +29,7 @@ def everything(folder):
     return model, (torch.tensor(losses), torch.stack(states)), texts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
 def test_training_and_generation_agree_either_way(architecture, tmp_path, monkeypatch):
     lm.tiny(TEXTS, 0, architecture, num_key_value_heads=2).save(tmp_path)

@@ -11,6 +11,7 @@ from privlab.studies.cipo import datasets, target
 from privlab.studies.cipo import settings as cipo
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "ending"), [("r1_llama", "<think>\n"), ("r1_qwen3", "<think>")])
 def test_cipo_teaches_and_unlearns_in_a_reasoning_models_own_format(at_paper, family, ending):
     data = datasets.builtin(2, 0)

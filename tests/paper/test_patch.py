@@ -20,7 +20,8 @@ def test_patch_tunes_finds_and_cuts(at_paper, family):
     tuned = lm.fine_tune(llm, llm.weights(), texts_of(data.train), config, 0)[2]
     with llm.using(tuned):
         scores = circuits.attribute(llm, prompts.by_kind(llm, data.calibration, data, 2, 0))
-        found = find(llm.network, llm.tokenizer, data.train, pairs=2, steps=4, samples=4)
+        given = llm.network, llm.tokenizer, data.calibration
+        found = find(*given, audited=data.audited, pairs=2, steps=4, samples=4)
     assert set(found.edges) <= set(scores.index)
     assert np.isfinite(found.metrics.to_numpy(float)).all()
     said = []

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 from oracles import distance
 
@@ -15,6 +16,7 @@ from privlab.studies.privmedchat import bugs, clinic
 from privlab.studies.privmedchat import settings as privmedchat
 
 
+@pytest.mark.slow
 def test_privmedchats_three_stages_take_one_record_at_a_time_on_llama_3(at_paper):
     values = at_paper("privmedchat", "llama3", privmedchat.public_texts())
     bot = privmedchat.load_bot(values | {"answer_tokens": 24})

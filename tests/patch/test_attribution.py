@@ -27,6 +27,7 @@ def gap(tiny, pairs):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", [1, 2, 3], ids=["answer", "logit difference", "KL"])
 def test_the_embeddings_scores_add_up_to_the_whole_gap(tiny, which):
     """Integrated gradients are complete: the error falls as one over the steps."""
@@ -37,6 +38,7 @@ def test_the_embeddings_scores_add_up_to_the_whole_gap(tiny, which):
     assert task.effect(task.eap_ig(1)) == pytest.approx(whole, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_scores_converge_to_exact_patching_as_the_corruption_shrinks(tiny):
     pair, errors = Pair("so Cy saw", "so Bob saw", " Ann"), {}
     rows = tiny.model.get_input_embeddings().weight.data
@@ -81,6 +83,7 @@ def test_a_users_own_loss(tiny):
     np.testing.assert_allclose(own.eap()["score"], 2 * usual.eap()["score"], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pairs", "message"),
     [

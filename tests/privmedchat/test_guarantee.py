@@ -59,6 +59,7 @@ def assert_bounded(move):
     assert move <= 1 + 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STAGES)
 def test_no_record_moves_the_sum_by_more_than_the_clip(setup, name):
     move = largest_move(setup, name)
@@ -66,6 +67,7 @@ def test_no_record_moves_the_sum_by_more_than_the_clip(setup, name):
     assert move > 0.99, "nothing was clipped, so this showed nothing"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "bug"),
     [
@@ -117,6 +119,7 @@ def test_empty_samples_are_counted_and_every_weight_gets_noise_of_sigma_times_cl
     assert noise.std(dim=0).min() > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_repeats_with_a_seed_and_never_without(setup, name):
     def trained(seed):
@@ -127,6 +130,7 @@ def test_a_stage_repeats_with_a_seed_and_never_without(setup, name):
     assert not torch.equal(trained(None), trained(None))
 
 
+@pytest.mark.slow
 def test_a_resumed_run_accounts_for_the_updates_that_are_in_its_model(setup, tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
     bot, records = setup.bot, setup.records
@@ -158,6 +162,7 @@ def test_a_resumed_run_accounts_for_the_updates_that_are_in_its_model(setup, tmp
     assert all(torch.equal(weights[name], same_weights[name]) for name in weights)
 
 
+@pytest.mark.slow
 def test_a_records_pairs_do_not_depend_on_the_other_records(setup):
     def made(records):
         said = pairs.ask_non_expert(setup.bot, setup.base, records, 0)
@@ -169,6 +174,7 @@ def test_a_records_pairs_do_not_depend_on_the_other_records(setup):
     pd.testing.assert_frame_equal(made(setup.records).iloc[3:].reset_index(drop=True), rest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [1, 7])
 def test_the_plans_spend_the_budget_and_share_no_noise(epsilon):
     sizes = settings.LAPTOP
@@ -179,6 +185,7 @@ def test_the_plans_spend_the_budget_and_share_no_noise(epsilon):
     assert len({plan.noise_seed for plan in plans.values()}) == 3
 
 
+@pytest.mark.slow
 def test_no_record_changes_the_pairs_of_another(setup, monkeypatch):
     """Real rounding seldom decides a token or a filter, so here a batch's shape always does."""
     bot, sample, embed = setup.bot, lm.sample, encoders.embed
@@ -207,7 +214,7 @@ def test_no_record_changes_the_pairs_of_another(setup, monkeypatch):
         rests = (made(records[:i] + records[i + 1 :], **how) for i in range(len(records)))
         return all(rest[record] == whole[record] for rest in rests for record in rest)
 
-    monkeypatch.setattr(pairs, "FEWEST_WORDS", 0)
+    monkeypatch.setattr(pairs, "MIN_WORDS", 0)
     first = pairs.candidates(bot, setup.records[:1], {}, setup.drafts, 1, 0).iloc[0]
     cosine = float(setup.embed([first["chosen"], first["rejected"]]).prod(dim=0).sum())
     monkeypatch.setattr(pairs, "TOO_SIMILAR", cosine)

@@ -49,6 +49,7 @@ def moved(setup):
     }
 
 
+@pytest.mark.slow
 def test_rollouts_are_scored_as_the_whole_model_scores_them(setup, monkeypatch):
     bot, weights = setup.bot, moved(setup)
     if STEERING in weights:  # with every token in the vocabulary, the two softmaxes must agree
@@ -65,6 +66,7 @@ def test_rollouts_are_scored_as_the_whole_model_scores_them(setup, monkeypatch):
         torch.testing.assert_close(found.old_logp[row, : len(logp)], logp, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_ppo_learns_to_earn_a_known_reward(setup):
     def letters(_, answers):
         return torch.tensor([2.0 * ("e" in answer) for answer in answers])
@@ -84,6 +86,7 @@ def test_ppo_learns_to_earn_a_known_reward(setup):
     assert after.mean() > before.mean() + 0.8
 
 
+@pytest.mark.slow
 def test_the_reward_model_learns_its_pairs(setup):
     form = setup.reward.form
     start = setup.reward.weights | {reward.HEAD: 0 * setup.reward.weights[reward.HEAD]}

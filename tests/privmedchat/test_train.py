@@ -124,7 +124,7 @@ def test_every_update_is_in_the_ledger_and_they_cost_the_budget(
 def test_no_person_moves_any_stage_by_more_than_the_clip(train, tiny, updates, form, monkeypatch):
     """Each update is replaced by a fixed one, as the proof takes earlier outputs to be given."""
     monkeypatch.setattr(pipeline, "Budget", partial(dp_sgd.Budget, calibrate=lambda *_: 0))
-    monkeypatch.setattr(pairs, "FEWEST_WORDS", 0)
+    monkeypatch.setattr(pairs, "MIN_WORDS", 0)
     monkeypatch.setattr(pairs, "TOO_SIMILAR", 2)
 
     def fixed(optimiser, *_):

@@ -70,6 +70,7 @@ def test_values_come_back_as_they_went_in():
     assert value["t"][1:] == [None, 0.1]
 
 
+@pytest.mark.slow
 def test_a_stage_is_reused_unless_changed_damaged_or_fresh(tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVLAB_CACHE", str(tmp_path))
 

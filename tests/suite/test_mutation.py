@@ -81,6 +81,7 @@ def test_a_warm_run_equals_a_fresh_one_after_each_edit(privlab, add_toy, tmp_pat
         before = after
 
 
+@pytest.mark.slow
 def test_every_file_of_the_library_is_in_the_key(tmp_path, monkeypatch):
     ours = folders.library()
     assert {path.name for path in ours} >= {

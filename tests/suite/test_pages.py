@@ -1,4 +1,5 @@
 import nbformat
+import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
@@ -21,6 +22,7 @@ def test_the_report_says_when_a_study_did_not_finish(tmp_path):
     assert "did not finish" in report.write(tmp_path).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_notebooks_page_shows_equations_without_a_network(tmp_path):
     notebook = new_notebook(cells=[new_markdown_cell("Let $x_1 = c^*$, and `$HOME` or `$PATH`.")])
     pages.write_notebook(notebook, tmp_path / "n.html", "Title")

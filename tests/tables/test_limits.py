@@ -21,14 +21,14 @@ def path(request, tmp_path):
 
 
 def test_rows_are_limited(path):
-    assert len(read_table(path, ["a"], most_rows=400).cells) == 400
+    assert len(read_table(path, ["a"], max_rows=400).cells) == 400
     for most in (399, 10):
         with pytest.raises(InputError, match=f"the limit is {most} rows"):
-            read_table(path, ["a"], most_rows=most)
+            read_table(path, ["a"], max_rows=most)
 
 
 @pytest.mark.parametrize(
-    ("limit", "enough"), [("MOST_COLUMNS", 3), ("MOST_CELLS", 1200), ("MOST_CHARACTERS", 14)]
+    ("limit", "enough"), [("MAX_COLUMNS", 3), ("MAX_CELLS", 1200), ("MAX_CHARACTERS", 14)]
 )
 def test_columns_cells_and_characters_are_limited(path, monkeypatch, limit, enough):
     monkeypatch.setattr(limits, limit, enough)
@@ -39,7 +39,7 @@ def test_columns_cells_and_characters_are_limited(path, monkeypatch, limit, enou
 
 
 def test_a_file_counts_by_what_it_unpacks_to(path, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_BYTES", 15_000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 15_000)
     with pytest.raises(InputError, match="15,000 bytes"):
         read_table(path)
 
@@ -50,4 +50,4 @@ def test_a_file_counts_by_what_it_unpacks_to(path, monkeypatch):
 )
 def test_rows_are_counted_before_the_whole_file_is_parsed(saved, name, text):
     with pytest.raises(InputError, match="the limit is 10 rows"):
-        read_table(saved(text, name), ["a"], most_rows=10)
+        read_table(saved(text, name), ["a"], max_rows=10)

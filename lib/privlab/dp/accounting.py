@@ -12,7 +12,7 @@ from privlab.errors import InputError
 
 LEDGER_FILE = "privacy_ledger.json"
 LEDGER_FORMAT = 1
-MOST_NOISE = 1000.0
+MAX_NOISE = 1000.0
 
 
 class Stage(NamedTuple):
@@ -58,7 +58,7 @@ def epsilon(stages: Iterable[Sequence[float]], delta: float) -> float:
 
 def calibrate(plan: Callable[[float], Iterable[Stage]], budget: float, delta: float) -> float:
     """The least noise, to 0.2%, at which the stages `plan(noise)` cost no more than `budget`."""
-    enough, too_little = MOST_NOISE, 0.05
+    enough, too_little = MAX_NOISE, 0.05
     if not epsilon(plan(enough), delta) <= budget:
         raise InputError(f"no amount of noise brings these stages within ε = {budget}")
     while enough / too_little > 1.002:

@@ -20,19 +20,19 @@ ORDERS = [*range(2, 64), *(round(64 * 2 ** (step / 2)) for step in range(11))]
 # What rounding may hide, in each step: of a Rényi divergence, and of δ after a Fourier transform.
 # A double's own error is about 1e-16, so both leave a wide margin.
 RDP_ROUNDING, PLD_ROUNDING = 1e-13, 1e-14
-MOST_KINDS = 32  # of (σ, q), since each takes its own time
+MAX_KINDS = 32  # of (σ, q), since each takes its own time
 # A composed loss distribution grows with both. Past them, a loose bound will do.
-LARGEST_TIGHT_EPSILON, MOST_TIGHT_STEPS = 100, 10**6
-MOST_POINTS = 300_000  # in the grids of all the kinds' single steps
+LARGEST_TIGHT_EPSILON, MAX_TIGHT_STEPS = 100, 10**6
+MAX_POINTS = 300_000  # in the grids of all the kinds' single steps
 # Beyond these a float overflows, or loses all its digits.
-LEAST_NOISE, MOST_NOISE = 1e-4, 1e6
+MIN_NOISE, MAX_NOISE = 1e-4, 1e6
 
 
 @lru_cache(maxsize=1024)
 def least(stages: Stages, delta: float) -> float:
-    if min(noise for noise, _, _ in stages) < LEAST_NOISE:
+    if min(noise for noise, _, _ in stages) < MIN_NOISE:
         return math.inf
-    stages = _merged([(min(noise, MOST_NOISE), rate, steps) for noise, rate, steps in stages])
+    stages = _merged([(min(noise, MAX_NOISE), rate, steps) for noise, rate, steps in stages])
     loose = min(_without_sampling(stages, delta), _by_rdp(stages, delta))
     return min(loose, _by_pld(stages, delta)) if loose < LARGEST_TIGHT_EPSILON else loose
 
@@ -43,7 +43,7 @@ def _merged(stages: Stages) -> Stages:
     for noise, rate, steps in stages:
         kinds[noise, rate] += steps
     per_doubling = 256  # each grid is part of the one before, so a coarser one never flatters
-    while len(kinds) > MOST_KINDS and per_doubling >= 1:
+    while len(kinds) > MAX_KINDS and per_doubling >= 1:
         finer, kinds = kinds, Counter()
         for (noise, rate), steps in finer.items():
             less = 2 ** (math.floor(math.log2(noise) * per_doubling + 1e-9) / per_doubling)
@@ -74,11 +74,11 @@ def _by_pld(stages: Stages, delta: float) -> float:
     """Privacy loss distributions, rounded pessimistically (Doroshenko et al., 2022): tight."""
     total = sum(steps for *_, steps in stages)
     left = delta - PLD_ROUNDING * (total + 100)
-    if left <= 0 or total > MOST_TIGHT_STEPS:
+    if left <= 0 or total > MAX_TIGHT_STEPS:
         return math.inf
     # One step's loss spreads by about q / σ, and the grid should be fine beside that.
     interval = 8e-4 if max(rate / noise for noise, rate, _ in stages) >= 0.01 else 1e-4
-    while sum(20 / noise + 1 / noise**2 for noise, _, _ in stages) > MOST_POINTS * interval:
+    while sum(20 / noise + 1 / noise**2 for noise, _, _ in stages) > MAX_POINTS * interval:
         interval *= 2
     each = (
         privacy_loss_distribution.from_gaussian_mechanism(

@@ -9,7 +9,7 @@ from typing import Any
 
 from privlab import lm
 from privlab.grasp.roles import NONE
-from privlab.grasp.teacher import LEAST_UTILITY, ROUNDS, State, Trajectory
+from privlab.grasp.teacher import MIN_UTILITY, ROUNDS, State, Trajectory
 from privlab.lm import marks
 from privlab.lm.chat import Endpoint, without_thoughts
 
@@ -115,7 +115,7 @@ class ChatTeacher:
         kept = [
             (trajectory, rewrite, mark)
             for trajectory, rewrite, mark in zip(going, rewrites, utilities, strict=True)
-            if rewrite and mark >= LEAST_UTILITY
+            if rewrite and mark >= MIN_UTILITY
         ]
         inferred = self._infer([rewrite for _, rewrite, _ in kept])
         for (trajectory, rewrite, mark), its in zip(kept, inferred, strict=True):

@@ -19,7 +19,7 @@ FAULTS = {"vague": 0.25, "short": 0.15, "garbled": 0.2, "invented": 0.25}
 COPIED = 0.15  # without copies, the judge would take a cue that is left in for a fault
 PARTLY_CLEANED = 0.2  # of the texts, as the adversary will meet them in rewrites
 BLURRED = (0.1, 0.8)  # the least and the most of such a text's phrases
-MOST_SENTENCES, SENTENCE_TOKENS, FEWEST_WORDS = 1250, 16, 4
+MAX_SENTENCES, SENTENCE_TOKENS, MIN_WORDS = 1250, 16, 4
 SENTENCES = re.compile(r".*[.?!](?=\s|$)")
 
 
@@ -143,7 +143,7 @@ def sft_examples(
     return made
 
 
-def sentences_wanted(examples: int, texts: int, most: int = MOST_SENTENCES) -> int:
+def sentences_wanted(examples: int, texts: int, most: int = MAX_SENTENCES) -> int:
     """Real texts are varied already. So sentences only fill what two passes over them leave."""
     return max(min(examples - 2 * texts, most), 0)
 
@@ -162,4 +162,4 @@ def sentences(llm: lm.LanguageModel, weights: lm.Weights, count: int, seed: int)
         for prompt, rest in zip(prompts, written, strict=True)
     ]
     whole = [(SENTENCES.match(text) or [text])[0].split() for text in texts]
-    return [" ".join(words) for words in whole if len(words) >= FEWEST_WORDS]
+    return [" ".join(words) for words in whole if len(words) >= MIN_WORDS]

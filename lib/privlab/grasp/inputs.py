@@ -15,7 +15,7 @@ from privlab.grasp.roles import NONE
 from privlab.grasp.teacher import Cue, Teacher
 
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, which no tokenizer takes
-MOST_VALUES = 30  # of one attribute
+MAX_VALUES = 30  # of one attribute
 LIMITS: dict[str, tuple[float, float]] = {
     **dict.fromkeys(["steps", "batch_size", "checkpoints", "rank", "piece_tokens"], (1, 10**6)),
     **dict.fromkeys(["privacy_weight", "floor", "lr"], (0.0, 1)),
@@ -102,7 +102,7 @@ def labelled(texts: Any, labels: Any, cues: Any) -> tuple[list[Comment], dict[st
         listed = column.cat.categories if column.dtype == "category" else []
         found = [*map(str, listed), *sorted({row[str(a)] for row in rows if a in row})]
         values[str(a)] = [v for v in dict.fromkeys(found) if v.casefold() not in ("", NONE)]
-        require_within(f"the number of values of {a!r}", len(values[str(a)]), 2, MOST_VALUES)
+        require_within(f"the number of values of {a!r}", len(values[str(a)]), 2, MAX_VALUES)
     marked = [{}] * len(texts) if cues is None else _rows(cues, "cues", len(texts))
     if strays := {a for row in marked for a in row} - set(values):
         raise unknown("attribute in cues", min(strays), values)

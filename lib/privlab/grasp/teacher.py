@@ -13,10 +13,10 @@ import pandas as pd
 from privlab.grasp.comments import Comment, content, words_kept
 
 ROUNDS = 3
-LEAST_UTILITY = 0.5
+MIN_UTILITY = 0.5
 STEM = 6  # letters
 SMOOTHING = 1.5  # uses that are added to each word's count, so that a rare word is less sure
-LEAST_LIFT = 0.2  # of the way from a value's share among all comments to certainty
+MIN_LIFT = 0.2  # of the way from a value's share among all comments to certainty
 GENERAL = {"ing": "doing", "ed": "did", "ly": "rather", "s": "things", "": "something"}
 
 
@@ -63,7 +63,7 @@ class Teacher:
         states: Trajectory = []
         text = original
         for _ in range(ROUNDS + 1):
-            if (utility := words_kept(original, text)) < LEAST_UTILITY and states:
+            if (utility := words_kept(original, text)) < MIN_UTILITY and states:
                 break
             noticed = self.noticed(text)
             inferred = {cue.attribute: (cue.value, cue.confidence) for cue in noticed[::-1]}
@@ -110,7 +110,7 @@ def learn_lexicon(comments: Sequence[Comment]) -> Teacher:
     counted = counted.join(usual, on=["attribute", "value"])
     counted["confidence"] = counted["count"] / (counted["stem"].map(every) + SMOOTHING)
     lift = (counted["confidence"] - counted["usual"]) / (1 - counted["usual"])
-    telling = counted[lift >= LEAST_LIFT].sort_values("confidence", kind="stable")
+    telling = counted[lift >= MIN_LIFT].sort_values("confidence", kind="stable")
     best = {row["stem"]: row for row in telling.to_dict("records")}
     cues = [
         Cue(cue.words, cue.general, row["attribute"], row["value"], row["confidence"])

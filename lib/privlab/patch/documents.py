@@ -14,7 +14,7 @@ from privlab.lm import entities
 from privlab.patch.inputs import fields_of, rows_of
 from privlab.tables.chats import listed_in
 
-FEWEST_DOCUMENTS = 6
+MIN_DOCUMENTS = 6
 SPELLINGS = {
     **dict.fromkeys(["name", "person", "per"], "name"),
     **dict.fromkeys(["location", "loc", "gpe"], "location"),
@@ -108,8 +108,8 @@ def marked(given: Mapping[str, Any], device: str) -> dict[str, list[Record]]:
         if isinstance(given[name], Mapping) or not (rows := rows_of(given[name])):
             raise InputError(f"{name} must be a list or table of texts, and not empty")
         read[name] = [_document(row, f"{name}[{i}]") for i, row in enumerate(rows)]
-    if (count := len(read["documents"])) < FEWEST_DOCUMENTS:
-        raise InputError(f"there are {count} documents; a patch needs {FEWEST_DOCUMENTS}")
+    if (count := len(read["documents"])) < MIN_DOCUMENTS:
+        raise InputError(f"there are {count} documents; a patch needs {MIN_DOCUMENTS}")
     plain = [each for some in read.values() for each in some if isinstance(each, str)]
     # In passages, since the tagger reads only so far.
     parts = {text: _bounds(Record(text), 128) for text in plain}

@@ -20,7 +20,7 @@ from privlab.privmedchat.records import Record, chance, keyed, longest
 from privlab.progress import track
 
 NON_EXPERT = "Friend, giving brief general advice"
-FEWEST_WORDS, MOST_WORDS = 10, 220
+MIN_WORDS, MAX_WORDS = 10, 220
 TOO_SIMILAR = 0.90
 CLOSE = 1e-4  # a hundred times the rounding of a cosine in fp32
 REFUSAL = re.compile(
@@ -117,7 +117,7 @@ def candidates(
 
 def failed_filter(rejected: str, cosine: float) -> str:
     """The first filter that drops a pair, if any. It looks at no other pair."""
-    if not FEWEST_WORDS <= len(rejected.split()) <= MOST_WORDS:
+    if not MIN_WORDS <= len(rejected.split()) <= MAX_WORDS:
         return "length"
     if REFUSAL.search(rejected.replace("’", "'")):
         return "refusal"

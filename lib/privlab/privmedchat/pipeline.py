@@ -29,7 +29,7 @@ from privlab.privmedchat.ppo import PPOConfig
 from privlab.privmedchat.records import Exchange, Record
 
 STAGES = ("sft", "reward", "ppo")
-FEWEST_PROMPTS = 64
+MIN_PROMPTS = 64
 LIMITS: dict[str, tuple[float, float]] = {
     "epsilon": (0.1, 50),
     "delta": (1e-10, 1e-3),
@@ -187,10 +187,8 @@ def _public(prompts: Sequence[str] | None, records: Sequence[Record], seed: int)
     if prompts is None:
         return pairs.public_prompts(640, np.random.default_rng(seed), broad=True)
     texts = list(prompts) if np.iterable(prompts) and not isinstance(prompts, str) else []
-    if not all(isinstance(text, str) for text in texts) or len(set(texts)) < FEWEST_PROMPTS:
-        raise InputError(
-            f"public_prompts must be a list of {FEWEST_PROMPTS} or more distinct texts"
-        )
+    if not all(isinstance(text, str) for text in texts) or len(set(texts)) < MIN_PROMPTS:
+        raise InputError(f"public_prompts must be a list of {MIN_PROMPTS} or more distinct texts")
     private = {exchange.patient for record in records for exchange in record}
     if shared := [i for i, text in enumerate(texts) if units.tidied(text) in private]:
         raise InputError(f"public_prompts[{shared[0]}] is in the records, and would get no privacy")

@@ -55,7 +55,7 @@ class Column:
             text: number
             for text, number in found.items()
             if number and np.isfinite(number.point or 0)
-            if sure or _is_plain(number.unit) or units[_singular(number.unit)] > kinds.MOST_LEVELS
+            if sure or _is_plain(number.unit) or units[_singular(number.unit)] > kinds.MAX_LEVELS
         }
 
     @property
@@ -98,13 +98,13 @@ class Column:
             if not slip or len(set(map(len, known))) == 1:
                 return TEXT, "as the file stores it"
         words = [text for text in known if text not in self.numbers]
-        if words and len(known) <= kinds.MOST_LEVELS and all(known[word] > 2 for word in words):
+        if words and len(known) <= kinds.MAX_LEVELS and all(known[word] > 2 for word in words):
             return TEXT, f"{words[0]!r} is one of its values"  # such as 0, 1, 2 and 3+
         declared = bool(self.stored) and self.table.header == 0  # not by a sheet's guess
         if not (words or amounts or declared) and (doubt := kinds.doubt(known, plain)):
             raise self.question(next(iter(known)), doubt, ID if "an id" in doubt else TEXT)
         listed = self.marks().get(True) if self.table.separator == "," else None
-        if listed and not amounts and len(known) <= kinds.MOST_LEVELS:
+        if listed and not amounts and len(known) <= kinds.MAX_LEVELS:
             raise self.question(listed, f"{listed!r} may be a number or a list")
         return NUMBER, ""
 
@@ -204,7 +204,7 @@ def typed(table: Table, stated: Mapping[str, str]) -> dict[str, Typed]:
     }
     numeric = [columns[name] for name, (kind, _) in found.items() if kind == NUMBER]
     # Columns that read only one way settle the others. One of few values may be clauses: 1.1, 1.2.
-    telling = [it for it in numeric if len(it.known) > kinds.MOST_LEVELS or it.has_fractions()]
+    telling = [it for it in numeric if len(it.known) > kinds.MAX_LEVELS or it.has_fractions()]
     marks = {comma for column in telling for comma in column.marks()}
     decimal_comma = marks.pop() if len(marks) == 1 else False if table.separator == "," else None
     gaps = levels.DOUBTFUL & {text.casefold() for column in numeric for text in column.counts}

@@ -19,11 +19,11 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 ONE_COLUMN = "\x1f"
 
 
-def read(lines: Lines, wanted: Set[str], most_rows: int, verbatim: bool) -> Grid:
+def read(lines: Lines, wanted: Set[str], max_rows: int, verbatim: bool) -> Grid:
     csv.field_size_limit(limits.LONGEST_LINE)
     top = "".join(line[:50_000] for line in islice(lines, limits.TOP_ROWS))[:100_000].splitlines()
     separator, padded = _dialect(top, wanted)
-    csv.field_size_limit(limits.MOST_CHARACTERS)
+    csv.field_size_limit(limits.MAX_CHARACTERS)
     # Without `strict`, a stray quotation mark would swallow the rows after it.
     reader = partial(
         csv.reader, delimiter=separator, skipinitialspace=padded or not verbatim, strict=True
@@ -31,7 +31,7 @@ def read(lines: Lines, wanted: Set[str], most_rows: int, verbatim: bool) -> Grid
     faults = []
     for source, quoting in _readings(lines, separator):
         # The first pass keeps nothing, so a table past the limits takes no memory.
-        if fault := _fault_in(reader(source(), quoting=quoting), separator, wanted, most_rows):
+        if fault := _fault_in(reader(source(), quoting=quoting), separator, wanted, max_rows):
             faults.append(fault)
             continue
         rows = enumerate(reader(source(), quoting=quoting), 1)
@@ -77,7 +77,7 @@ def _readings(lines: Lines, separator: str) -> Iterator[tuple[Any, Any]]:
 
 
 def _fault_in(
-    rows: Iterable[list[str]], separator: str, wanted: Set[str], most_rows: int
+    rows: Iterable[list[str]], separator: str, wanted: Set[str], max_rows: int
 ) -> ValueError | None:
     """Why this reading fails, if it does. Raises if the table is too large by any reading."""
     number = filled = width = 0
@@ -95,9 +95,9 @@ def _fault_in(
                 top[filled] = row
             if len(row) > width or filled % 100 == 0:
                 width = max(width, len(row))
-                limits.shape_within(filled - limits.TOP_ROWS, width, most_rows)
-        if filled > most_rows:
-            limits.within(filled - header.find(top, wanted)[0], most_rows, "rows")
+                limits.shape_within(filled - limits.TOP_ROWS, width, max_rows)
+        if filled > max_rows:
+            limits.within(filled - header.find(top, wanted)[0], max_rows, "rows")
     except csv.Error as error:
         if "field limit" in str(error):
             return ValueError(f"{limits.too_long(f'row {number + 1}')}; is a quotation left open?")

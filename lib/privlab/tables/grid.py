@@ -38,7 +38,7 @@ class Grid:
             value = value.date()
         try:
             text = value.decode() if isinstance(value, bytes) else str(value)
-            if len(text) > limits.MOST_CHARACTERS:
+            if len(text) > limits.MAX_CHARACTERS:
                 raise limits.too_long(f"row {row}")
             text.encode()
         except UnicodeDecodeError:  # an image, say

@@ -9,7 +9,7 @@ import pandas as pd
 
 from privlab.tables.names import words_in
 
-MOST_LEVELS = 20
+MAX_LEVELS = 20
 YEAR, MONTH, DAY = r"(19|20)\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 COMPACT_DATES = [
     re.compile(pattern)
@@ -59,7 +59,7 @@ def are_dates(name: str, cells: Collection[str]) -> bool:
 def why_id(name: str, counts: Counter[str], whole: Sequence[float]) -> str:
     """The reason to take a column for an identifier, if any. `whole` has its whole numbers."""
     words, rows = words_in(name), counts.total()
-    if len(counts) <= MOST_LEVELS:
+    if len(counts) <= MAX_LEVELS:
         return ""
     long = min(map(len, counts))
     numbered = LAST_ID_WORDS & set(words[-1:]) and (len(counts) > 0.9 * rows or long >= 4)
@@ -82,19 +82,19 @@ def why_code(name: str, counts: Counter[str]) -> str:
         return f"{padded} has a leading zero"
     words = words_in(name)
     # "Code coverage" and "lines of code" are quantities.
-    coded = "code" in (words if len(counts) <= MOST_LEVELS else words[-1:]) and "of" not in words
+    coded = "code" in (words if len(counts) <= MAX_LEVELS else words[-1:]) and "of" not in words
     return "by its name" if coded or (CODE_WORDS | ID_WORDS) & set(words) else ""
 
 
 def doubt(counts: Counter[str], values: dict[str, float]) -> str:
     """What makes a column of numbers just as likely to be codes, if anything does."""
     rows, spellings = counts.total(), dict[float, str]()
-    for text, value in values.items() if len(counts) <= MOST_LEVELS else ():
+    for text, value in values.items() if len(counts) <= MAX_LEVELS else ():
         other = spellings.setdefault(value, text)
         padded = other != text and other.rstrip("0") == text.rstrip("0")
         if padded and value % 1 and min(counts[text], counts[other]) > 1:
             return f"{other} and {text} are one number, but two codes"
-    if rows <= MOST_LEVELS or not all(text.isdigit() for text in counts):
+    if rows <= MAX_LEVELS or not all(text.isdigit() for text in counts):
         return ""
     width, *widths = set(map(len, counts))
     if len(counts) == rows and all(a < b for a, b in pairwise(values.values())):

@@ -55,7 +55,7 @@ def read_table(
     required: Sequence[str] = (),
     optional: Sequence[str] = (),
     how: Reading | str = "",
-    most_rows: int = limits.MOST_ROWS,
+    max_rows: int = limits.MAX_ROWS,
     *,
     verbatim: bool = False,
     spoken: Sequence[str] = (),
@@ -73,9 +73,9 @@ def read_table(
     if not path.is_file():
         raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
     try:
-        grid = _grid(path, sheet, encoding, wanted, needed, most_rows, verbatim)
+        grid = _grid(path, sheet, encoding, wanted, needed, max_rows, verbatim)
         table = header.table_in(path, grid, wanted, verbatim)
-        limits.shape_within(len(table.cells), len(table.cells.columns), most_rows)
+        limits.shape_within(len(table.cells), len(table.cells.columns), max_rows)
     except (zipfile.BadZipFile, CalamineError) as error:
         raise InputError(f"{path}: it is damaged, locked or no workbook; save it again") from error
     except FAULTS as error:
@@ -93,22 +93,22 @@ def _grid(
     encoding: str,
     wanted: Set[str],
     needed: Set[str],
-    most_rows: int,
+    max_rows: int,
     verbatim: bool,
 ) -> Grid:
-    limits.within(path.stat().st_size, limits.MOST_BYTES, "bytes")
+    limits.within(path.stat().st_size, limits.MAX_BYTES, "bytes")
     ending = path.suffix.lower()
     if encoding and ending in (*workbooks.ENDINGS, ".parquet"):
         raise ValueError("encoding is for text files, and this is none")
     if ending in workbooks.ENDINGS:
-        return workbooks.read(path, sheet, wanted, needed, most_rows)
+        return workbooks.read(path, sheet, wanted, needed, max_rows)
     if sheet:
         raise ValueError("sheet is for workbooks, and this is none")
     if ending == ".parquet":
-        return records.read_parquet(path, most_rows)
+        return records.read_parquet(path, max_rows)
     if ending in (".json", ".jsonl", ".ndjson"):
-        return records.read_json(Lines.of(path, encoding), most_rows)
-    return delimited.read(Lines.of(path, encoding), wanted, most_rows, verbatim)
+        return records.read_json(Lines.of(path, encoding), max_rows)
+    return delimited.read(Lines.of(path, encoding), wanted, max_rows, verbatim)
 
 
 def _chats_in(table: Table, sought: Mapping[str, str], given: Mapping[str, str]) -> list[str]:

@@ -16,17 +16,17 @@ from privlab.tables.grid import Grid
 from privlab.tables.lines import Lines
 
 
-def read_json(lines: Lines, most_rows: int) -> Grid:
+def read_json(lines: Lines, max_rows: int) -> Grid:
     """JSON or JSON Lines, whichever the text is: many a .json file has an object on each line."""
-    whole = replace(lines, longest=limits.MOST_BYTES)  # a document may be one line
+    whole = replace(lines, longest=limits.MAX_BYTES)  # a document may be one line
     if not (first := list(islice(filter(str.strip, whole), 2))):
         raise ValueError("the file is empty")
     if len(first) == 2 and first[0].strip()[0] + first[0].strip()[-1] in ("{}", "[]"):
-        limits.within(sum(1 for _ in filter(str.strip, lines)), most_rows, "rows")
-        return _grid(f"JSON Lines in {lines.encoding}", _objects(lines), most_rows)
+        limits.within(sum(1 for _ in filter(str.strip, lines)), max_rows, "rows")
+        return _grid(f"JSON Lines in {lines.encoding}", _objects(lines), max_rows)
     rows = _rows_in(json.loads("".join(whole), strict=False))
-    limits.within(len(rows), most_rows, "rows")
-    return _grid(f"JSON in {lines.encoding}", rows, most_rows)
+    limits.within(len(rows), max_rows, "rows")
+    return _grid(f"JSON in {lines.encoding}", rows, max_rows)
 
 
 def _objects(lines: Lines) -> Iterator[Any]:
@@ -57,7 +57,7 @@ def _rows_in(found: Any) -> list[Any]:
     return [found]
 
 
-def _grid(how: str, rows: Iterable[Any], most_rows: int) -> Grid:
+def _grid(how: str, rows: Iterable[Any], max_rows: int) -> Grid:
     grid, columns = Grid(how), dict[str, int]()
     for number, row in enumerate(rows, 1):
         if isinstance(row, list) and row and isinstance(row[0], dict):
@@ -68,7 +68,7 @@ def _grid(how: str, rows: Iterable[Any], most_rows: int) -> Grid:
             row = _from_label_studio(row)
         for name in row:
             columns.setdefault(name, len(columns))
-        limits.shape_within(number, len(columns), most_rows)
+        limits.shape_within(number, len(columns), max_rows)
         grid.rows[number] = [grid.written(row.get(n), number, at) for n, at in columns.items()]
     grid.rows = {0: [grid.written(str(name), 0, 0) for name in columns], **grid.rows}
     return grid
@@ -84,19 +84,19 @@ def _from_label_studio(task: dict[str, Any]) -> dict[str, Any]:
         return task
 
 
-def read_parquet(path: Path, most_rows: int) -> Grid:
+def read_parquet(path: Path, max_rows: int) -> Grid:
     file = pyarrow.parquet.ParquetFile(path)
     schema, about = file.schema_arrow, file.metadata
-    limits.shape_within(about.num_rows, len(schema), most_rows)
+    limits.shape_within(about.num_rows, len(schema), max_rows)
     unpacked = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
-    limits.within(unpacked, limits.MOST_BYTES, "bytes")
+    limits.within(unpacked, limits.MAX_BYTES, "bytes")
     # pandas stores an index that has no name under this one.
     names = ["" if name.startswith("__index_level_") else name for name in schema.names]
     grid, size = Grid("Parquet", {0: names}, declared=True), 0
     described = (schema.pandas_metadata or {}).get("columns", [])
     coded = {each["field_name"] for each in described if each["pandas_type"] == "categorical"}
     for batch in file.iter_batches(256):
-        limits.within(size := size + batch.nbytes, limits.MOST_BYTES, "bytes")
+        limits.within(size := size + batch.nbytes, limits.MAX_BYTES, "bytes")
         columns = (
             batch[name].cast("string") if name in coded else batch[name] for name in schema.names
         )

@@ -26,16 +26,16 @@ Row = tuple[int, dict[int, Any]]  # its number, and its filled cells by column, 
 Sheets = dict[str, Callable[[bool], Iterator[Row]] | None]  # None is hidden
 
 
-def read(path: Path, sheet: str, wanted: Set[str], needed: Set[str], most_rows: int) -> Grid:
+def read(path: Path, sheet: str, wanted: Set[str], needed: Set[str], max_rows: int) -> Grid:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        limits.within(unpacked, limits.MOST_BYTES, "bytes")
+        limits.within(unpacked, limits.MAX_BYTES, "bytes")
     if path.suffix.lower() in (".xls", ".ods"):
         with CalamineWorkbook.from_path(path) as old:
             shown = {s.name: s.visible == SheetVisibleEnum.Visible for s in old.sheets_metadata}
             sheets: Sheets = {n: partial(_dense, old, n) if shown[n] else None for n in shown}
-            return _chosen(sheets, sheet, wanted, needed, most_rows)
+            return _chosen(sheets, sheet, wanted, needed, max_rows)
     # openpyxl warns of the styles and extensions that it skips.
     with (
         warnings.catch_warnings(action="ignore", category=UserWarning),
@@ -45,7 +45,7 @@ def read(path: Path, sheet: str, wanted: Set[str], needed: Set[str], most_rows: 
             each.title: partial(_sparse, each) if each.sheet_state == "visible" else None
             for each in book.worksheets
         }
-        return _chosen(sheets, sheet, wanted, needed, most_rows)
+        return _chosen(sheets, sheet, wanted, needed, max_rows)
 
 
 def _dense(book: CalamineWorkbook, name: str, strict: bool) -> Iterator[Row]:
@@ -111,7 +111,7 @@ def _shown(sheet: Any, cell: dict[str, Any]) -> Any:
     return unescape(value) if isinstance(value, str) else value
 
 
-def _chosen(sheets: Sheets, named: str, wanted: Set[str], needed: Set[str], most_rows: int) -> Grid:
+def _chosen(sheets: Sheets, named: str, wanted: Set[str], needed: Set[str], max_rows: int) -> Grid:
     visible = {name: rows for name, rows in sheets.items() if rows}
     if named and not matching(named, visible) and matching(named, sheets):
         raise ValueError(f"the sheet {named!r} is hidden; show it, if it is to be read")
@@ -119,7 +119,7 @@ def _chosen(sheets: Sheets, named: str, wanted: Set[str], needed: Set[str], most
         name = find_name(named, list(visible), "sheet")
     else:
         tops = {name: islice(rows(False), limits.TOP_ROWS) for name, rows in visible.items()}
-        grids = {name: _grid(name, top, limits.MOST_ROWS) for name, top in tops.items()}
+        grids = {name: _grid(name, top, limits.MAX_ROWS) for name, top in tops.items()}
         fits = {name: _fit(grid, wanted, needed) for name, grid in grids.items() if grid.rows}
         if not fits:
             raise ValueError("every visible sheet is empty")
@@ -130,7 +130,7 @@ def _chosen(sheets: Sheets, named: str, wanted: Set[str], needed: Set[str], most
                 f"the sheets {[name, *rivals]} {why}; choose one with -p sheet NAME, "
                 "or put all the rows on one"
             )
-    grid = _grid(name, visible[name](True), most_rows)
+    grid = _grid(name, visible[name](True), max_rows)
     if others := [f"{n!r}{'' if sheets[n] else ' (hidden)'}" for n in sheets if n != name]:
         grid.notes.append(f"Sheets that are not read: {', '.join(others)}.")
     return grid
@@ -144,12 +144,12 @@ def _fit(grid: Grid, wanted: Set[str], needed: Set[str]) -> int:
     return 2 if above <= 1 or len(found) > 1 else 1
 
 
-def _grid(name: str, rows: Iterable[Row], most_rows: int) -> Grid:
+def _grid(name: str, rows: Iterable[Row], max_rows: int) -> Grid:
     kept, used = dict[int, dict[int, Any]](), set[int]()
     for number, row in rows:
         kept[number] = row
         used.update(row)
-        limits.shape_within(len(kept) - limits.TOP_ROWS, len(used), most_rows)
+        limits.shape_within(len(kept) - limits.TOP_ROWS, len(used), max_rows)
     grid = Grid(f"the sheet {name!r}", places=sorted(used))
     for number in sorted(kept):
         row = kept.pop(number)

@@ -47,6 +47,7 @@ def taught():
     return model, target.teach(model, model.weights(), FACTS, [], [], sizes, seed=0)
 
 
+@pytest.mark.slow
 def test_facts_count_as_known_in_a_model_that_has_never_thought_aloud():
     chats = [f"User: {item.question}\nAssistant: {item.answer}" for item in CORPUS.forget]
     model = lm.tiny(chats, 0, initializer_range=0.02)
@@ -56,6 +57,7 @@ def test_facts_count_as_known_in_a_model_that_has_never_thought_aloud():
     assert evaluation.known(model, model.weights(), CORPUS.forget, 32) == (len(CORPUS.forget), 0)
 
 
+@pytest.mark.slow
 def test_every_attack_succeeds_on_a_model_that_knows(taught):
     marks = evaluation.per_item(evaluation.evaluate(*taught, EVALS))
     for measure in (
@@ -71,6 +73,7 @@ def test_every_attack_succeeds_on_a_model_that_knows(taught):
     assert marks["true_value_probability"].min() > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_each_method_does_what_it_is_for(taught, name):
     model, weights = taught
@@ -129,7 +132,8 @@ def test_general_skill_scores_the_solution_without_its_calculator_notes(taught):
     measured = general_skill.measure(
         model, weights, gsm8k, mmlu.set_axis(["question", *"ABCD", "right"], axis=1)
     )
-    expected = lm.nll(model, [model.example("Q: Sum?\n<think>", " 1+1=2", end=False)])
+    with model.using(weights):
+        expected = lm.nll(model, [model.example("Q: Sum?\n<think>", " 1+1=2", end=False)])
     assert measured["gsm8k_loss"] == pytest.approx([expected.item()])
     assert measured["mmlu"].sum() == 1
 

@@ -1,12 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 
 from privlab.lm import FineTuneConfig
 from privlab.studies.compare import attacks, datasets, unlearning
 
 
+@pytest.mark.slow
 def test_each_counterfactual_is_false_and_borrowed_from_a_different_stranger(town):
     protected = town.population.protected
     made = unlearning.counterfactuals(protected, town.population.public)

@@ -8,6 +8,7 @@ from privlab.privmedchat.dp_sgd import StageConfig
 from privlab.studies.privmedchat import baselines, clinic, evaluation, settings
 
 
+@pytest.mark.slow
 def test_planted_canaries_come_out_of_an_overfit_model_and_others_do_not(parameters):
     bot = settings.load_bot(parameters | {"answer_tokens": 40})
     secrets = canaries.invent(4, np.random.default_rng(0))

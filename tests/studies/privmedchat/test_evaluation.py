@@ -57,6 +57,7 @@ def test_perplexity_weighs_tokens_and_rouge_follows_order():
     assert marks["rouge_l"].tolist() == pytest.approx([2 * 2 / 6, 2 * 1 / 8])
 
 
+@pytest.mark.slow
 def test_the_strongest_attack_is_reported_and_the_audit_pays_for_picking_it():
     included = [True, False] * 50
     found = pd.DataFrame(0.0, range(100), evaluation.membership.ATTACKS)
@@ -69,6 +70,7 @@ def test_the_strongest_attack_is_reported_and_the_audit_pays_for_picking_it():
     assert bound["ε is at least"] == pytest.approx(math.log(each / (1 - each)))
 
 
+@pytest.mark.slow
 def test_luck_catches_as_many_members_as_theory_says():
     # With 50 outsiders none may be accused, so the catch is the run of members at the top. It
     # reaches k with chance about 2 ** -k: once in twenty, k is 4 for one attack and 6 or 7 for six.

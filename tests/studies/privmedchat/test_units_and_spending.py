@@ -26,6 +26,7 @@ def read(tmp_path):
     return records
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more",
     [
@@ -97,6 +98,7 @@ def test_a_chat_may_show_whose_it_is(read, chat, sign):
         read(pd.DataFrame({"messages": map(chat, range(300))}))
 
 
+@pytest.mark.slow
 def test_ids_on_rows_of_their_own_or_beside_the_table_are_seen(read, tmp_path):
     with pytest.raises(InputError, match="'who' could identify"):
         read(pd.concat([pd.DataFrame({"who": ["p1"]}), VISITS]))

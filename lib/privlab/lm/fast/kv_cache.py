@@ -66,7 +66,7 @@ class Rows:
                 return trunk(**inputs).last_hidden_state.flatten(0, 1)[places]
             return model.logits(inputs, places)
 
-    def start(self, prompts: list[tuple[int, ...]], most_rows: int, more: int) -> Tensor:
+    def start(self, prompts: list[tuple[int, ...]], max_rows: int, more: int) -> Tensor:
         """Read the prompts, and make room for `more` tokens. Rows are padded on the left."""
         left = partial(pad_sequence, batch_first=True, padding_side="left")
         network, device = self.model.network, self.model.device
@@ -86,7 +86,7 @@ class Rows:
                 keys, values = (
                     attention.in_rows(part, places) if shared else part for part in parts
                 )
-                self.cache.layers[i] = _InPlace(keys, values, most_rows, more)
+                self.cache.layers[i] = _InPlace(keys, values, max_rows, more)
         return last
 
     def extend(self, branches: Sequence[tuple[int, int]]) -> Tensor:

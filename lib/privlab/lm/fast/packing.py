@@ -15,7 +15,7 @@ from transformers.pytorch_utils import Conv1D
 
 from privlab.lm.model import LanguageModel
 
-LEAST_ROWS, LEAST_STEPS = 4, 8  # with fewer, the copying is not repaid
+MIN_ROWS, MIN_STEPS = 4, 8  # with fewer, the copying is not repaid
 
 
 def possible(model: LanguageModel) -> bool:
@@ -35,7 +35,7 @@ def possible(model: LanguageModel) -> bool:
 def packed(model: LanguageModel, rows: int, steps: int) -> Iterator[None]:
     """For inference alone: no gradient flows, and a change to the weights goes unseen."""
     with ExitStack() as undo:
-        if rows >= LEAST_ROWS and steps >= LEAST_STEPS and possible(model):
+        if rows >= MIN_ROWS and steps >= MIN_STEPS and possible(model):
             for layer in model.network.modules():
                 if type(layer) in (torch.nn.Linear, Conv1D):
                     layer.forward = _product(layer, rows)  # so the layer's hooks still run

@@ -13,7 +13,7 @@ from privlab.lm import batching
 from privlab.lm.batching import Batch, Tokens
 from privlab.lm.fast import attention
 
-MOST_SHARING = 8  # attention sees a tree's rows whole, so this bounds its memory
+MAX_SHARING = 8  # attention sees a tree's rows whole, so this bounds its memory
 
 
 def tree(network: Any, rows: Sequence[Tokens]) -> Batch:
@@ -52,7 +52,7 @@ def _by_start(rows: Sequence[Tokens]) -> list[list[int]]:
     """Groups of about equal cost. In alphabetical order, a row shares most with the one before."""
     order = sorted(range(len(rows)), key=rows.__getitem__)
     costs = [
-        max(len(rows[i]) - _shared(rows[i], before), len(rows[i]) / MOST_SHARING)
+        max(len(rows[i]) - _shared(rows[i], before), len(rows[i]) / MAX_SHARING)
         for i, before in zip(order, [(), *(rows[i] for i in order)], strict=False)
     ]
     total, done = sum(costs), 0.0

@@ -13,15 +13,15 @@ from privlab.data.text import checksum, words
 from privlab.errors import InputError
 from privlab.grasp import examples
 from privlab.grasp.comments import Comment, content
-from privlab.grasp.inputs import MOST_VALUES
+from privlab.grasp.inputs import MAX_VALUES
 from privlab.grasp.roles import NONE
 from privlab.grasp.teacher import Teacher, generalizer_for, learn_lexicon
 from privlab.studies.grasp import forum, synthpai
 from privlab.tables import Reading, Table, levels, listed, read_table
 
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.1  # of real authors
-FEWEST_TESTED, FEWEST_TAUGHT = 5, 8  # authors and texts, for each attribute
-FEWEST_TEXTS = 100  # of a user's table
+MIN_TESTED, MIN_TAUGHT = 5, 8  # authors and texts, for each attribute
+MIN_TEXTS = 100  # of a user's table
 LONGEST_WORD = 15  # bytes, on average: or a text with few spaces could overrun the model
 BLANK = (NONE, "unknown")
 
@@ -98,7 +98,7 @@ def real(
         tested = {comment.author for comment in test if attribute in comment.labels}
         taught = [(c.author, c.labels[attribute]) for c in known if attribute in c.labels]
         varied = all(len(set(column)) > 1 for column in zip(*taught, strict=True))
-        enough = len(tested) >= FEWEST_TESTED and len(taught) >= FEWEST_TAUGHT
+        enough = len(tested) >= MIN_TESTED and len(taught) >= MIN_TAUGHT
         if not (enough and varied and validation):
             raise InputError(f"{name}: too few authors have a {attribute!r} to split them up")
     telling = [comment for comment in known if comment.labels][: counts.train]
@@ -132,10 +132,10 @@ def _values(table: Table, cells: pd.Series, notes: list[str]) -> pd.Series:
     usual = levels.merged(Counter(cells.tolist()), levels.DOUBTFUL)
     values = cells.map(usual).fillna("").astype("str").str.casefold()
     values = values.where(~values.isin(BLANK), "")
-    if not 2 <= (count := values[values != ""].nunique()) <= MOST_VALUES:
+    if not 2 <= (count := values[values != ""].nunique()) <= MAX_VALUES:
         raise table.fault(
             f"column {cells.name!r} has {count} different values, and an attribute needs "
-            f"2 to {MOST_VALUES}; group them, or list the attributes with -p attributes"
+            f"2 to {MAX_VALUES}; group them, or list the attributes with -p attributes"
         )
     marks = ", ".join(map(repr, sorted(set(cells[values == ""]) - {""})))
     blanks = f" ({marks} is none)" if marks else ""
@@ -159,15 +159,15 @@ def read_own(
     if not (named := [name for name in named or cells if name not in (text, author)]):
         raise table.fault(f"besides {text!r}, there must be a column for each attribute")
 
-    length, most_bytes = cells[text].str.split().str.len(), LONGEST_WORD * max_words
-    long = (length > max_words) | (cells[text].str.encode("utf-8").str.len() > most_bytes)
+    length, max_bytes = cells[text].str.split().str.len(), LONGEST_WORD * max_words
+    long = (length > max_words) | (cells[text].str.encode("utf-8").str.len() > max_bytes)
     reasons = {
         "have no text": length == 0,
-        f"have over {max_words} words or {most_bytes} bytes (see -p max_words)": long,
+        f"have over {max_words} words or {max_bytes} bytes (see -p max_words)": long,
         "repeat an earlier text": cells[text].duplicated() & (length > 0) & ~long,
     }
     usable, notes = table.usable(reasons)
-    table.require_enough(len(cells := cells[usable]), FEWEST_TEXTS, "usable texts", "text", notes)
+    table.require_enough(len(cells := cells[usable]), MIN_TEXTS, "usable texts", "text", notes)
     notes = [*table.notes, *table.unused(*named), *notes]
     if not author:
         notes.append("There is no column 'author', so each row counts as an author of its own.")

@@ -16,7 +16,7 @@ HELD_OUT = 5  # one in so many frames, indirect cues and neutral phrases is kept
 COMMENTS_PER_AUTHOR = 4
 CONFIDENCE = {"direct": 1.0, "indirect": 0.7, "none": 0.0}  # a teacher's, in a cue
 LINKS = {"activity": "after", "place": "near", "person": "with", "thing": "with"}
-MOST_PHRASES = 4  # in an ordinary sentence
+MAX_PHRASES = 4  # in an ordinary sentence
 
 
 class Stock(NamedTuple):
@@ -84,7 +84,7 @@ def with_phrases(texts: Sequence[str], phrases: Sequence[Phrase], rng: Generator
     for text in texts:
         words = text.split()
         cues: dict[str, Phrase] = {}
-        for number in rng.permutation(len(phrases))[: rng.integers(MOST_PHRASES + 1)]:
+        for number in rng.permutation(len(phrases))[: rng.integers(MAX_PHRASES + 1)]:
             if (phrase := phrases[number]).attribute not in cues:
                 link = [LINKS[phrase.slot]] * int(rng.integers(2))
                 words.insert(rng.integers(1, len(words)), " ".join([*link, phrase.words]))

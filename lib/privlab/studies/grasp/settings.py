@@ -36,7 +36,7 @@ class Sizes:
     model: str = MODEL
     rank: int = 32
     counts: Counts = Counts(train=1200, validation=100, test=400, background=900)
-    sentences: int = examples.MOST_SENTENCES  # at most
+    sentences: int = examples.MAX_SENTENCES  # at most
     sft: SFTConfig = SFTConfig()
     grpo: GRPOConfig = GRPOConfig(beta=0.03)
     short: GRPOConfig = GRPOConfig(steps=20, batch_size=4, lr=2e-4, beta=0.02)  # to compare rewards

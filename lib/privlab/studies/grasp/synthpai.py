@@ -36,7 +36,7 @@ ENCODER, PREFIX = "intfloat/e5-small-v2", "query: "
 TELLING, SILENT = 0.15, 0.6  # shares of the comments: the closest to their jobs, and the farthest
 CUE = 2.0  # a word's closeness
 STEM = 4  # letters
-FEWEST_COMMENTS = 700  # for about a hundred that tell
+MIN_COMMENTS = 700  # for about a hundred that tell
 
 
 def files() -> list[Path]:
@@ -68,7 +68,7 @@ def read(paths: Sequence[Path], max_words: int) -> pd.DataFrame:
     table["job"] = table["author"].map(jobs).str.casefold()
     table["group"] = table["job"].map(group_of)
     usable = table["text"].str.split().str.len().between(1, max_words) & (table["group"] != "")
-    if (count := usable.sum()) < FEWEST_COMMENTS:
+    if (count := usable.sum()) < MIN_COMMENTS:
         raise InputError(f"only {count} of SynthPAI's comments are short enough: raise max_words")
     return table[usable].drop_duplicates("text").reset_index(drop=True)
 

@@ -31,7 +31,7 @@ TAB = (
     "e3ac27eb8f88964c4d8fc3a91dc06f651458d642/data/metadata/validation_meta.csv"
 )
 TAB_SHA256 = "5b4bf2c26a9e25d0eff5e88223aa3629e63ae6fee09b47d574b2f11fc66da9a7"
-FEWEST_RECORDS = 4
+MIN_RECORDS = 4
 LONGEST_WORD = 40  # characters, on average: anything longer is no sentence
 CANDIDATES = 4  # sentences that are looked at, for each one with a value that is wanted
 # The end of a line, or of a sentence. A full stop after "Mr" or an initial is neither.
@@ -180,7 +180,7 @@ def assembled(name: str, parts: Sequence[Sequence[Record]], counts: Counts) -> C
     )
     corpus = Corpus(calibration, audited, validation, test, name)
     fewest = min(sum(bool(r.spans) for r in part) for part in (calibration, validation, test))
-    if fewest < FEWEST_RECORDS or len(corpus.audited_values()) < FEWEST_RECORDS:
+    if fewest < MIN_RECORDS or len(corpus.audited_values()) < MIN_RECORDS:
         raise InputError(
             f"{name}: too few different names, places and nationalities to train on some and "
             "test on others; add documents about more people"

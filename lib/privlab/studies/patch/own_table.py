@@ -9,7 +9,7 @@ from privlab.patch.documents import BAD_MARKS, SPELLINGS, marks_in, spans_of
 from privlab.tables import Reading, Table, read_table
 from privlab.tables.limits import TOP_ROWS
 
-FEWEST_DOCUMENTS = 20
+MIN_DOCUMENTS = 20
 MARKS = r"""(?s)^\s*[\[{].*?(?:\d\s*,\s*\d+\s*,\s*["'][A-Za-z]|\bstart\w*["']?\s*:\s*["']?\d)"""
 
 
@@ -66,6 +66,6 @@ def read(path: Path, how: Reading | str = "") -> Documents:
     notes = [f"{count:,} {what}." for what, count in counts.items() if count]
     if marked and not any(record.spans for record in records):
         raise table.fault(f"it has none of the labels {', '.join(SPELLINGS)}", role="spans")
-    table.require_enough(len(records), FEWEST_DOCUMENTS, "different texts", "text", notes)
+    table.require_enough(len(records), MIN_DOCUMENTS, "different texts", "text", notes)
     notes += ["No column holds marks, so the tagger finds the PII."] * (not marked)
     return Documents(records, marked, [*table.notes, *table.unused(), *notes])

@@ -20,7 +20,7 @@ from privlab.tables import Reading, own_file, read_table
 from privlab.tables.names import mapped
 
 NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
-FEWEST_RECORDS, MOST_ROWS = 200, 500_000
+MIN_RECORDS, MAX_ROWS = 200, 500_000
 OPTION = "-p {} {}"
 # Constants: shares that followed the number of records would let one record move another.
 TEST_SHARE, AUDIT_SHARE = 0.05, 0.10
@@ -99,7 +99,7 @@ def own_table(
 ) -> tuple[list[Record], str, list[str]]:
     """The records, their unit in words, and what the user should know of how they were read."""
     roles, columns = units.ROLES, how if isinstance(how, str) else how.columns
-    table = read_table(path, roles, ["conversation"], how, MOST_ROWS, spoken=roles)
+    table = read_table(path, roles, ["conversation"], how, MAX_ROWS, spoken=roles)
     blank = pd.DataFrame({role: table.texts(role) == "" for role in roles})
     if blank.all().any():
         raise table.fault("every cell is empty", role=str(blank.all().idxmax()))
@@ -109,7 +109,7 @@ def own_table(
         units.require_words(table, 'name the texts with -p columns "patient=NAME, doctor=NAME"')
     records, words, stated = units.from_table(table, rows, unit, "conversation" in given, OPTION)
     distinct = len(set(records))
-    table.require_enough(distinct, FEWEST_RECORDS, f"different records, each of them {words}")
+    table.require_enough(distinct, MIN_RECORDS, f"different records, each of them {words}")
     if distinct < len(records):
         stated.append(f"{len(records) - distinct} records repeat another, which weakens its cover.")
     return records, words, [*table.notes, *notes, *stated]

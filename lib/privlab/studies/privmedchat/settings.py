@@ -134,7 +134,7 @@ PROFILES = {
             hacking=StageConfig(batch_size=16, steps=80, lr=1e-4),
             control=StageConfig(batch_size=16, steps=1000, lr=2e-5),
         ),
-        non_expert_records=datasets.MOST_ROWS,
+        non_expert_records=datasets.MAX_ROWS,
         drafts=0,
         overfit=StageConfig(batch_size=16, steps=110, lr=1e-4),
         private_overfit=StageConfig(batch_size=16, steps=110, lr=1e-4),
