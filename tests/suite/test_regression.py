@@ -47,6 +47,11 @@ def test_a_missing_metric_and_a_changed_verdict_are_both_named(check, results):
     assert "counterfactuals-1 changed from reproduced to inconclusive" in said
 
 
+def test_a_checksum_of_another_scheme_says_nothing_of_the_data(check, results):
+    results["environment"]["data_checksum"] = "json:def"
+    assert check()[0] == 0
+
+
 @pytest.mark.parametrize(
     ("part", "name"), [("parameters", "seed"), ("environment", "data_checksum")]
 )

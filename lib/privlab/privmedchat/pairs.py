@@ -89,7 +89,7 @@ def ask_non_expert(
     answers = []
     for batch in [records] if together else track([[record] for record in records], "sampling"):
         patients = [longest(record).patient for record in batch]
-        seeds = [keyed(record, seed, "layman") for record in batch]
+        seeds = [keyed(record, seed, "non-expert") for record in batch]
         answers += bot.generate(base, patients, 0.7, seeds, persona=NON_EXPERT)
     return [answer.partition("\n")[0].strip() for answer in answers]
 

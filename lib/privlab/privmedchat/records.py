@@ -1,9 +1,10 @@
 """The unit of privacy: one conversation, with everything that is derived from it."""
 
-import hashlib
 from typing import NamedTuple
 
 import numpy as np
+
+from privlab.data.text import digest
 
 
 class Exchange(NamedTuple):
@@ -20,7 +21,7 @@ def keyed(*parts: object) -> int:
     A record's random choices are keyed by its own text. With one stream for all, or with its place
     in a list as the key, adding a record would change what happens to the others.
     """
-    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8])
+    return int.from_bytes(digest(parts)[:8])
 
 
 def chance(*parts: object) -> float:

@@ -43,7 +43,8 @@ def require_comparable(run: Results, reference: Results) -> None:
         if ours.get(name) != theirs.get(name)
     ]
     checksums = {found["environment"].get("data_checksum") for found in (run, reference)}
-    if not unlike and len(checksums) > 1:
+    schemes = {str(checksum).rpartition(":")[0] for checksum in checksums}
+    if not unlike and len(checksums) > len(schemes):
         unlike = ["the data's checksum differs"]
     if unlike:
         raise InputError(f"{run['study']}: not comparable with the reference: {'; '.join(unlike)}")
