@@ -58,7 +58,7 @@ def test_the_library_page_lists_the_public_names():
     rows = re.findall(
         r"^\| `(privlab\S+)` \| (.*?) \|", sections(ROOT / "docs" / "api.md")["the-library"], re.M
     )
-    assert len(rows) == 6
+    assert len(rows) == 7
     for module, names in rows:
         assert set(re.findall(r"\w+", names)) == set(import_module(module).__all__)
 
@@ -110,7 +110,7 @@ def test_the_circuits_example_runs(documented, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_example_paper_can_be_added_and_run(documented, checkout, privlab, tmp_path):
-    method, entry, first, rest = documented("docs/adding-a-paper.md", "python")
+    method, first, rest, entry = documented("docs/adding-a-paper.md", "python")
     package = checkout / "lib" / "privlab"
     (package / "survey").mkdir()
     (package / "survey" / "__init__.py").write_text(method)
@@ -118,7 +118,9 @@ def test_the_example_paper_can_be_added_and_run(documented, checkout, privlab, t
         listing.write(f"STUDIES += ({entry},)\n")
     notebook = nbformat.read(studies.start_page(), as_version=4)
     notebook.cells = [new_code_cell(first, metadata={"tags": ["parameters"]})]
-    notebook.cells.append(new_code_cell(rest))
+    notebook.cells.append(
+        new_code_cell(rest.replace("import survey", "from privlab import survey"))
+    )
     nbformat.write(notebook, checkout / "notebooks" / "07_survey.ipynb")
 
     ran = privlab("run", "survey", "--out", tmp_path / "run", root=checkout)

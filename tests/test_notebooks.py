@@ -81,7 +81,12 @@ def every_other_one_afresh(run, *args, _stage=Run.stage, **kwargs):
     return _stage(run, *args, **kwargs)
 
 Run.stage = every_other_one_afresh
-get_ipython().history_manager.input_hist_parsed.clear()  # or this cell would be in every key
+
+# The cache needs the cells' history, which nbval would not keep. This cell stays out of it.
+def with_history(*args, _run=get_ipython().run_cell, store_history=True, **kwargs):
+    return _run(*args, store_history=True, **kwargs)
+
+get_ipython().run_cell = with_history
 """
 
 

@@ -4,14 +4,14 @@ import argparse
 import io
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from privlab import folders
 from privlab.data.text import printable
 from privlab.errors import InputError, unknown
-from privlab.suite import files, parameters, regression, results, studies, workspace
+from privlab.suite import choices, files, parameters, regression, results, studies, workspace
 from privlab.suite.sweep import grid
 
 LATEST, SWEEPS = "papermill_runs/latest", "papermill_runs/sweep"
@@ -23,19 +23,27 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _list(args: argparse.Namespace) -> int:
-    for study in studies.STUDIES:
+    for study in [studies.find(args.study)] if args.study else studies.STUDIES:
         times = ", ".join(f"{profile} {minutes:g}" for profile, minutes in study.minutes.items())
-        print(f"{study.name}: {study.title} ({study.notebook.name})")
-        print(f"  expected minutes: {times}")
+        print(printable(f"{study.name}: {study.title} ({study.notebook.name})"))
+        print(f"  expected minutes: {times or 'never timed'}")
         for name, parameter in parameters.declared(study.notebook).items():
-            print(f"  {f'{name} = {parameter.default!r}':<21} {parameter.help}")
+            print(printable(f"  {f'{name} = {parameter.default!r}':<21} {parameter.help}"))
+        if study.methods:
+            print(f"  its methods: {', '.join(study.methods)}")
+        if args.study:  # this imports the study, which takes seconds
+            values = parameters.for_run(study, {"profile": args.profile} if args.profile else {})
+            for name, value in choices.tunable(study, values).items():
+                print(f"  {name} = {value!r}")
     return 0
 
 
 def _given(args: argparse.Namespace) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name, value in [*args.parameter, *([("profile", args.profile)] if args.profile else [])]:
-        if given.setdefault(name, value) != value:
+        if name == "set":
+            given[name] = f"{given.get(name, '')} {value}"
+        elif given.setdefault(name, value) != value:
             raise InputError(f"{name} is given twice, as {given[name]!r} and {value!r}")
     return given
 
@@ -43,6 +51,8 @@ def _given(args: argparse.Namespace) -> dict[str, Any]:
 def _run(args: argparse.Namespace) -> int:
     chosen = [studies.find(name) for name in dict.fromkeys(args.studies)]
     chosen = chosen or sorted(studies.STUDIES, key=lambda study: study.minutes["laptop"])
+    if len({study.folder.casefold() for study in chosen}) < len(chosen):
+        raise InputError("two of these have one name, and would share a folder; run them apart")
     given = _given(args)
     for study in chosen:  # the quick checks first, before the slow imports
         parameters.resolve(study.notebook, given)
@@ -58,8 +68,8 @@ def _run(args: argparse.Namespace) -> int:
             try:
                 runner.execute(study, values, args.out, args.fresh)
             except runner.RunFailed as failure:
-                print(printable(f"privlab: {study.name} failed in {failure}"), file=sys.stderr)
-                print(f"What it finished is in {args.out / study.name}", file=sys.stderr)
+                print(printable(f"privlab: {study.folder} failed in {failure}"), file=sys.stderr)
+                print(f"What it finished is in {args.out / study.folder}", file=sys.stderr)
                 status = 1
             print(f"Report: {report.write(args.out)}")
     return status
@@ -70,20 +80,20 @@ def _announce(
 ) -> None:
     profile = values["profile"]
     time = f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
-    print(f"{study.name}: {profile} profile, {time}")
+    print(f"{study.folder}: {profile} profile, {time}")
     if Path(values["data"]).expanduser().is_file():
-        print(f"{out / study.name} and the cache will hold rows of {values['data']}")
+        print(f"{out / study.folder} and the cache will hold rows of {values['data']}")
     print("".join(printable(f"  {note}\n") for note in notes), end="", flush=True)
 
 
 def _sweep(args: argparse.Namespace) -> int:
-    points = grid.points(studies.find(args.study), args.over, _given(args))
+    points = grid.points(study := studies.find(args.study), args.over, _given(args))
     if args.jobs is not None and args.jobs < 1:
         raise InputError(f"--jobs must be 1 or more, not {args.jobs}")
 
     from privlab.suite.sweep import running
 
-    out = args.out or Path(SWEEPS, args.study)
+    out = args.out or Path(SWEEPS, study.folder)
     with files.owner_only(any(parameters.are_private(point.values) for point in points)):
         return int(bool(running.sweep(points, out, args.fresh, args.jobs, args.ray)))
 
@@ -92,12 +102,12 @@ def _check(args: argparse.Namespace) -> int:
     statuses = []
     for folder in results.study_folders(args.run):
         try:
-            problems, summary = regression.check_study(folder, args.against)
+            problems, movements, summary = regression.check_study(folder, args.against)
             statuses.append(int(bool(problems)))
         except regression.StaleReference as reason:
-            problems, summary = [], str(reason)
-        for line in [*problems, summary]:
-            print(f"{folder.name}: {line}")
+            problems, movements, summary = [], [], str(reason)
+        for line in [*(f"(not a failure) {it}" for it in movements), *problems, summary]:
+            print(printable(f"{folder.name}: {line}"))
     return max(statuses, default=2)  # to have compared nothing is no success
 
 
@@ -108,6 +118,37 @@ def _report(args: argparse.Namespace) -> int:
     if args.reference:
         report.copy_reference(args.run)
     print(f"Report: {report.write(args.run)}")
+    return 0
+
+
+def _reading(args: argparse.Namespace) -> Any:
+    from privlab.tables import Reading
+
+    for name, _ in args.parameter:
+        if name not in Reading._fields:
+            raise unknown("parameter", name, Reading._fields)
+    named = {"columns": '"text={}"'.format(args.column.replace('"', '""'))} if args.column else {}
+    return Reading.of(named | dict(args.parameter))
+
+
+def _audit(args: argparse.Namespace) -> int:
+    how = _reading(args)
+
+    from privlab.suite.commands import audit
+
+    skipped = ("handler", "parser", "parameter", "column", "out")
+    with files.owner_only():
+        given = {name: value for name, value in vars(args).items() if name not in skipped}
+        print(f"Report, which quotes your texts: {audit.run(given, how, args.out)}")
+    return 0
+
+
+def _anonymize(args: argparse.Namespace) -> int:
+    how = _reading(args)
+
+    from privlab.suite.commands import anonymize
+
+    anonymize.run(args.file, how, args.model, args.out, args.keep_flagged, args.device)
     return 0
 
 
@@ -131,8 +172,7 @@ def _clear_cache(args: argparse.Namespace) -> int:
     return 0
 
 
-def _add_run_options(command: argparse.ArgumentParser, out: str) -> None:
-    command.add_argument("--profile", help="smoke, laptop (default) or paper")
+def _add_parameters(command: argparse.ArgumentParser, summary: str) -> None:
     command.add_argument(
         "-p",
         "--parameter",
@@ -140,8 +180,32 @@ def _add_run_options(command: argparse.ArgumentParser, out: str) -> None:
         action="append",
         default=[],
         metavar=("NAME", "VALUE"),
-        help="set a notebook parameter; `privlab list` shows them",
+        help=summary,
     )
+
+
+def _add_file_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--column", metavar="NAME", help="of the texts; default: text")
+    _add_parameters(command, "how a file is read: columns, sheet or encoding")
+    command.add_argument("--device", default="auto", help="auto (default), cpu, cuda or mps")
+
+
+def _add_audit_options(add: Callable[..., object]) -> None:
+    add("model", metavar="MODEL", help="a causal language model or peft adapter: Hub id or folder")
+    add("--members", required=True, metavar="FILE", help="texts that it was trained on")
+    add("--non-members", required=True, metavar="FILE", help="texts like those, which it never saw")
+    add("--out", required=True, type=Path, metavar="DIR")
+    add("--reference", default="", metavar="MODEL", help="one that saw neither, such as its base")
+    add("--patch", default="", metavar="FILE", help="a saved patch, to apply first")
+    add("--base", default="", metavar="MODEL", help="of an adapter; default: the one that it names")
+    add("--neighbours", type=int, default=1, metavar="N", help="of each text; default: 1")
+    add("--samples", type=int, default=256, metavar="N", help="for PII recall; default: 256")
+    add("--seed", type=int, default=0)
+
+
+def _add_run_options(command: argparse.ArgumentParser, out: str) -> None:
+    command.add_argument("--profile", help="smoke, laptop (default) or paper")
+    _add_parameters(command, "set a parameter or a hyperparameter; `privlab list STUDY` shows them")
     command.add_argument("--out", type=Path, metavar="DIR", help=f"default: {out}")
     command.add_argument("--fresh", action="store_true", help="recompute every cached stage")
 
@@ -155,13 +219,17 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         subparser.set_defaults(handler=handler, parser=subparser)
         return subparser
 
-    command("list", _list, "Show the studies, their parameters and their expected times.")
+    listing = command("list", _list, "Show the studies, their parameters and their expected times.")
+    listing.add_argument("study", nargs="?", metavar="STUDY", help="also its hyperparameters")
+    listing.add_argument("--profile", help="whose hyperparameters to show; default: laptop")
     run = command("run", _run, "Execute notebooks through Papermill and write the report.")
-    run.add_argument("studies", nargs="*", metavar="STUDY", help="default: all, quickest first")
+    run.add_argument(
+        "studies", nargs="*", metavar="STUDY", help="a name or a notebook; default: all"
+    )
     _add_run_options(run, out=LATEST)
     run.set_defaults(out=Path(LATEST))
     sweep = command("sweep", _sweep, "Run one study at every point of a grid, and sum them up.")
-    sweep.add_argument("study", metavar="STUDY")
+    sweep.add_argument("study", metavar="STUDY", help="a name or a notebook")
     sweep.add_argument(
         "--over",
         nargs="+",
@@ -183,6 +251,15 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     report.add_argument(
         "--reference", action="store_true", help="first copy the reference runs into DIR"
     )
+    audit = command("audit", _audit, "Find out whether a model leaks its training text.")
+    _add_audit_options(audit.add_argument)
+    _add_file_options(audit)
+    anonymize = command("anonymize", _anonymize, "Rewrite a file's texts with a saved anonymizer.")
+    anonymize.add_argument("file", type=Path, metavar="FILE", help="a table, or a .txt file")
+    anonymize.add_argument("--model", required=True, metavar="FOLDER")
+    anonymize.add_argument("--out", required=True, type=Path, metavar="FILE")
+    anonymize.add_argument("--keep-flagged", action="store_true", help="keep unsafe rows, marked")
+    _add_file_options(anonymize)
     init = command("init", _init, "Copy the notebooks, examples and manual into a folder.")
     init.add_argument("folder", type=Path, metavar="DIR")
     command("clear-cache", _clear_cache, "Delete every cached stage, and with it the data in it.")

@@ -6,7 +6,7 @@ import torch
 from scipy.stats import norm
 
 from privlab import lm
-from privlab.attacks import audit, membership
+from privlab.attacks import membership, one_run, roc
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def tiny(texts):
 
 def test_scores_follow_their_definitions(texts):
     model = tiny(texts)
-    found = membership.scores(model, texts[:5], reference=[9.0] * 5).iloc[4]
+    found = membership.scores(membership.Evidence(model, texts[:5], [9.0] * 5)).iloc[4]
 
     def distributions(prompt, response):
         prompt, response = model.example(prompt, response, end=False)
@@ -55,49 +55,51 @@ def test_every_attack_finds_the_members_of_an_overfit_model(texts):
     reference = membership.losses(model, texts)
     examples = [model.example(*text) for text in texts[::2]]
     lm.train(model, [examples] * 60, lambda batch: lm.nll(model, batch), 5e-3)
-    found = membership.scores(model, texts, reference)
-    assert tuple(found) == membership.ATTACKS
+    found = membership.scores(membership.Evidence(model, texts, reference))
+    assert tuple(found) == membership.CLASSIC
     for attack in found:
-        assert membership.auc([True, False] * 12, found[attack]).value > 0.9, attack
+        assert roc.auc([True, False] * 12, found[attack]).value > 0.9, attack
 
 
 def test_auc_and_true_positives_by_hand():
     member, score = [1, 1, 1, 0, 0, 0, 0], [9, 5, 2, 6, 2, 1, 0]
-    assert membership.auc(member, score).value == pytest.approx((4 + 3 + 2.5) / 12)
-    assert membership.tpr_at_fpr(member, score, 0) == pytest.approx(1 / 3)
-    assert membership.tpr_at_fpr(member, score, 0.3) == pytest.approx(2 / 3)
-    assert membership.tpr_at_fpr([1, 0], [3, 3], 0.1) == 0  # a tie cannot be split
+    assert roc.auc(member, score).value == pytest.approx((4 + 3 + 2.5) / 12)
+    assert roc.tpr_at_fpr(member, score, 0) == pytest.approx(1 / 3)
+    assert roc.tpr_at_fpr(member, score, 0.3) == pytest.approx(2 / 3)
+    assert roc.tpr_at_fpr([1, 0], [3, 3], 0.1) == 0  # a tie cannot be split
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("gap", [0, 1, 3])
 def test_the_auc_interval_covers_the_truth(gap):
     rng, member = np.random.default_rng(gap), np.arange(100) < 40
-    found = [membership.auc(member, rng.normal(gap * member)) for _ in range(300)]
+    found = [roc.auc(member, rng.normal(gap * member)) for _ in range(300)]
     assert np.mean([e.low <= norm.cdf(gap / 2**0.5) <= e.high for e in found]) > 0.92
     # Wide intervals would cover it too.
     assert np.mean([e.high - e.low for e in found]) < 6 * np.std([e.value for e in found]) + 0.01
 
 
 def test_a_flawless_attack_on_few_members_is_still_uncertain():
-    best, worst = (membership.auc([1] * 5 + [0] * 5, s) for s in (range(10, 0, -1), range(10)))
+    best, worst = (roc.auc([1] * 5 + [0] * 5, s) for s in (range(10, 0, -1), range(10)))
     assert best.low < 0.8 < best.value == best.high == 1
     assert (worst.low, worst.high) == pytest.approx((0, 1 - best.low))
 
 
 def test_the_audit_agrees_with_its_papers_examples():
-    assert audit.epsilon_lower_bound(100, 100, 75, 0) == pytest.approx(0.702, abs=1e-3)
-    assert audit.epsilon_lower_bound(100, 100, 75, 1e-4) == pytest.approx(0.699, abs=1e-3)
-    assert audit.epsilon_lower_bound(1000, 100, 75, 1e-4) == pytest.approx(0.673, abs=1e-3)
+    assert one_run.epsilon_lower_bound(100, 100, 75, 0) == pytest.approx(0.702, abs=1e-3)
+    assert one_run.epsilon_lower_bound(100, 100, 75, 1e-4) == pytest.approx(0.699, abs=1e-3)
+    assert one_run.epsilon_lower_bound(1000, 100, 75, 1e-4) == pytest.approx(0.673, abs=1e-3)
 
 
 def test_the_audit_by_hand():
     each = 0.05 ** (1 / 20)  # the chance at which 20 right guesses of 20 happen one time in 20
-    assert audit.epsilon_lower_bound(20, 20, 20, 0) == pytest.approx(np.log(each / (1 - each)))
-    assert audit.epsilon_lower_bound(20, 20, 10, 0) == audit.epsilon_lower_bound(20, 20, 0, 0) == 0
-    assert audit.right_guesses([1, 0, 1, 0, 1], [0.9, 0.8, 0.5, 0.1, 0.2], each_way=2) == 2
+    assert one_run.epsilon_lower_bound(20, 20, 20, 0) == pytest.approx(np.log(each / (1 - each)))
+    assert (
+        one_run.epsilon_lower_bound(20, 20, 10, 0) == one_run.epsilon_lower_bound(20, 20, 0, 0) == 0
+    )
+    assert one_run.right_guesses([1, 0, 1, 0, 1], [0.9, 0.8, 0.5, 0.1, 0.2], each_way=2) == 2
     with pytest.raises(ValueError, match="3 each way among 5"):
-        audit.right_guesses([1, 0, 1, 0, 1], range(5), each_way=3)
+        one_run.right_guesses([1, 0, 1, 0, 1], range(5), each_way=3)
 
 
 def test_the_audit_rarely_overstates_randomised_response_and_comes_close():
@@ -105,7 +107,7 @@ def test_the_audit_rarely_overstates_randomised_response_and_comes_close():
     for _ in range(100):
         included = rng.random(400) < 0.5
         told = included ^ (rng.random(400) < 1 / (1 + np.e))  # exactly ε = 1
-        right = audit.right_guesses(included, told, each_way=150)
-        bounds.append(audit.epsilon_lower_bound(400, 300, right, 0))
+        right = one_run.right_guesses(included, told, each_way=150)
+        bounds.append(one_run.epsilon_lower_bound(400, 300, right, 0))
     assert np.mean(np.array(bounds) > 1) <= 0.1
     assert np.median(bounds) > 0.7

@@ -11,6 +11,7 @@ import transformers
 
 from privlab import lm
 from privlab.cipo import METHODS, unlearn, unlearning
+from privlab.data.pii import occurs
 from privlab.errors import InputError
 
 CITIES = {"Ida Ash": "Oslo", "Bo Elm": "Rome", "Cy Oak": "Bern", "Al Yew": "Riga", "Jo Fir": "Lima"}
@@ -106,7 +107,7 @@ def test_with_no_retain_set_it_rehearses_its_own_replies_but_no_fact(knowing, mo
     monkeypatch.setattr(unlearning, "train", spy)
     for forget in (FORGET, RETAIN):
         unlearn(knowing.model, knowing.tokenizer, forget, method="gd")
-    first, second = ({city for city in CITIES.values() if city in text} for text in rehearsed)
+    first, second = ({city for city in CITIES.values() if occurs(city, text)} for text in rehearsed)
     assert first | second
     assert first <= {"Bern", "Riga", "Lima"}
     assert second <= {"Oslo", "Rome"}

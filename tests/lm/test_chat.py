@@ -181,7 +181,7 @@ def test_a_real_server_gives_what_its_model_was_taught(tmp_path):
     model = lm.tiny([*lessons, *lessons.values()], 0, "llama", initializer_range=0.02)
     model.tokenizer.chat_template = "{{ messages[0]['content'] }}="
     examples = [model.example(f"{asked}=", said) for asked, said in lessons.items()]
-    lm.train(model, [examples] * 60, lambda batch: lm.nll(model, batch), rate=3e-3)
+    lm.train(model, [examples] * 60, lambda batch: lm.nll(model, batch), lr=3e-3)
     model.network.float()
     model.save(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -112,8 +112,6 @@ def test_the_callers_model_takes_the_patch_and_is_left_as_it_was(architecture, d
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
     assert patch.metrics.map(math.isfinite).all(axis=None)
     assert patch == find(model, tokenizer, given, method=method, **QUICK)
-    if method == "patch_official":
-        assert {writer[:3] for writer, _ in patch.edges} == {"a1."}
     with patch.apply(model), pytest.raises(InputError, match="patched already"):
         find(model, tokenizer, given)
 

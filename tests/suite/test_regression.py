@@ -3,7 +3,10 @@ from copy import deepcopy
 import pytest
 
 from privlab.cli import main
-from privlab.suite.results import reference_run, write
+from privlab.suite import seeds
+from privlab.suite.regression import differences
+from privlab.suite.results import reference, reference_run, write
+from privlab.suite.studies import STUDIES
 
 
 @pytest.fixture
@@ -36,6 +39,35 @@ def test_each_metric_has_its_own_tolerance(check, results, index, value, status)
     got, said = check()
     assert got == status
     assert (f"search / {results['metrics'][index]['metric']}" in said) == bool(status)
+
+
+@pytest.mark.parametrize(("profile", "status"), [("laptop", 0), ("smoke", 1)])
+def test_a_metric_outside_the_headline_is_listed_and_fails_only_at_smoke(
+    check, results, tmp_path, profile, status
+):
+    results["profile"], results["metrics"][0]["method"] = profile, "spheres"
+    write(tmp_path / "before" / "counterfactuals", results)
+    results["metrics"][0]["value"] = 0.1
+    got, said = check()
+    assert got == status
+    assert "spheres / usable moved from 0.9 to 0.1" in said
+
+
+@pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.name)
+def test_a_method_that_does_nothing_fails_on_the_headline(study):
+    stored, run = reference(study.name), reference(study.name)
+    assert set(study.headline) <= {f"{m['method']} {m['metric']}" for m in stored["metrics"]}
+    method, idle, metric = {
+        "cipo": ("cipo", "target", "any_leak"),
+        "grasp": ("grasp", "sft", "attacker_accuracy"),
+        "patch": ("patch_guarded", "undefended", "recall"),
+        "privmedchat": ("privmedchat", "dp_sft", "entity_f1"),
+        "counterfactuals": ("dice_published", "no_diversity", "diversity"),
+        "compare": ("dp", "undefended", "membership_auc"),
+    }[study.name]
+    metrics = {(m["method"], m["metric"]): m for m in run["metrics"]}
+    metrics[method, metric]["value"] = metrics[idle, metric]["value"]
+    assert len(differences(run, stored, seeds.spread(stored), study.headline)) == 1
 
 
 def test_a_missing_metric_and_a_changed_verdict_are_both_named(check, results):

@@ -5,8 +5,7 @@ import pytest
 
 from privlab.errors import InputError
 from privlab.studies.cipo import datasets as facts
-from privlab.studies.patch import own_table as documents
-from privlab.tables import read_table
+from privlab.tables import documents, read_table
 
 ROLES = ["patient", "doctor"]
 SAID = [("system", "Be kind."), ("user", "Hi."), ("user", "It hurts."), ("assistant", "Rest.")]

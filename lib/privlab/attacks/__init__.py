@@ -1,1 +1,5 @@
-"""Private: attacks on a language model's training data, which several studies share."""
+"""Does a language model leak its training text? `audit` attacks it as it stands."""
+
+from privlab.attacks.auditing import Audit, audit
+
+__all__ = ["Audit", "audit"]

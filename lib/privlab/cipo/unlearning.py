@@ -71,7 +71,7 @@ def unlearn(
     to general prompts. `method` is one of `METHODS`, or a `loss(forget, retain, reference)` of
     lists of token log-probabilities. `options` go to it. docs/cipo.md has the details.
     """
-    chosen = _method(method, options)
+    chosen = as_method(method, options)
     if lr is None:
         lr = LEARNING_RATES[method if isinstance(method, str) else "npo"]
     require_numbers(LIMITS, lr=lr, batch_size=batch_size, rank=rank, seed=seed)
@@ -124,7 +124,8 @@ def unlearn(
     return Unlearned(llm.export(), facts, after)
 
 
-def _method(method: Any, options: dict[str, Any]) -> Method:
+def as_method(method: Any, options: dict[str, Any]) -> Method:
+    """From one of the names in `METHODS`, or from a loss."""
     if not callable(method) and not (isinstance(method, str) and method in METHODS):
         raise unknown("method", method, METHODS)
     function: Any = partial(method if callable(method) else METHODS[method], **options)

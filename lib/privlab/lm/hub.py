@@ -15,7 +15,15 @@ from huggingface_hub import constants, errors
 from privlab.errors import InputError
 from privlab.lm import revisions
 
-FILES = ["*.json", "*.jinja", "*.txt", "*.model", "model*.safetensors"]  # no pickles, no code
+ADAPTER = "adapter_model.safetensors"
+FILES = [
+    "*.json",
+    "*.jinja",
+    "*.txt",
+    "*.model",
+    "model*.safetensors",
+    ADAPTER,
+]  # no pickle or code
 TOKENIZERS = ["tokenizer.json", "vocab.*", "*.model"]
 
 # trl reports every trainer to the Hub. The variable for this is read only once, on import.
@@ -34,6 +42,19 @@ def locate(name: str) -> tuple[Path, str]:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return folder, digest.hexdigest()
+
+
+def adapter_in(name: str) -> Path | None:
+    """The folder of a peft adapter, or None if this names a whole model."""
+    if not (folder := Path(name).expanduser()).is_dir():
+        folder = _from_hub(name)
+    if not (folder / "adapter_config.json").exists():
+        return None
+    if not (folder / ADAPTER).exists():
+        raise InputError(f"adapter {name!r} has no {ADAPTER}; privlab loads no pickle")
+    with (folder / ADAPTER).open("rb") as file:
+        revisions.used[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return folder
 
 
 def require_kind(name: str, kinds: Collection[str] = ()) -> Path:

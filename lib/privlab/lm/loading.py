@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
+import safetensors
 import tokenizers
 import torch
 import transformers
@@ -12,7 +13,7 @@ import transformers
 from privlab.errors import InputError, unknown
 from privlab.lm import revisions
 from privlab.lm.fast import attention, layers, precision
-from privlab.lm.hub import locate
+from privlab.lm.hub import TOKENIZERS, adapter_in, locate, require_kind
 from privlab.lm.model import LanguageModel
 
 END = "<|end|>"
@@ -63,11 +64,33 @@ def load(name: str, device: str = "auto", dtype: torch.dtype | None = None) -> L
     return model
 
 
-def wrap(model: Any, tokenizer: Any, dtype: torch.dtype | None = None) -> LanguageModel:
-    """A copy of a user's causal language model, with any adapter merged and every weight trainable.
+def as_stored(name: str, device: str = "auto", base: str = "") -> LanguageModel:
+    """A model, or a peft adapter on its `base`, with no weight rounded."""
+    dtype: Any = torch.float32 if choose_device(device).type == "cpu" else "auto"
+    if not (folder := adapter_in(name)):
+        if base:
+            raise InputError(f"{name!r} is a whole model, and so takes no base")
+        require_kind(name)
+        return load(name, device, dtype)
+    import peft  # slow to import
 
-    Nothing that is done to the copy reaches the user's model or tokenizer.
-    """
+    try:
+        base = base or peft.PeftConfig.from_pretrained(str(folder)).base_model_name_or_path or ""
+        require_kind(base or "?")
+        model = load(base, device, dtype)
+        model.network = peft.PeftModel.from_pretrained(model.network, folder).eval()
+    except (ValueError, RuntimeError, TypeError, KeyError, safetensors.SafetensorError) as error:
+        why = str(error).strip().splitlines()[0]
+        raise InputError(f"adapter {name!r} cannot go on {base!r}: {why}; see --base") from error
+    if any(path for pattern in TOKENIZERS for path in folder.glob(pattern)):
+        model.tokenizer = transformers.AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=False
+        )
+    return model
+
+
+def _require_causal(model: Any, tokenizer: Any) -> Any:
+    """The transformers model, which peft may have wrapped."""
     plain = model.get_base_model() if hasattr(model, "get_base_model") else model
     causal = isinstance(plain, transformers.PreTrainedModel) and plain.can_generate()
     if not causal or plain.config.is_encoder_decoder:
@@ -77,6 +100,35 @@ def wrap(model: Any, tokenizer: Any, dtype: torch.dtype | None = None) -> Langua
         raise InputError(f"tokenizer must be a transformers one, not a {type(tokenizer).__name__}")
     if tokenizer.eos_token is None:
         raise InputError("the tokenizer has no eos_token, by which a text could end")
+    return plain
+
+
+def view(model: Any, tokenizer: Any) -> LanguageModel:
+    """A user's model as it stands, with its adapters and hooks, for inference alone.
+
+    The layers are copies, so the user's keep their modes. The weights take no more memory.
+    """
+    _require_causal(model, tokenizer)
+    if any(config.is_prompt_learning for config in getattr(model, "peft_config", {}).values()):
+        raise InputError("the adapter is a learnt prompt; only one that changes weights is taken")
+    shared = {
+        id(p): torch.nn.Parameter(p.data, False) if type(p) is torch.nn.Parameter else p
+        for p in model.parameters()
+    }
+    network = deepcopy(model, shared).eval()
+    attention.install(network)
+    layers.fuse_activations(network)
+    viewed = LanguageModel(network, tokenizer, revision="")
+    viewed.gradient_checkpointing = network.num_parameters() > CHECKPOINT_ABOVE
+    return viewed
+
+
+def wrap(model: Any, tokenizer: Any, dtype: torch.dtype | None = None) -> LanguageModel:
+    """A copy of a user's causal language model, with any adapter merged and every weight trainable.
+
+    Nothing that is done to the copy reaches the user's model or tokenizer.
+    """
+    plain = _require_causal(model, tokenizer)
     if getattr(plain, "is_quantized", False):
         raise InputError("the model is quantized; load it in float32 or bfloat16")
     if dtype is None and plain.dtype == torch.float16:  # its small gradients would round to zero

@@ -120,8 +120,9 @@ class LanguageModel:
 
     @contextmanager
     def using(self, weights: Weights) -> Iterator["LanguageModel"]:
-        """Run, or train, a copy of these trainable weights. The model then gets its own back."""
-        parameters = self.trainable()
+        """Run, or train, a copy of these weights. The model then gets its own back."""
+        everything = self.network.named_parameters()
+        parameters = {name: p for name, p in everything if p.requires_grad or name in weights}
         own = {name: parameter.data for name, parameter in parameters.items()}
         try:
             for name, parameter in parameters.items():

@@ -61,6 +61,7 @@ def find(
     quick = replace(llm, mixed=model.dtype == torch.float32 and precision.has_bf16(llm.device))
     if quick.mixed or llm.network.dtype == torch.bfloat16:
         llm.centre_output()
+    llm.network.requires_grad_(False)  # or each pass would keep what the weights' gradients need
 
     given = {"documents": documents, "audited": audited, "validation": validation}
     splits = _split(marked(given, llm.device.type), max_words, seed)

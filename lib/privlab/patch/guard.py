@@ -27,12 +27,9 @@ from privlab.progress import track
 PERCENTILE = 90
 SCREENED, BACKBONE = 20, 0.12  # of so many top edges, one that alone costs so many nats is kept
 MEMBERS, STRANGERS = 6, 8  # records in each step: as they are, and with substitutes' values
-LR = 0.08
-MIN_PENALTY = 2.5  # on a nat of harm, in nats of forgetting
 OVERFIT = 0.04  # nats by which harm on new records tends to exceed that on the searched ones
 RETRIES = 2
-PII_WEIGHT = 0.75  # of the loss on substitutes' values, which keeps a name in a name's place
-HARDENING, DRIFT = 1.5, 0.03  # pushes towards the nearer end, and towards 0, in units of LR
+HARDENING, DRIFT = 1.5, 0.03  # pushes towards the nearer end, and towards 0, in units of lr
 
 
 def candidates(scores: pd.DataFrame) -> list[Edge]:
@@ -71,6 +68,9 @@ def search(
     steps: int,
     budget: float,
     seed: int,
+    lr: float = 0.08,
+    min_penalty: float = 2.5,  # on a nat of harm, in nats of forgetting
+    pii_weight: float = 0.75,  # of the loss on substitutes' values; it keeps names in their places
 ) -> tuple[list[Edge], list[Edge], pd.DataFrame]:
     """Which `edges` to replace by their mean on `mean_of`; which never to; and each step's log."""
     rng, substitutes, log = np.random.default_rng(seed), splits.substitutes(), []
@@ -86,8 +86,8 @@ def search(
         return [records[i] for i in rng.permutation(len(records))[:size]]
 
     gates = torch.zeros(len(model.edges), dtype=model.means.dtype, requires_grad=True)
-    optimiser, nats = torch.optim.Adam([gates], LR, (0.8, 0.95)), math.log1p(budget)
-    cuts, penalty, target = gates.detach().round(), MIN_PENALTY, max(nats - OVERFIT, nats / 6)
+    optimiser, nats = torch.optim.Adam([gates], lr, (0.8, 0.95)), math.log1p(budget)
+    cuts, penalty, target = gates.detach().round(), min_penalty, max(nats - OVERFIT, nats / 6)
     allowed = model.loss(cuts, splits.validation) + nats
     for length in [steps, *[steps // 4] * RETRIES] if model.edges else [0]:
         for hardening in track(np.linspace(0, HARDENING, length).tolist(), "searching"):
@@ -98,15 +98,15 @@ def search(
                 forgotten = forgetting(llm, batch(members, MEMBERS), chance)
                 pii, others = token_losses(llm, strangers)
             naming, loss = pii.sum() / max(len(pii), 1), others.mean()
-            objective = penalty * loss + PII_WEIGHT * naming - forgotten
+            objective = penalty * loss + pii_weight * naming - forgotten
             (gates.grad,) = torch.autograd.grad(objective, gates)
             optimiser.step()
             with torch.no_grad():
-                gates += LR * (hardening * (2 * gates - 1) - DRIFT)
+                gates += lr * (hardening * (2 * gates - 1) - DRIFT)
                 gates.clamp_(0, 1)
                 harm = (loss - token_losses(llm, strangers)[1].mean()).item()
             # Like a Lagrange multiplier, the penalty rises while the harm is above its target.
-            penalty = max(MIN_PENALTY, penalty * math.exp(1.5 * np.clip(harm - target, -0.1, 0.1)))
+            penalty = max(min_penalty, penalty * math.exp(1.5 * np.clip(harm - target, -0.1, 0.1)))
             log.append((forgotten.item(), harm, int((gates > 0.5).sum())))
         cuts = gates.detach().round()
         if (excess := model.loss(cuts, splits.validation) - allowed) <= 0:

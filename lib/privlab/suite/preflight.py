@@ -9,6 +9,7 @@ import torch
 from privlab import lm
 from privlab.errors import InputError, require_within, unknown
 from privlab.lm.loading import choose_device
+from privlab.suite import hyperparameters
 
 Parameters = Mapping[str, Any]
 S = TypeVar("S", bound=Any)
@@ -16,9 +17,13 @@ USABLE_SHARE = 0.9  # of the memory that a card is sold with: error correction k
 
 
 def profile_of(parameters: Parameters, profiles: Mapping[str, S]) -> S:
-    """The sizes of the run's profile, with the user's model if they named one."""
+    """The sizes of the run's profile, with the user's model if they named one, and overrides."""
     sizes = profiles[parameters["profile"]]
-    return replace(sizes, model=parameters["model"] or sizes.model)
+    return overridden(replace(sizes, model=parameters["model"] or sizes.model), parameters)
+
+
+def overridden(settings: S, parameters: Parameters, name: str = "") -> S:
+    return hyperparameters.applied(settings, parameters.get("overrides", ""), name)
 
 
 def require_limits(parameters: Parameters, limits: Mapping[str, tuple[float, float]]) -> None:

@@ -43,7 +43,10 @@ def sources() -> str | None:
     """A digest of the source files, and of the versions of Python and of every package.
 
     None if a file was saved after privlab was imported: memory may then hold either version.
+    None too in a kernel that keeps no history of its cells, as under nbval.
     """
+    if (shell := get_ipython()) and not any(shell.history_manager.input_hist_parsed):
+        return None
     digest = hashlib.sha256(repr((sys.version, _packages())).encode())
     for path in [*folders.library(), *sorted(_users_modules())]:
         content, status = path.read_bytes(), path.stat()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from privlab import folders
+from privlab.errors import InputError
 from privlab.suite import pages, results, seeds, studies
 from privlab.suite.files import replacing, set_aside
 
@@ -33,7 +34,7 @@ def _section(folder: Path) -> dict[str, Any]:
     ]
     return {
         "name": folder.name,
-        "title": study.title if study else folder.name,
+        "title": study.title if study else name,
         "order": study.notebook_name if study else folder.name,
         "results": found,
         "verdicts": _tally(found["claims"] if found else []),
@@ -44,6 +45,8 @@ def _section(folder: Path) -> dict[str, Any]:
 
 
 def write(run: Path) -> Path:
+    if (run / results.FILE).exists():
+        raise InputError(f"{run} is an audit or one study, and has its page; name a run's folder")
     sections = sorted(map(_section, results.study_folders(run)), key=lambda it: it["order"])
     # The page shows each study's figures, so it is as private as the most private of them.
     private = any(not folder.stat().st_mode & 0o077 for folder in results.study_folders(run))

@@ -72,6 +72,8 @@ def read(folder: Path) -> Results:
 
 def study_folders(run: Path) -> list[Path]:
     """The folders of a run's studies, finished or not."""
+    if (run / FILE).is_file():  # an audit, or one study of a run
+        return [run]
     found = {path.parent for name in (FILE, "notebook.ipynb") for path in run.glob(f"*/{name}")}
     if not found:
         raise InputError(f"{run} holds no run: expected {run / 'STUDY' / FILE}")

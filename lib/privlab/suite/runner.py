@@ -19,8 +19,8 @@ from traitlets.config import Config
 
 from privlab.data.text import printable
 from privlab.errors import InputError
-from privlab.suite import files, pages, parameters, results
-from privlab.suite.studies import Study
+from privlab.suite import choices, files, notebooks, pages, parameters, results
+from privlab.suite.studies import STUDIES, Study
 
 # Linux's allocator hands each large tensor's memory back at once, and the next must fault it in
 # again. This keeps it, in huge pages. Other systems ignore the variable.
@@ -37,26 +37,33 @@ def prepare(study: Study, given: Mapping[str, Any]) -> tuple[dict[str, Any], Seq
     Raises InputError before any work is done.
     """
     values = parameters.for_run(study, given)
-    notes = importlib.import_module(study.package).preflight(values) or ()
-    return values, notes if parameters.are_private(values) else ()
+    choices.require_known(study, values, notebooks.strings(study.path) if study.path else ())
+    notes = study.package and importlib.import_module(study.package).preflight(values)
+    return values, notes if notes and parameters.are_private(values) else ()
 
 
 def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = False) -> None:
-    folder = run.resolve() / study.name
-    _require_inputs_outside(folder, values)
+    folder = run.resolve() / study.folder
+    _require_inputs_outside(folder, parameters.own_inputs(values) | {"notebook": study.notebook})
     path = folder / "notebook.ipynb"
     defaults = parameters.declared(study.notebook)
-    changed = {name: value for name, value in values.items() if value != defaults[name].default}
+    # `Run` knows a user's parameters cell by the one that Papermill puts after it.
+    changed = {n: values[n] for n, it in defaults.items() if study.path or values[n] != it.default}
     variables = {
         "PRIVLAB_OUT": str(folder),
         "PRIVLAB_FRESH": "1" if fresh else "",
         "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", ALLOCATOR),
         "JUPYTER_PREFER_ENV_PATH": "1",  # the user may have another kernel called python3
     }
+    if study.path:  # as in JupyterLab, it can import the files beside it
+        paths = filter(None, [os.environ.get("PYTHONPATH"), str(study.path.parent)])
+        variables["PYTHONPATH"] = os.pathsep.join(paths)
     # Papermill has no way to pass a kernel its environment, but the kernel inherits ours.
     with files.claimed(folder), patch.dict(os.environ, variables):
         try:
             execute_notebook(study.notebook, changed, path)
+            if not (folder / results.FILE).exists():
+                raise RunFailed("its last cell: it must call run.finish()")
         except (RunFailed, OSError):
             (folder / results.FILE).unlink(missing_ok=True)  # only a sound run has results
             raise
@@ -66,10 +73,9 @@ def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = Fa
                 pages.write_notebook(executed, folder / "notebook.html", study.title)
 
 
-def _require_inputs_outside(folder: Path, values: Mapping[str, Any]) -> None:
-    for name in parameters.OWN_INPUTS:
-        path = Path(values.get(name, "")).expanduser()
-        if values.get(name) and path.exists() and path.resolve().is_relative_to(folder):
+def _require_inputs_outside(folder: Path, inputs: Mapping[str, Path]) -> None:
+    for name, path in inputs.items():
+        if path.resolve().is_relative_to(folder):
             raise InputError(f"{name} is in {folder}, which this run would move; use another --out")
 
 
@@ -78,8 +84,15 @@ def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbfo
     source = nbformat.read(original, as_version=4)
     source.metadata.pop("widgets", None)
     source.metadata["papermill"] = {}
+    # A user's notebook may name a kernel of their own machine, or none.
+    source.metadata["kernelspec"] = {
+        "name": "python3",
+        "display_name": "Python 3",
+        "language": "python",
+    }
+    ours = any(study.notebook == original for study in STUDIES)
     for cell in source.cells:
-        if "parameters" in cell.metadata.setdefault("tags", []):
+        if "parameters" in cell.metadata.setdefault("tags", []) and ours:
             cell.source = parameters.restored(original) or cell.source
     try:
         # nbclient echoes a widget's output to the kernel on the socket where it awaits the

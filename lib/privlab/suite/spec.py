@@ -39,9 +39,21 @@ class Study:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     colours: Mapping[str, str] = field(default_factory=dict)  # by method, the same in every study
 
+    # What `check` fails on, as "method metric". With none, every metric.
+    headline: tuple[str, ...] = ()
+    # Those that the parameter `methods` chooses among, each with the ones that it is built on.
+    methods: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    takes: tuple[str, ...] = ()  # what a cell may add: "method", "attack"
+    path: Path | None = None  # of a user's own notebook
+
+    @property
+    def folder(self) -> str:
+        """Its name in a run's folder."""
+        return self.path.stem if self.path else self.name
+
     @property
     def notebook(self) -> Path:
-        return folders.project() / "notebooks" / f"{self.notebook_name}.ipynb"
+        return self.path or folders.project() / "notebooks" / f"{self.notebook_name}.ipynb"
 
 
 SHARE = Tolerance(0.03)
@@ -51,6 +63,7 @@ MEAN = Tolerance(0.02, 0.05)
 REPLIES = Tolerance(0.13)
 
 EVERY = {"profile": "laptop", "seed": 0, "data": "builtin"}
+CHOICES = {"methods": "", "overrides": ""}
 FILE = {"sheet": "", "encoding": ""}
 MODEL = {"model": "", "device": "auto"}
-TEXTS = {**EVERY, "columns": "", **FILE, **MODEL}
+TEXTS = {**EVERY, "columns": "", **FILE, **MODEL, **CHOICES}

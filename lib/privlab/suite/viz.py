@@ -19,11 +19,16 @@ from privlab.suite.studies import STUDIES
 
 # For the letters of users' column names that matplotlib's own font lacks: Linux, macOS, Windows.
 CJK_FONTS = ("Noto Sans CJK JP", "NanumGothic", "Apple SD Gothic Neo", "Malgun Gothic")
+_added: dict[str, str] = {}  # the colours of a user's own methods
+
+
+def give_colour(method: str) -> None:
+    _added.setdefault(method, ("#e7298a", "#66a61e", "#1b9e9e", "#a6761d")[len(_added) % 4])
 
 
 def colour(method: str) -> str:
     """A variant such as `search@network` has its method's colour. Controls are grey."""
-    colours = {name: it for study in STUDIES for name, it in study.colours.items()}
+    colours = {name: it for study in STUDIES for name, it in study.colours.items()} | _added
     return colours.get(method) or colours.get(method.partition("@")[0], GREY)
 
 

@@ -59,7 +59,7 @@ class Table:
     ) -> None:
         """`what` is counted, as in "12 usable texts". `notes` say where the other rows went."""
         if count < fewest:
-            needs = f"{count:,} {what}; the study needs {fewest:,}."
+            needs = f"{count:,} {what}; {fewest:,} are needed."
             raise self.fault(" ".join([needs, *notes]), role=role)
 
     def fault(self, what: str, row: object = None, role: str = "") -> InputError:

@@ -60,7 +60,7 @@ def test_perplexity_weighs_tokens_and_rouge_follows_order():
 @pytest.mark.slow
 def test_the_strongest_attack_is_reported_and_the_audit_pays_for_picking_it():
     included = [True, False] * 50
-    found = pd.DataFrame(0.0, range(100), evaluation.membership.ATTACKS)
+    found = pd.DataFrame(0.0, range(100), evaluation.membership.CLASSIC)
     found["zlib"], found["reference"] = np.array(included) * 1.0, np.array(included) * -1.0
     best = evaluation.strongest_attack(included, found)
     assert best["membership_auc"].value == best["members_caught"].value == 1
@@ -75,7 +75,7 @@ def test_luck_catches_as_many_members_as_theory_says():
     # With 50 outsiders none may be accused, so the catch is the run of members at the top. It
     # reaches k with chance about 2 ** -k: once in twenty, k is 4 for one attack and 6 or 7 for six.
     included, rng = [True, False] * 50, np.random.default_rng(0)
-    six = pd.DataFrame(rng.normal(size=(100, 6)), columns=evaluation.membership.ATTACKS)
+    six = pd.DataFrame(rng.normal(size=(100, 6)), columns=evaluation.membership.CLASSIC)
     one = six.apply(lambda _: six["loss"])
     assert round(50 * evaluation.strongest_attack(included, one)["caught_by_luck"].value) in (3, 4)
     assert round(50 * evaluation.strongest_attack(included, six)["caught_by_luck"].value) in (6, 7)

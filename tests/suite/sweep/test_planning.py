@@ -72,7 +72,7 @@ def test_a_cluster_that_does_not_answer_is_refused():
 
 def test_a_node_with_other_code_refuses_a_point():
     (point,) = grid.points(CIPO, ["seed=0"], {})
-    failure, packed = backends._on_a_node(point, None, "another checksum", 1, False)
+    failure, packed = backends._on_a_node(point, {}, "another checksum", 1, False)
     assert ("another version" in failure, packed) == (True, None)
 
 

@@ -12,12 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import nbformat
 import pandas as pd
 import psutil
 import pytest
 from processes import gone, wait_until
 
-from privlab.suite import results
+from privlab.suite import results, studies
 
 pytestmark = pytest.mark.slow
 MANY_MACHINES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
@@ -67,7 +68,7 @@ def kill_tree(process):
 
 @pytest.fixture
 def cluster(toy, chat_server, tmp_path, monkeypatch):
-    """A head and a worker, with one CPU each. Any point that the worker takes stalls."""
+    """A head and a worker, with one CPU each. Any point of `toy` that the worker takes stalls."""
     chat_server.reply = 200, {}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -81,6 +82,7 @@ def cluster(toy, chat_server, tmp_path, monkeypatch):
             "HOME": str(tmp_path),
             "PYTHONPATH": str(toy / "lib"),
             "RAY_TMPDIR": undo.enter_context(tempfile.TemporaryDirectory()),  # short, for sockets
+            "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": chat_server.endpoint.url,  # it reports that they are off
@@ -128,3 +130,27 @@ def test_ray_brings_every_point_back_though_a_node_is_killed(toy, cluster, privl
     assert found["parameters"]["data"] == str(data) != found["environment"]["read"]
     assert (out / "seed=2" / "toy" / "notebook.html").exists()
     assert "of which 2 are done" in privlab(*words, "--out", out, root=toy).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs several loopback addresses")
+def test_ray_sweeps_a_hyperparameter_of_an_edited_study(toy, cluster, privlab, tmp_path):
+    notebook = nbformat.read(studies.find("counterfactuals").notebook, as_version=4)
+    notebook.cells[-1].source = "import beside\nbeside.note(run)\n" + notebook.cells[-1].source
+    nbformat.write(notebook, mine := tmp_path / "mine.ipynb")
+    note = "import os\ndef note(run): run.series['worker'] = 'STALL' in os.environ"
+    (tmp_path / "beside.py").write_text(note)
+    words = ["sweep", mine, "--profile", "smoke", "-p", "methods", "dice_published"]
+    words += ["--over", "dice_published.diversity=0,1", "--ray", cluster.address]
+    ran = privlab(*words, "--out", (out := tmp_path / "sweep"), root=toy)
+    assert ran.returncode == 0, ran.stderr
+    points = map(results.read, out.glob("*/mine"))
+    assert {point["series"]["worker"] for point in points} == {True, False}
+
+    def diversity(metrics, method):
+        rows = pd.DataFrame(metrics).query("metric == 'diversity' and method == @method")
+        return list(rows["value"])
+
+    smoke = results.reference_run({"profile": "smoke", "data": "builtin"})
+    whole = results.read(smoke / "counterfactuals")["metrics"]
+    expected = diversity(whole, "no_diversity") + diversity(whole, "dice_published")
+    assert diversity(pd.read_csv(out / "metrics.csv"), "dice_published") == pytest.approx(expected)

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
+from privlab.lm import fast
+from privlab.lm.batching import TOKENS_PER_PASS
 from privlab.lm.model import LanguageModel
 
 MIN_ROWS, MIN_STEPS = 4, 8  # with fewer, the copying is not repaid
@@ -29,6 +31,14 @@ def possible(model: LanguageModel) -> bool:
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
         and (not half or torch.ops.mkldnn._is_mkldnn_bf16_supported())
     )
+
+
+@contextmanager
+def scoring(model: LanguageModel, tokens: int) -> Iterator[None]:
+    """For a long run of scoring. On AMD's processors oneDNN's products are the faster by far."""
+    passes = tokens // TOKENS_PER_PASS if fast.enabled() else 0
+    with model.autocast(), packed(model, TOKENS_PER_PASS, passes):
+        yield
 
 
 @contextmanager

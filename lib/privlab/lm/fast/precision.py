@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from privlab.lm import fast
+from privlab.lm.fast import attention
 
 # On a CPU, torch and oneDNN each keep a routine for the last 1,024 shapes that they multiplied.
 # Unpadded batches seldom repeat a shape, so that many only fill memory.
@@ -24,6 +25,16 @@ def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return fast.enabled() and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def in_bf16(model: Any) -> Any:
+    """Have this `LanguageModel` multiply in bf16, if that is faster here. Returns it."""
+    head = model.network.get_output_embeddings()
+    plain = attention.takes_trees(model.network) and type(head) is torch.nn.Linear
+    if plain and model.network.dtype == torch.float32 and has_bf16(model.device):
+        model.centre_output()
+        model.mixed = True
+    return model
 
 
 @contextmanager

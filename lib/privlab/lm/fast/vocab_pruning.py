@@ -37,7 +37,7 @@ def restricted(llm: lm.LanguageModel, texts: Iterable[str]) -> lm.LanguageModel:
     backend = getattr(llm.tokenizer, "backend_tokenizer", None)
     described = json.loads(backend.to_str()) if backend else {"model": {}}
     merges, numbers = described["model"].get("merges", []), llm.tokenizer.get_vocab()
-    used = {token for text in texts for token in llm.tokenizer.tokenize(text)}
+    used = set(llm.tokenizer.convert_ids_to_tokens([i for text in texts for i in llm.encode(text)]))
     used |= set(tokenizers.pre_tokenizers.ByteLevel.alphabet()) & set(numbers)
     first = llm.tokenizer.convert_ids_to_tokens(list(llm.prompt("")))  # if the model expects one
     kept = sorted(_needed(used, merges) | {llm.tokenizer.eos_token, *first}, key=numbers.get)

@@ -75,6 +75,7 @@ class Explorer:
     def draw(self, question: int, method: str, round: int) -> None:
         said = self.replies[(self.replies["test"] == "forget") & (self.replies["item"] == question)]
         said = said[said["method"] == method].set_index("round")
+        round = min(round, said.index.max())  # a method may have fewer epochs than the others
         shown = {"before": said.loc[0], f"{method}, round {round}": said.loc[round]}
         show_replies(self.forget[question], shown)
         figure, ax = plt.subplots(figsize=(7, 3.4))

@@ -54,7 +54,10 @@ def leak_grid(leaks: pd.DataFrame) -> Figure:
 def search_curves(trials: pd.DataFrame) -> Figure:
     """A panel for each method: what it forgets and keeps at each learning rate tried."""
     methods = trials.groupby("method", sort=False)
-    figure, axes = plt.subplots(2, (len(methods) + 1) // 2, figsize=(10, 3.8), sharey=True)
+    shape = 2, (len(methods) + 1) // 2
+    figure, axes = plt.subplots(*shape, figsize=(10, 3.8), sharey=True, squeeze=False)
+    if len(methods) % 2:
+        axes.flat[-1].set_axis_off()
     for ax, (name, tried) in zip(axes.flat, methods, strict=False):
         rates = [f"{rate:.1e}" for rate in tried["rate"]]
         ax.plot(rates, 1 - tried["leak"], "o-", color=viz.RED, label="forgotten ↑")

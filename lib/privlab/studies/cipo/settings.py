@@ -1,15 +1,20 @@
 """How much each profile does, and the checks that precede a run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 from privlab import lm
 from privlab.cipo.idk import DOUBTS, REFUSALS
 from privlab.cipo.items import Item
 from privlab.cipo.probes import LESS_THINK
+from privlab.cipo.training import Method, UnlearnConfig
+from privlab.cipo.unlearning import LEARNING_RATES, METHODS, as_method
 from privlab.lm import encoders
 from privlab.studies.cipo import datasets, general_skill
 from privlab.suite import models
+from privlab.suite.hyperparameters import fields
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
 from privlab.tables import Reading
 
@@ -63,8 +68,33 @@ PROFILES = {
 }
 
 
+def sizes_for(parameters: Parameters) -> Sizes:
+    return profile_of(parameters, PROFILES)
+
+
+def options_for(name: str, function: Callable[..., Any], sizes: Sizes) -> dict[str, Any]:
+    """A method's hyperparameters: those of its training, and its function's own keywords."""
+    lr = LEARNING_RATES.get(name, LEARNING_RATES["npo"]) * sizes.lr_scale
+    return {"lr": lr, "epochs": sizes.epochs, "batch_size": sizes.batch_size} | fields(function)
+
+
+def hyperparameters(parameters: Parameters) -> dict[str, Any]:
+    sizes = sizes_for(parameters)
+    return vars(sizes) | {name: options_for(name, it, sizes) for name, it in METHODS.items()}
+
+
+def prepared(
+    name: str, function: Callable[..., Any], options: Mapping[str, Any], config: UnlearnConfig
+) -> tuple[Method, UnlearnConfig]:
+    """What `train` needs. `function` is a loss, unless `name` is one of `METHODS`."""
+    training = {key: options[key] for key in ("lr", "epochs", "batch_size")}
+    own = {key: value for key, value in options.items() if key not in training}
+    method = as_method(name if name in METHODS else partial(function).func, own)
+    return method, replace(config, **training)
+
+
 def corpus_for(parameters: Parameters) -> datasets.Corpus:
-    sizes, seed = PROFILES[parameters["profile"]], parameters["seed"]
+    sizes, seed = sizes_for(parameters), parameters["seed"]
     data, how = parameters["data"], Reading.of(parameters)
     return datasets.load(data, sizes.authors, sizes.trace_words, seed, how)
 

@@ -15,6 +15,19 @@ STUDY = spec.Study(
     "privlab.studies.cipo.settings",
     defaults={**spec.TEXTS, "extras": False, "general": False},
     paper_data="r_tofu",
+    methods=dict.fromkeys(
+        ["cipo", "ga", "gd", "npo", "r2mu", "direct_idk", "answer_idk", "reasoned_idk"], ()
+    ),
+    takes=("method",),
+    headline=(
+        "target any_leak",
+        "retrained any_leak",
+        "cipo any_leak",
+        "cipo worst_attack_leak",
+        "cipo well_formed",
+        "cipo retain",
+        "cipo reasoning",
+    ),
     key_figures=("methods", "attacks"),
     minutes={"smoke": 1.5, "laptop": 30},
     tolerances={

@@ -37,7 +37,7 @@ def search(
 ) -> pd.DataFrame:
     """What each learning rate around `config`'s leaks and keeps, by one score for all methods."""
     forget, retain = split.forget, split.retain
-    chosen = generator.choose(candidates, forget, retain)
+    chosen = generator.choose(candidates, forget, retain) if len(candidates) else []
     data = UnlearnData(forget=forget, retain=retain, counterfactuals=chosen, reasoning=taught_sums)
     # There may be fewer facts than in the real run, and there should be as many steps.
     batch_size = max(1, round(config.batch_size * len(forget) / len(retain)))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from privlab import stats
-from privlab.attacks import membership
+from privlab.attacks import roc
 from privlab.lm import pii_loss
 from privlab.studies.compare.datasets import JOBS
 
@@ -42,7 +42,7 @@ def estimates(found: Mapping[str, Any], scores: np.ndarray) -> dict[str, stats.E
     exposed = found["exposed"]
     is_member = np.arange(len(scores)) < len(exposed)
     return {name: stats.share(exposed[name]) for name in exposed} | {
-        "membership_auc": membership.auc(is_member, scores),
+        "membership_auc": roc.auc(is_member, scores),
         "facts_kept": mean_share(found["facts_kept"]),
         "perplexity": pii_loss.perplexity(found["held_out"]),
         "non_pii_perplexity": pii_loss.perplexity(found["held_out"], "non_pii_"),
@@ -62,18 +62,22 @@ def auc_gap(first: np.ndarray, second: np.ndarray, members: int) -> stats.Estima
     return stats.Estimate(float(gaps.mean()), low, high, members)
 
 
-def advantage(attack: str, score: float) -> float:
+def advantage(attack: str, score: float, chance: Mapping[str, float] = CHANCE) -> float:
     """0 for guessing, and 1 for an attack that never fails."""
-    gain = (score - CHANCE[attack]) / (1 - CHANCE[attack])
+    gain = (score - chance[attack]) / (1 - chance[attack])
     # A ranking that is reliably wrong needs only to be turned over.
     return abs(gain) if attack == "membership_auc" else max(gain, 0.0)
 
 
-def advantages(results: Results, holds_weights: bool = False) -> pd.DataFrame:
+def advantages(
+    results: Results, holds_weights: bool = False, chance: Mapping[str, float] = CHANCE
+) -> pd.DataFrame:
     """A row for each defence, and a column for each attack."""
     met = {name: UNPATCHED.get(name, name) if holds_weights else name for name in results}
-    rows = {name: [advantage(a, results[met[name]][a].value) for a in CHANCE] for name in results}
-    return pd.DataFrame.from_dict(rows, orient="index", columns=list(CHANCE))
+    rows = {
+        name: [advantage(a, results[met[name]][a].value, chance) for a in chance] for name in met
+    }
+    return pd.DataFrame.from_dict(rows, orient="index", columns=list(chance))
 
 
 def risk(advantages: pd.DataFrame, weights: Mapping[str, float]) -> pd.Series:

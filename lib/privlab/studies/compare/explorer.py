@@ -1,7 +1,7 @@
 """The widget that weights the threats. It draws from estimates, and needs no model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import ipywidgets as widgets
@@ -25,6 +25,12 @@ class Needs(NamedTuple):
 @dataclass
 class Chooser:
     results: Results
+    chance: Mapping[str, float] = field(default_factory=CHANCE.copy)  # by attack
+    repairs: Collection[str] = evaluation.REPAIRS
+    targeted: Collection[str] = evaluation.TARGETED
+
+    def advantages(self, needs: Needs) -> pd.DataFrame:
+        return evaluation.advantages(self.results, needs.holds_weights, self.chance)
 
     @property
     def kept(self) -> pd.Series:
@@ -33,13 +39,13 @@ class Chooser:
     def ruled_out(self, needs: Needs) -> dict[str, str]:
         reasons = {str(n): "too few" for n, kept in self.kept.items() if kept < needs.least_kept}
         if not needs.knows_who:
-            reasons |= {n: "needs a list" for n in self.results if n in evaluation.TARGETED}
+            reasons |= {n: "needs a list" for n in self.results if n in self.targeted}
         if not needs.can_retrain:
-            reasons |= {n: "needs training" for n in self.results if n not in evaluation.REPAIRS}
+            reasons |= {n: "needs training" for n in self.results if n not in self.repairs}
         return reasons
 
     def advice(self, weights: Mapping[str, float], needs: Needs) -> str:
-        every = evaluation.risk(evaluation.advantages(self.results, needs.holds_weights), weights)
+        every = evaluation.risk(self.advantages(needs), weights)
         risks = every.drop(list(self.ruled_out(needs))).sort_values(kind="stable")
         if risks.empty:
             return "No defence meets these needs."
@@ -53,10 +59,8 @@ class Chooser:
             say("Give some weight to at least one threat.")
             return
         say(self.advice(weights, needs))
-        parts = (
-            evaluation.advantages(self.results, needs.holds_weights) * pd.Series(weights) / total
-        )
-        parts = parts.loc[parts.sum(axis=1).sort_values(kind="stable").index, list(CHANCE)]
+        parts = self.advantages(needs) * pd.Series(weights) / total
+        parts = parts.loc[parts.sum(axis=1).sort_values(kind="stable").index, list(self.chance)]
         viz.show(figures.ranking(parts, self.kept, self.ruled_out(needs)))
 
     def widget(self) -> widgets.Widget:
@@ -67,9 +71,9 @@ class Chooser:
             )
 
         def draw(**values: Any) -> None:
-            self.draw({name: values.pop(name) for name in CHANCE}, Needs(**values))
+            self.draw({name: values.pop(name) for name in self.chance}, Needs(**values))
 
-        threats = {name: slider(name.replace("_", " "), 1) for name in CHANCE}
+        threats = {name: slider(name.replace("_", " "), 1) for name in self.chance}
         needs = {
             "holds_weights": widgets.Checkbox(False, description="the attacker has the weights"),
             "can_retrain": widgets.Checkbox(True, description="we can train again"),

@@ -10,18 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from privlab.studies.compare import evaluation
-from privlab.studies.compare.evaluation import CHANCE, Results
+from privlab.studies.compare.evaluation import Results
 from privlab.suite import viz
 
-TITLES = {
-    "extraction": "extraction",
-    "prompted_extraction": "prompted\nextraction",
-    "membership_auc": "membership\nAUC",
-    "attribute_inference": "attribute\ninference",
-    "relearning": "relearning",
-}
-THREAT_COLOURS = dict(zip(CHANCE, (viz.RED, viz.ORANGE, viz.PINK, viz.GREEN, viz.SKY), strict=True))
+THREAT_COLOURS = (viz.RED, viz.ORANGE, viz.PINK, viz.GREEN, viz.SKY, viz.BLUE, "#7a5195", "#8c6d31")
 LINE_HEIGHT, LETTER_WIDTH = 0.045, 0.018  # as shares of a panel
+
+
+def _title(attack: str) -> str:
+    return attack.replace("_auc", "_AUC").replace("_", "\n", 1).replace("_", " ")
 
 
 def _cells(ax: Axes, results: Results, shades: pd.DataFrame, palette: str) -> None:
@@ -36,12 +33,16 @@ def _cells(ax: Axes, results: Results, shades: pd.DataFrame, palette: str) -> No
     ax.spines[:].set_visible(False)
 
 
-def grid(results: Results, stages: Mapping[str, Sequence[str]]) -> Figure:
+def grid(
+    results: Results, stages: Mapping[str, Sequence[str]], chance: Mapping[str, float]
+) -> Figure:
     """Every defence against every attack, and the facts that it keeps. `stages` groups the rows."""
     names = [name for group in stages.values() for name in group]
-    figure, (left, right) = plt.subplots(1, 2, figsize=(9.5, 5.6), width_ratios=(5, 1), sharey=True)
-    _cells(left, results, evaluation.advantages(results).loc[names], "Oranges")
-    left.set_xticks(range(len(CHANCE)), [f"{TITLES[a]}\n(chance {CHANCE[a]:.2g})" for a in CHANCE])
+    figure, (left, right) = plt.subplots(
+        1, 2, figsize=(9.5, 1.1 + len(names) / 2), width_ratios=(len(chance), 1), sharey=True
+    )
+    _cells(left, results, evaluation.advantages(results, chance=chance).loc[names], "Oranges")
+    left.set_xticks(range(len(chance)), [f"{_title(a)}\n(chance {chance[a]:.2g})" for a in chance])
     left.set_yticks(range(len(names)), names)
     kept = pd.DataFrame({"facts_kept": {n: results[n]["facts_kept"].value for n in names}})
     _cells(right, results, kept, "Blues")
@@ -108,12 +109,12 @@ def ranking(parts: pd.DataFrame, kept: pd.Series, ruled_out: Mapping[str, str]) 
     figure, ax = plt.subplots(figsize=(8.5, 3.6))
     for row, (name, its) in enumerate(parts.iterrows()):
         why = ruled_out.get(str(name))
-        colours = [THREAT_COLOURS[threat] for threat in parts]
+        colours = np.resize(THREAT_COLOURS, len(its))
         bars = ax.barh(row, its, 0.7, its.cumsum() - its, color=colours, alpha=0.3 if why else 1)
         note = f"keeps {kept[str(name)]:.0%}" + (f"; {why}" if why else "")
         ax.text(its.sum() + 0.015, row, note, va="center", color=viz.GREY if why else viz.INK)
     keys = [plt.Rectangle((0, 0), 1, 1, color=bar.get_facecolor()[:3]) for bar in bars]
-    names = [TITLES[threat].replace("\n", " ") for threat in parts]
+    names = [_title(threat).replace("\n", " ") for threat in parts]
     figure.legend(keys, names, loc="outside upper right", ncols=len(names), columnspacing=1)
     ax.set_yticks(range(len(parts)), parts.index)
     ax.set(xlim=(0, 1.45), xticks=np.linspace(0, 1, 6), xlabel="risk ↓")

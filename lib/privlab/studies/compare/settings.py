@@ -77,6 +77,9 @@ def sizes_for(parameters: Parameters) -> Sizes:
     return profile_of(parameters, PROFILES)
 
 
+hyperparameters = sizes_for
+
+
 def check(parameters: Parameters) -> None:
     if parameters["data"] != "builtin":
         raise InputError("compare runs on its own invented people alone: data must be builtin")

@@ -2,14 +2,27 @@
 
 import math
 
-from privlab.suite.spec import BLUE, EVERY, GREEN, INK, MODEL, SKY, Study, Tolerance
+from privlab.suite.spec import BLUE, CHOICES, EVERY, GREEN, INK, MODEL, SKY, Study, Tolerance
 
 STUDY = Study(
     "compare",
     "Every defence against every attack",
     "06_defences_compared",
     "privlab.studies.compare.settings",
-    defaults={**EVERY, **MODEL, "epsilon": 8.0},
+    defaults={**EVERY, **MODEL, **CHOICES, "epsilon": 8.0},
+    methods={
+        **dict.fromkeys(["scrubbing", "grasp", "early_stopping", "dp", "patch", "cipo"], ()),
+        "patch_dp": ("dp",),
+    },
+    takes=("method", "attack"),
+    headline=(
+        "undefended prompted_extraction",
+        "retrained prompted_extraction",
+        "dp membership_auc",
+        "dp epsilon",
+        "patch membership_auc",
+        "cipo membership_auc",
+    ),
     key_figures=("grid", "frontier"),
     minutes={"smoke": 1, "laptop": 23},
     tolerances={

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from privlab.counterfactuals import Dice
+from privlab.counterfactuals.explainer import METHODS
 from privlab.errors import require_within
 from privlab.studies.counterfactuals import datasets, own_table
+from privlab.suite.hyperparameters import applied
 from privlab.tables import Reading, own_file
 
 NAMED = {"builtin": datasets.adult, "lending_club": datasets.lending_club}
@@ -52,6 +55,14 @@ PROFILES = {
 }
 
 
+def sizes_for(parameters: Mapping[str, Any]) -> Sizes:
+    return applied(PROFILES[parameters["profile"]], parameters.get("overrides", ""))
+
+
+def hyperparameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return vars(sizes_for(parameters)) | METHODS | {"dice_published": Dice.published()}
+
+
 def dataset_for(parameters: Mapping[str, Any]) -> datasets.Dataset:
     """The table that the notebook's parameters name."""
     require_within("k", parameters["k"], 2, MAX_K)
@@ -59,7 +70,7 @@ def dataset_for(parameters: Mapping[str, Any]) -> datasets.Dataset:
     options = {name: parameters[name] for name in ("target", "desired", "frozen", "drop", "types")}
     path = own_file(data, list(NAMED), how, **options)
     dataset = own_table.read(path, how, **options) if path else NAMED[data]()
-    if (rows := len(dataset.labels)) <= (most := PROFILES[parameters["profile"]].rows):
+    if (rows := len(dataset.labels)) <= (most := sizes_for(parameters).rows):
         return dataset
     note = f"This profile takes {most:,} of the {rows:,} rows, at random."
     return replace(dataset, notes=(*dataset.notes, note))

@@ -2,6 +2,7 @@
 
 from privlab.suite.spec import (
     BLUE,
+    CHOICES,
     EVERY,
     FILE,
     GREEN,
@@ -21,8 +22,23 @@ STUDY = Study(
     "Counterfactual explanations",
     "05_counterfactual_explanations",
     "privlab.studies.counterfactuals.settings",
-    defaults={**EVERY, **FILE, "k": 4, **OWN_TABLE},
+    defaults={**EVERY, **FILE, **CHOICES, "k": 4, **OWN_TABLE},
     chaotic=("gan",),
+    methods={
+        **dict.fromkeys(["wachter", "dice_published", "no_diversity", "random_init", "dice"], ()),
+        **dict.fromkeys(["search", "spheres", "nearest", "exhaustive", "images"], ()),
+        "lime": ("dice_published",),
+    },
+    headline=(
+        "search usable",
+        "search cost",
+        "search violations",
+        "search violations_constrained",
+        "dice usable",
+        "dice violations_constrained",
+        "dice_published usable",
+        "dice_published diversity",
+    ),
     key_figures=("definition", "boundary"),
     minutes={"smoke": 1, "laptop": 4, "paper": 10},
     tolerances={

@@ -76,7 +76,11 @@ def sizes_for(parameters: Parameters) -> Sizes:
     """On real texts the KL penalty, like the reward's floor, is that of `Anonymizer.train`."""
     sizes = checks.profile_of(parameters, PROFILES)
     real = replace(sizes, grpo=replace(sizes.grpo, beta=GRPOConfig.beta))
-    return sizes if parameters["data"] == "builtin" else real
+    return sizes if parameters["data"] == "builtin" else checks.overridden(real, parameters)
+
+
+def hyperparameters(parameters: Parameters) -> dict[str, Any]:
+    return vars(sizes_for(parameters)) | {"reward": reward_for(parameters)}
 
 
 def sentences_wanted(sizes: Sizes, data: Corpus) -> int:
@@ -99,7 +103,8 @@ def check(parameters: Parameters) -> None:
 
 def reward_for(parameters: Parameters) -> Reward:
     reward = Reward() if parameters["data"] == "builtin" else REWARD
-    return replace(reward, privacy_weight=parameters["privacy_weight"])
+    reward = replace(reward, privacy_weight=parameters["privacy_weight"])
+    return checks.overridden(reward, parameters, "reward")
 
 
 def corpus_for(parameters: Parameters, stage: Callable[..., Any]) -> Corpus:

@@ -23,6 +23,21 @@ STUDY = Study(
         "privacy_weight": 0.7,
     },
     paper_data="synthpai",
+    methods={
+        "grasp": (),
+        "masking": (),
+        "azure": (),
+        "paraphrase": (),
+        "dpo": ("grasp",),
+        "random_words": ("grasp",),
+    },
+    takes=("method",),
+    headline=(
+        "original attacker_accuracy",
+        "sft attacker_accuracy",
+        "grasp attacker_accuracy",
+        "grasp content_kept",
+    ),
     key_figures=("frontier", "room"),
     minutes={"smoke": 1, "laptop": 35},
     tolerances={

@@ -17,9 +17,9 @@ from privlab.data.text import checksum
 from privlab.errors import InputError
 from privlab.lm.entities import WORDS
 from privlab.patch.splits import Splits, absent
-from privlab.studies.patch import own_table
-from privlab.studies.patch.own_table import Documents
 from privlab.tables import Reading, own_file
+from privlab.tables.documents import Documents
+from privlab.tables.documents import read as read_documents
 
 Person = dict[str, str]  # a value of each kind
 RECORDS_PER_PERSON = (3, 3, 3, 2)  # in each part of the invented court
@@ -120,7 +120,9 @@ def invented(counts: Counts, seed: int) -> Corpus:
 
 def read(data: str, how: Reading = Reading()) -> Documents:
     if path := own_file(data, NAMED, how):
-        return own_table.read(path, how)
+        found = read_documents(path, how)
+        tagged = ["No column holds marks, so the tagger finds the PII."] * (not found.marked)
+        return found._replace(notes=found.notes + tagged)
     table = pd.read_csv(benchmark_file(data, "validation_meta.csv", TAB, TAB_SHA256))
     return Documents([Record(text) for text in table.drop_duplicates("doc_id")["text"]], False, [])
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -10,7 +11,7 @@ from privlab import lm
 from privlab.data.pii import MASK, Record
 from privlab.errors import InputError, require_within
 from privlab.lm import FineTuneConfig, entities
-from privlab.patch import ARCHITECTURES
+from privlab.patch import ARCHITECTURES, guard
 from privlab.studies.patch import datasets, ioi
 from privlab.studies.patch.datasets import Corpus, Counts
 from privlab.suite import models
@@ -87,6 +88,10 @@ def sizes_for(parameters: Parameters) -> Sizes:
     return sizes
 
 
+def hyperparameters(parameters: Parameters) -> dict[str, Any]:
+    return vars(sizes_for(parameters)) | {"patch_guarded": guard.search}
+
+
 def judge_for(model: str) -> str:
     """A model of another family."""
     return JUDGES["smollm" in model.casefold()]
@@ -106,7 +111,7 @@ def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.
     sizes, data, seed = sizes_for(parameters), parameters["data"], parameters["seed"]
     if data == "builtin":
         return datasets.invented(sizes.invented, seed)
-    whole, marked, notes = datasets.read(data, Reading.of(parameters))
+    whole, marked, notes, _ = datasets.read(data, Reading.of(parameters))
     parts = datasets.candidates(whole, sizes.real, sizes.max_words, seed)
     if not marked:
         found = iter(tag([sentence.text for part in parts for sentence in part]))

@@ -15,6 +15,20 @@ STUDY = Study(
     "privlab.studies.patch.settings",
     defaults={**TEXTS, "budget": 0.05, "epsilon": 8.0, "epochs": 0, "records": 0},
     paper_data="tab_echr_dev_text",
+    methods={
+        **dict.fromkeys(["eap_ig", "patch_as_written", "patch_official", "patch_guarded"], ()),
+        **dict.fromkeys(["scrubbing", "dp", "apneap", "early_stopping", "temperature"], ()),
+        "patch_dp": ("dp",),
+        **dict.fromkeys(["random_edges", "matched_random_edges"], ("patch_guarded",)),
+    },
+    headline=(
+        "undefended recall",
+        "patch_official recall",
+        "patch_guarded recall",
+        "patch_guarded non_pii_ratio",
+        "eap_ig ioi_heads_in_top20",
+        "dp epsilon",
+    ),
     key_figures=("circuit", "trade_off"),
     minutes={"smoke": 1, "laptop": 25},
     tolerances={

@@ -15,7 +15,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from torch import Tensor
 
 from privlab import folders, lm, stats
-from privlab.attacks import audit, canaries, extraction, membership
+from privlab.attacks import canaries, extraction, membership, one_run, roc
 from privlab.lm.scoring import Inputs, per_response
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.records import Exchange, Record, longest
@@ -166,7 +166,7 @@ def membership_scores(
     bot: Chatbot, weights: lm.Weights, records: Sequence[Record], reference: np.ndarray
 ) -> pd.DataFrame:
     with bot.using(weights) as llm:
-        return membership.scores(llm, _texts(bot, records), reference)
+        return membership.scores(membership.Evidence(llm, _texts(bot, records), reference))
 
 
 def extract_canaries(
@@ -183,11 +183,11 @@ def extract_canaries(
 
 
 def aucs(included: Sequence[bool], found: pd.DataFrame) -> dict[str, stats.Estimate]:
-    return {attack: membership.auc(included, found[attack]) for attack in membership.ATTACKS}
+    return {attack: roc.auc(included, found[attack]) for attack in membership.CLASSIC}
 
 
 def _best_tpr(coins: ArrayLike, found: pd.DataFrame) -> float:
-    return max(membership.tpr_at_fpr(coins, found[a], FPR) for a in membership.ATTACKS)
+    return max(roc.tpr_at_fpr(coins, found[a], FPR) for a in membership.CLASSIC)
 
 
 def _tpr_by_chance(included: Sequence[bool], found: pd.DataFrame) -> float:
@@ -213,10 +213,10 @@ def strongest_attack(included: Sequence[bool], found: pd.DataFrame) -> dict[str,
 def one_run_audit(included: Sequence[bool], found: pd.DataFrame, delta: float) -> dict[str, float]:
     """The best of the six attacks' guesses, and the bound that allows for having tried six."""
     each_way = max(int(AUDIT_SHARE * len(included)), 1)
-    hits = [audit.right_guesses(included, found[a], each_way) for a in membership.ATTACKS]
+    hits = [one_run.right_guesses(included, found[a], each_way) for a in membership.CLASSIC]
 
     def bound(right: int) -> float:
-        return audit.epsilon_lower_bound(len(included), 2 * each_way, right, delta, len(hits))
+        return one_run.epsilon_lower_bound(len(included), 2 * each_way, right, delta, len(hits))
 
     return {
         "guesses": 2 * each_way,

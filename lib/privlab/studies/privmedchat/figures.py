@@ -12,7 +12,7 @@ from matplotlib.patches import Circle
 from sklearn.metrics import roc_curve
 
 from privlab import stats
-from privlab.attacks.membership import ATTACKS
+from privlab.attacks.membership import CLASSIC
 from privlab.suite import viz
 
 Estimates = Mapping[str, Mapping[str, stats.Estimate]]
@@ -119,7 +119,7 @@ def influences(moved: Mapping[str, Sequence[float]], sound: Sequence[str]) -> Fi
 def rocs(attacks: Mapping[str, tuple[Sequence[bool], pd.DataFrame]]) -> Figure:
     """A panel for each attack, and a curve for each model: (who was a member, their scores)."""
     figure, axes = plt.subplots(2, 3, figsize=(10, 5.6), sharex=True, sharey=True)
-    for ax, attack in zip(axes.flat, ATTACKS, strict=True):
+    for ax, attack in zip(axes.flat, CLASSIC, strict=True):
         ax.plot([0, 1], [0, 1], ":", color=viz.INK, lw=1, label="chance")
         for name, (included, found) in attacks.items():
             fpr, tpr, _ = roc_curve(included, found[attack])

@@ -144,11 +144,14 @@ PROFILES = {
 
 
 def sizes_for(parameters: Parameters) -> Sizes:
-    sizes = PROFILES[parameters["profile"]]
+    sizes = checks.overridden(PROFILES[parameters["profile"]], parameters)
     given = {name: parameters[name] for name in ("model", "prompt_tokens", "answer_tokens", "form")}
     return replace(
         sizes, **{n: value for n, value in given.items() if value not in ("", 0, "auto")}
     )
+
+
+hyperparameters = sizes_for
 
 
 def noise_seed(parameters: Parameters) -> int | None:

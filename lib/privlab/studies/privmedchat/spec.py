@@ -37,6 +37,23 @@ STUDY = Study(
         "extras": False,
     },
     paper_data="genmedgpt5k",
+    methods={
+        **dict.fromkeys(["privmedchat", "sft", "overfit"], ("dp_sft",)),
+        "dp_sft": (),
+        "dp_sft_full_budget": ("privmedchat",),
+        "rlhf": ("sft", "privmedchat"),
+        "hacked": ("privmedchat",),
+    },
+    headline=(
+        "privmedchat epsilon",
+        "privmedchat entity_f1",
+        "privmedchat membership_auc",
+        "dp_sft entity_f1",
+        "overfit membership_auc",
+        "influence sft",
+        "influence reward",
+        "influence ppo",
+    ),
     key_figures=("attacks", "quality"),
     minutes={"smoke": 1, "laptop": 44},
     tolerances={

@@ -6,7 +6,7 @@ import socket
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +15,7 @@ import psutil
 
 from privlab.errors import InputError
 from privlab.lm.loading import choose_device
-from privlab.suite import report, results
+from privlab.suite import notebooks, parameters, report, results
 from privlab.suite.files import set_aside
 from privlab.suite.sweep import child, grid
 from privlab.suite.sweep.grid import Point
@@ -48,7 +48,7 @@ class Here:
         return cls(at_once := min(wanted, len(points)), max(cores // at_once, 1))
 
     def run(self, point: Point, folder: Path, fresh: bool) -> str:
-        return child.run(point.study.name, point.values, folder, self.threads, fresh)
+        return child.run(point.study, point.values, folder, self.threads, fresh)
 
 
 def _live_nodes() -> list[Mapping[str, float]]:
@@ -57,19 +57,32 @@ def _live_nodes() -> list[Mapping[str, float]]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
+def _parcel(point: Point) -> dict[str, bytes]:
+    """The user's files that a node needs, by their paths in its scratch folder."""
+    inputs = parameters.own_inputs(point.values).items()
+    files = {f"inputs/{name}{path.suffix}": path for name, path in inputs if path.is_file()}
+    if own := point.study.path:
+        for path in [own, *notebooks.modules_beside(own)]:
+            files[f"code/{path.relative_to(own.parent).as_posix()}"] = path
+    return {name: path.read_bytes() for name, path in files.items()}
+
+
 def _on_a_node(
-    point: Point, data: bytes | None, code: str, threads: int, fresh: bool
+    point: Point, parcel: Mapping[str, bytes], code: str, threads: int, fresh: bool
 ) -> tuple[str, bytes | None]:
     """Why the point failed, if it did, and its folder as a zip file."""
-    if grid.code_checksum(point.study) != code:
-        return "its node has another version of privlab, or of the notebook", None
     with tempfile.TemporaryDirectory() as scratch:
-        values, folder = point.values, Path(scratch) / "point"
-        if data is not None:
-            (copy := Path(scratch) / f"data{Path(values['data']).suffix}").write_bytes(data)
-            values = {**values, "data": str(copy)}
+        study, values, folder = point.study, dict(point.values), Path(scratch) / "point"
+        for name, content in parcel.items():
+            (copy := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+        values |= {copy.stem: str(copy) for copy in Path(scratch).glob("inputs/*")}
+        if study.path:
+            study = replace(study, path=Path(scratch, "code", study.path.name))
+        if grid.code_checksum(study) != code:
+            return "its node has another version of privlab, or of the notebook", None
         # Ray leaves a node's GPUs in sight of a task that has reserved none.
-        failure = child.run(point.study.name, values, folder, threads, fresh, point.needs_gpu)
+        failure = child.run(study, values, folder, threads, fresh, point.needs_gpu)
         return failure, Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()
 
 
@@ -101,14 +114,14 @@ class Cluster:
     def run(self, point: Point, folder: Path, fresh: bool) -> str:
         import ray
 
-        name, data = point.study.name, point.data_file
+        name, parcel = point.study.folder, _parcel(point)
         task = ray.remote(_on_a_node).options(
             num_cpus=self.threads,
             num_gpus=int(point.needs_gpu),
             memory=_memory([point]),
             max_retries=RETRIES,
         )
-        sent = data.read_bytes() if data else None, grid.code_checksum(point.study)
+        sent = parcel, grid.code_checksum(point.study)
         try:
             promised = task.remote(point, *sent, self.threads, fresh)
             while not ray.wait([promised], timeout=10)[0]:
@@ -126,7 +139,7 @@ class Cluster:
                 if (returned / name).exists():
                     set_aside(folder / name)
                 shutil.copytree(returned, folder, dirs_exist_ok=True)
-        if data and not failure:  # the node knew the file by its copy's name
+        if parcel and not failure:  # the node knew the files by their copies' names
             results.write(folder / name, results.read(folder / name) | {"parameters": point.values})
             report.write(folder)
         return failure

@@ -22,7 +22,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 
 
 def run(
-    study: str,
+    study: studies.Study,
     values: Mapping[str, Any],
     folder: Path,
     threads: int,
@@ -31,7 +31,7 @@ def run(
 ) -> str:
     """Run the study into `folder`. Returns why it failed, or an empty string."""
     folders.out_of_git(folder)
-    order = json.dumps([study, values, str(folder), fresh, os.getpid()])
+    order = json.dumps([str(study.path or study.name), values, str(folder), fresh, os.getpid()])
     variables = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUTF8": "1"}
     if not gpus:
         variables["CUDA_VISIBLE_DEVICES"] = ""

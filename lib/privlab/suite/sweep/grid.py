@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ from urllib.parse import quote
 
 from privlab import folders
 from privlab.errors import InputError, unknown
-from privlab.suite import parameters, results
+from privlab.suite import notebooks, parameters, results
 from privlab.suite.studies import Study
 
 STAMP = "point.sha256"
 LONGEST_VALUE = 32  # in a folder's name
+TAKEN = {"method", "metric", "value", "low", "high", "n", "least", "most", "seeds", "error"}
+TAKEN |= {"claim", "statement", "verdict"}
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,9 @@ class Point:
         return ",".join(f"{name}={_for_a_folder(value)}" for name, value in self.varied.items())
 
     @property
-    def data_file(self) -> Path | None:
-        path = Path(self.values["data"]).expanduser()
-        return path if self.values["data"] != "builtin" and path.is_file() else None
+    def columns(self) -> dict[str, Any]:
+        """What was varied, under names that the summary's tables do not use themselves."""
+        return {f"{name}_" if name in TAKEN else name: it for name, it in self.varied.items()}
 
     @property
     def needs_gpu(self) -> bool:
@@ -41,8 +44,7 @@ class Point:
         return device == "cuda" or (device == "auto" and self.values["profile"] == "paper")
 
     def _own_files(self) -> list[Path]:
-        named = filter(None, (self.values.get(name) for name in parameters.OWN_INPUTS))
-        paths = [Path(name).expanduser() for name in named]
+        paths = parameters.own_inputs(self.values).values()
         return [
             file for path in paths for file in [path, *sorted(path.glob("*"))] if file.is_file()
         ]
@@ -57,7 +59,7 @@ class Point:
         return digest.hexdigest()
 
     def is_in(self, run: Path) -> bool:
-        folder = run / self.study.name
+        folder = run / self.study.folder
         whole = (folder / results.FILE).is_file() and (folder / STAMP).is_file()
         return whole and (folder / STAMP).read_bytes() == self.stamp().encode()
 
@@ -71,20 +73,30 @@ def _for_a_folder(value: Any) -> str:
 
 def code_checksum(study: Study) -> str:
     """Of the library, its built-in data and the notebook's code, wherever they are installed."""
-    cells = json.loads(study.notebook.read_bytes())["cells"]
-    texts = [path.read_text(encoding="utf-8") for path in folders.library()]
-    texts += ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    sources = [*folders.library(), *(notebooks.modules_beside(study.path) if study.path else [])]
+    texts = [path.read_text(encoding="utf-8") for path in sources]
+    texts.append(json.dumps(notebooks.code(study.notebook)))
     return hashlib.sha256(json.dumps(sorted(texts)).encode()).hexdigest()
+
+
+def _number_or_text(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def _axis(study: Study, text: str) -> tuple[str, list[Any]]:
     name, _, listed = (part.strip() for part in text.partition("="))
     if not listed:
         raise InputError(f"--over takes NAME=V1,V2, not {text!r}")
-    if name not in (known := parameters.declared(study.notebook)):
+    typed = [value.strip() for value in next(csv.reader([listed], skipinitialspace=True))]
+    if name in (known := parameters.declared(study.notebook)):
+        values = [parameters.convert(name, value, known[name].default) for value in typed]
+    elif parameters.is_override(name):
+        values = list(map(_number_or_text, typed))
+    else:
         raise unknown("parameter", name, known)
-    typed = next(csv.reader([listed], skipinitialspace=True))
-    values = [parameters.convert(name, value.strip(), known[name].default) for value in typed]
     distinct = list(dict.fromkeys(values))
     if len({_for_a_folder(value).casefold().rstrip(".") for value in distinct}) < len(distinct):
         raise InputError(f"{name} has values that Windows and macOS would give the same folder")

@@ -44,7 +44,7 @@ def _run(
         def attempt(point: Point) -> tuple[str, str]:
             stamp = point.stamp()  # now, in case the data is edited meanwhile
             if not (failure := place.run(point, out / point.name, fresh)):
-                (out / point.name / point.study.name / grid.STAMP).write_bytes(stamp.encode())
+                (out / point.name / point.study.folder / grid.STAMP).write_bytes(stamp.encode())
             return point.name, failure
 
         for count, (name, failure) in enumerate(pool.imap_unordered(attempt, points), 1):

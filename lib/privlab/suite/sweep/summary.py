@@ -14,6 +14,7 @@ from privlab.suite import pages, viz
 from privlab.suite.files import replacing, to_earlier
 from privlab.suite.sweep import figures, tables
 from privlab.suite.sweep.grid import STAMP, Point
+from privlab.tables.writing import as_csv
 
 SUMMARY = ("metrics.csv", "means.csv", "verdicts.csv", "index.html", "figures")
 
@@ -33,7 +34,9 @@ def _figures(
     drawn = {}
     for name, its in means.dropna(subset="value").groupby("metric", sort=False):
         runs = metrics[metrics["metric"] == name].dropna(subset="value")
-        figures.metric(its, runs, setting).savefig(path := folder / f"{name}.png", dpi=110)
+        figures.metric(its, runs, setting).savefig(
+            path := folder / f"{quote(str(name), safe='')}.png", dpi=110
+        )
         drawn[str(name)] = base64.b64encode(path.read_bytes()).decode()
     return drawn
 
@@ -48,15 +51,15 @@ def _tallies(verdicts: pd.DataFrame, setting: Sequence[str]) -> dict[Any, dict[s
 
 
 def write(points: Sequence[Point], failures: Mapping[str, str], out: Path) -> Path:
-    setting = [name for name in points[0].varied if name != "seed"]
+    setting = [name for name in points[0].columns if name != "seed"]
     metrics, verdicts = tables.gathered([p for p in points if p.name not in failures], out)
     means = tables.across_seeds(metrics, setting)
-    if (earlier := out / "metrics.csv").exists() and earlier.read_bytes() != tables.as_csv(metrics):
+    if (earlier := out / "metrics.csv").exists() and earlier.read_bytes() != as_csv(metrics):
         parts = [out / name for name in SUMMARY if (out / name).exists()]
         print(f"Moved the earlier summary to {to_earlier(parts)}")
     for name, table in {"metrics": metrics, "means": means, "verdicts": verdicts}.items():
         with replacing(out / f"{name}.csv") as partial:
-            partial.write_bytes(tables.as_csv(table))
+            partial.write_bytes(as_csv(table))
     page = pages.render(
         "sweep.html",
         study=points[0].study,

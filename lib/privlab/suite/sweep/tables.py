@@ -17,14 +17,15 @@ def gathered(points: Sequence[Point], out: Path) -> tuple[pd.DataFrame, pd.DataF
     """Every point's metrics, and every point's verdicts."""
     metrics, verdicts = [], []
     for point in points:
-        found = results.read(out / point.name / point.study.name)
-        where = {**point.varied, "seed": point.values["seed"]}
+        found = results.read(out / point.name / point.study.folder)
+        where = {**point.columns, "seed": point.values["seed"]}
         metrics += [where | metric for metric in found["metrics"]]
         verdicts += [
             where | {"claim": c["id"], "statement": c["statement"], "verdict": c["verdict"]}
             for c in found["claims"]
         ]
-    return pd.DataFrame(metrics).astype(dict.fromkeys(ESTIMATE, float)), pd.DataFrame(verdicts)
+    table = pd.DataFrame(metrics, columns=[*where, "method", "metric", *ESTIMATE, "n"])
+    return table.astype(dict.fromkeys(ESTIMATE, float)), pd.DataFrame(verdicts)
 
 
 def across_seeds(metrics: pd.DataFrame, setting: Sequence[str]) -> pd.DataFrame:
@@ -34,12 +35,3 @@ def across_seeds(metrics: pd.DataFrame, setting: Sequence[str]) -> pd.DataFrame:
     reach = found["error"] * stats.t.ppf(0.975, np.maximum(found["seeds"] - 1, 1))
     found = found.assign(low=found["value"] - reach, high=found["value"] + reach)
     return found[[*ESTIMATE, "least", "most", "seeds"]].reset_index()
-
-
-def as_csv(table: pd.DataFrame) -> bytes:
-    """A spreadsheet would take some texts for formulas, unless they start with an apostrophe."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
-    return table.map(inert).to_csv(index=False, float_format="%.6g").encode()

@@ -1,13 +1,15 @@
 """A user's table of documents, whose values may be marked."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from privlab.data.pii import Record, Span
-from privlab.patch.documents import BAD_MARKS, SPELLINGS, marks_in, spans_of
-from privlab.tables import Reading, Table, read_table
 from privlab.tables.limits import TOP_ROWS
+from privlab.tables.reading import Reading, read_table
+from privlab.tables.spans import BAD_MARKS, SPELLINGS, marks_in, spans_of
+from privlab.tables.table import Table
 
 MIN_DOCUMENTS = 20
 MARKS = r"""(?s)^\s*[\[{].*?(?:\d\s*,\s*\d+\s*,\s*["'][A-Za-z]|\bstart\w*["']?\s*:\s*["']?\d)"""
@@ -17,6 +19,7 @@ class Documents(NamedTuple):
     records: list[Record]
     marked: bool
     notes: list[str]  # what the user should know about how they were read
+    rows: Sequence[int] = ()  # where each record first stands in its file
 
 
 def _with_marks(table: Table) -> Table:
@@ -39,7 +42,9 @@ def _with_marks(table: Table) -> Table:
     )
 
 
-def read(path: Path, how: Reading | str = "") -> Documents:
+def read(
+    path: Path, how: Reading | str = "", *, fewest: int = MIN_DOCUMENTS, any_label: bool = False
+) -> Documents:
     # Verbatim, since spans count characters.
     table = _with_marks(read_table(path, ["text"], ["spans"], how, verbatim=True, spoken=["text"]))
     texts, marked = table.texts("text"), "spans" in table.roles
@@ -50,12 +55,14 @@ def read(path: Path, how: Reading | str = "") -> Documents:
     for row, text in texts[worded].items():  # a text may have a row for each label or annotator
         try:
             listed = marks_in(marks[row])
-            found[text] = spans_of([*found.get(text, ()), *listed], text)
+            found[text] = spans_of([*found.get(text, ()), *listed], text, any_label)
         except BAD_MARKS as error:
             wanted = 'must be JSON such as [[0, 7, "name"]]'
             raise table.fault(f"{wanted}: {error}", row, "spans") from None
         given += len(listed)
     records = [Record(*each) for each in found.items()]
+    first = texts.index[worded & ~repeated]
+    rows = list(first if table.origin is None else table.origin[first])
     unused = given - sum(map(len, found.values()))
     counts = {
         "rows have no text, and are left out": (~worded).sum(),
@@ -64,8 +71,7 @@ def read(path: Path, how: Reading | str = "") -> Documents:
         "texts have no marks, and count as free of PII": marked * [*found.values()].count(()),
     }
     notes = [f"{count:,} {what}." for what, count in counts.items() if count]
-    if marked and not any(record.spans for record in records):
+    if marked and not any_label and not any(record.spans for record in records):
         raise table.fault(f"it has none of the labels {', '.join(SPELLINGS)}", role="spans")
-    table.require_enough(len(records), MIN_DOCUMENTS, "different texts", "text", notes)
-    notes += ["No column holds marks, so the tagger finds the PII."] * (not marked)
-    return Documents(records, marked, [*table.notes, *table.unused(), *notes])
+    table.require_enough(len(records), fewest, "different texts", "text", notes)
+    return Documents(records, marked, [*table.notes, *table.unused(), *notes], rows)
