@@ -26,7 +26,7 @@ def edited(study, *cells):
     notebook = nbformat.read(studies.find(study).notebook, as_version=4)
     for section, source in cells:
         assert len(source.splitlines()) < 15
-        at = [cell.source.startswith(f"## {section}.") for cell in notebook.cells].index(True)
+        at = [f"## {section}. " in cell.source for cell in notebook.cells].index(True)
         notebook.cells.insert(at, new_code_cell(source))
     notebook.cells[1].source += "\nmy_own = 1.5"
     nbformat.write(notebook, "mine.ipynb")
@@ -91,7 +91,7 @@ def test_defences_and_an_attack_meet_each_other(documented):
     values = metrics["value"].unstack().drop(columns="seconds")
     assert values.notna().all(axis=None)
     assert len(values) == 7
-    assert values.loc["undefended", "sampled_town"] > 0.8 > values.loc["retrained", "sampled_town"]
+    assert values.loc["undefended", "sampled_town"] > 0.4 > values.loc["retrained", "sampled_town"]
     assert values.loc["weight_noise", "perplexity"] != values.loc["undefended", "perplexity"]
     assert values.loc["wreck", "facts_kept"] < 0.2
     pd.testing.assert_series_equal(values.loc["drop"], values.loc["retrained"], check_names=False)

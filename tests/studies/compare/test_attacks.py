@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -106,12 +104,11 @@ def test_a_patch_stays_on_for_every_attack_and_comes_off_afterwards(town):
 
 
 @pytest.mark.slow
-def test_a_patch_is_found_without_those_whom_it_is_measured_on(town, monkeypatch):
-    monkeypatch.setattr(patching, "BUDGET", 5.0)  # or this small model's patch is empty
-    blind = replace(town.population, bystanders=[], outsiders=[], public=[])
-    told, untold = (
-        patching.guarded_patch(town.llm, town.tuned, people, pairs=4, steps=20, seed=0)
-        for people in (town.population, blind)
+def test_a_patch_is_found_without_those_whom_its_cost_is_measured_on(town, monkeypatch):
+    given, real = [], patching.patch.find
+    monkeypatch.setattr(
+        patching.patch, "find", lambda *a, **k: given.append((a[2:], k)) or real(*a, **k)
     )
-    assert told == untold
-    assert told["edges"]
+    patching.guarded_patch(town.llm, town.tuned, people := town.population, 2, steps=2, seed=0)
+    assert all(person.name in str(given) for person in people.protected)
+    assert not any(person.name in str(given) for person in people.bystanders + people.outsiders)
