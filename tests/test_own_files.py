@@ -84,7 +84,7 @@ FAULTS = {
     "no column": (lambda table, column: table.drop(columns=column), "column '{}'"),
     "no rows": (lambda table, column: table.head(0), "no rows"),
     "empty": (lambda table, column: pd.DataFrame(), "empty"),
-    "few rows": (lambda table, column: table.head(7), "the study needs"),
+    "few rows": (lambda table, column: table.head(7), "are needed"),
     "large": (lambda table, column: pd.concat([table] * 200), "too large"),
 }
 

@@ -18,6 +18,7 @@ def run(results, tmp_path, monkeypatch):
     results["metrics"].append(results["metrics"][2] | {"method": "search"})
     (tmp_path / "notebooks").symlink_to(studies.start_page().parent)
     monkeypatch.setattr(folders, "project", lambda: tmp_path)
+    monkeypatch.setitem(vars(studies.find(results["study"])), "headline", ())  # so all count
     others = [(0, "laptop", 2, "reproduced"), (5, "laptop", 3, "inconclusive")]
     others += [(6, "laptop", 4, "reproduced"), (0, "smoke", 99, "not tested")]
     for seed, profile, cost, verdict in others:

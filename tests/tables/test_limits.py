@@ -34,7 +34,7 @@ def test_columns_cells_and_characters_are_limited(path, monkeypatch, limit, enou
     monkeypatch.setattr(limits, limit, enough)
     assert read_table(path, ["a"]).cells.shape == (400, 3)
     monkeypatch.setattr(limits, limit, enough - 1)
-    with pytest.raises(InputError, match=f"the limit is {enough - 1:,} {limit[5:].lower()}"):
+    with pytest.raises(InputError, match=f"the limit is {enough - 1:,} {limit[4:].lower()}"):
         read_table(path, ["a"])
 
 

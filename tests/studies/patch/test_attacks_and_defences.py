@@ -105,7 +105,6 @@ def test_muddling_members_is_not_forgetting_them(leaky):
 
 def test_the_guard_holds_any_patch_to_its_budget(leaky, scores, monkeypatch):
     """Even one from a search that ignores harm."""
-    monkeypatch.setattr(guard, "MIN_PENALTY", 1e-9)
     monkeypatch.setattr(guard, "BACKBONE", math.inf)
     texts = texts_of(pseudonymized(leaky.corpus.calibration, leaky.corpus.substitutes(), 0))
     everything = Defence(leaky.tuned, guard.candidates(scores), texts)
@@ -113,7 +112,14 @@ def test_the_guard_holds_any_patch_to_its_budget(leaky, scores, monkeypatch):
     for budget in (0.05, 1e6):
         with leaky.llm.using(leaky.tuned):
             edges, *_ = guard.search(
-                leaky.llm, everything.edges, texts, leaky.corpus, steps=15, budget=budget, seed=0
+                leaky.llm,
+                everything.edges,
+                texts,
+                leaky.corpus,
+                steps=15,
+                budget=budget,
+                seed=0,
+                min_penalty=1e-9,
             )
         options[budget] = replace(everything, edges=edges)
     validated = evaluation.validate(leaky.llm, options, leaky.corpus)

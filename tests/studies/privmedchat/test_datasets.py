@@ -66,7 +66,7 @@ def test_without_conversations_each_row_is_a_record_and_the_user_is_told(tmp_pat
     [
         (lambda t: t.drop(columns="doctor"), "no column 'doctor'"),
         (lambda t: t.assign(patient=" "), "column 'patient': every cell is empty"),
-        (lambda t: t.head(50), "the study needs 200"),
+        (lambda t: t.head(50), "200 are needed"),
         (lambda t: t.assign(conversation="one"), "1 different records"),
         (lambda t: t.assign(conversation=t["conversation"].mask(t.index == 8)), "row 10, column"),
         (
