@@ -42,7 +42,7 @@ lint: install
 	$(BIN)/lint-imports
 
 lab: install
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/00_start_here.ipynb
 
 benchmark: install
 	$(BIN)/pip install --quiet -e ".[benchmark]" $(PINS:%=-c %)

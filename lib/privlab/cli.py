@@ -2,7 +2,9 @@
 
 import argparse
 import io
+import math
 import re
+import secrets
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any, NoReturn
 
 from privlab import folders
 from privlab.data.text import printable
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError, require_within, unknown
 from privlab.suite import choices, files, parameters, regression, results, studies, workspace
 from privlab.suite.sweep import grid
 
@@ -116,8 +118,11 @@ def _report(args: argparse.Namespace) -> int:
 
     files.require_own_page(args.run)
     if args.reference:
-        report.copy_reference(args.run)
-    print(f"Report: {report.write(args.run)}")
+        from privlab.suite import site
+
+        print(f"The course: {site.build(args.run)}")
+    else:
+        print(f"Report: {report.write(args.run)}")
     return 0
 
 
@@ -153,11 +158,41 @@ def _anonymize(args: argparse.Namespace) -> int:
 
 
 def _init(args: argparse.Namespace) -> int:
-    written, kept = workspace.copy_out(args.folder)
+    written, kept = workspace.copy_out(args.folder, args.student)
     for path in kept:
         print(f"Kept {path}, which differs from this release's. Delete it to get a new one.")
     print(f"Copied {len(written)} files. Run `jupyter lab` in {args.folder}.")
     print("A notebook that you run on your own data will hold rows of it.")
+    return 0
+
+
+def _mark(args: argparse.Namespace) -> int:
+    from privlab.suite import marking
+
+    seed = secrets.randbelow(10**6) if args.seed is None else args.seed
+    require_within("--seed", seed, 0, math.inf)
+    require_within("--timeout", args.timeout, 1, 3600)
+    marks = marking.mark(args.folder, args.out, seed, args.timeout)
+    unmarked = marks[marks["comments"].str.startswith("not marked")]
+    for row in unmarked.itertuples():
+        print(printable(f"{row.submission}: {row.comments}"))
+    print(f"Marked {len(marks) - len(unmarked)} notebooks, with --seed {seed}: {args.out}")
+    return 0
+
+
+def _pack(args: argparse.Namespace) -> int:
+    from privlab.suite import packs
+
+    print(*(f"Packed {line}." for line in packs.pack(args.run, args.out)), sep="\n")
+    print(f"{args.out} is {args.out.stat().st_size / 1e6:,.0f} MB. `privlab unpack` installs it.")
+    return 0
+
+
+def _unpack(args: argparse.Namespace) -> int:
+    from privlab.suite import packs
+
+    print(*(printable(f"Installed {line}.") for line in packs.unpack(args.file)), sep="\n")
+    print("In a notebook, choose Run → Restart Kernel and Run All Cells.")
     return 0
 
 
@@ -249,7 +284,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     report = command("report", _report, "Write DIR/index.html from the results in DIR.")
     report.add_argument("run", type=Path, metavar="DIR")
     report.add_argument(
-        "--reference", action="store_true", help="first copy the reference runs into DIR"
+        "--reference", action="store_true", help="build the course as a site in DIR instead"
     )
     audit = command("audit", _audit, "Find out whether a model leaks its training text.")
     _add_audit_options(audit.add_argument)
@@ -262,6 +297,21 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     _add_file_options(anonymize)
     init = command("init", _init, "Copy the notebooks, examples and manual into a folder.")
     init.add_argument("folder", type=Path, metavar="DIR")
+    init.add_argument("--student", action="store_true", help="leave out the solutions")
+    mark = command(
+        "mark", _mark, "Mark the exercises in a folder of notebooks. It runs their code."
+    )
+    mark.add_argument("folder", type=Path, metavar="DIR")
+    mark.add_argument("--out", required=True, type=Path, metavar="FILE", help="such as marks.csv")
+    mark.add_argument("--seed", type=int, help="of the inputs; default: a new one each time")
+    mark.add_argument(
+        "--timeout", type=float, default=60, metavar="SECONDS", help="for an exercise"
+    )
+    pack = command("pack", _pack, "Put a finished run's stages in one file, for students.")
+    pack.add_argument("run", type=Path, metavar="DIR")
+    pack.add_argument("--out", required=True, type=Path, metavar="FILE")
+    unpack = command("unpack", _unpack, "Install a pack's stages in this machine's cache.")
+    unpack.add_argument("file", type=Path, metavar="FILE")
     command("clear-cache", _clear_cache, "Delete every cached stage, and with it the data in it.")
 
     if argv and not argv[0].startswith("-") and argv[0] not in commands.choices:

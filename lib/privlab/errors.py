@@ -1,6 +1,9 @@
 """The error for input that the user can correct, and the wording of its commonest case."""
 
 import math
+import os
+import re
+import sys
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -21,6 +24,15 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     if 1 < len(spellings) <= 10:
         message += f" (choose from {', '.join(map(repr, spellings.values()))})"
     return InputError(message)
+
+
+def option(name: str, *values: str) -> str:
+    """How to set a parameter, in the words of whoever reads it: a command's, or a notebook's."""
+    quoted = " or ".join(f'"{value}"' for value in values)
+    if "ipykernel" in sys.modules and not os.environ.get("PRIVLAB_OUT"):
+        return f"{name} = {quoted}" if values else f"the parameter {name}"
+    placeholder = len(values) == 1 and re.fullmatch(r"(\w+=)?NAME|{}", values[0])
+    return f"-p {name} {values[0] if placeholder else quoted}".strip()
 
 
 def require_within(name: str, value: float, least: float, most: float) -> None:

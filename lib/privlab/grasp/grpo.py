@@ -47,15 +47,16 @@ def train_grpo(
     reward: RewardFunction,
     config: GRPOConfig,
     seed: int,
-    callback: Callable[[list[dict[str, float]]], None] = lambda log: None,
+    callback: Callable[[list[dict[str, Any]]], None] = lambda log: None,
 ) -> tuple[lm.Weights, pd.DataFrame]:
     """The policy's weights, and the log, which `callback` also gets after each step.
 
+    The log has each step's means, and under `group` its first text's rewrites.
     `frozen` is the start, the reference, and the reward's adversary and judge. The policy samples
     from the tokens of `texts` and `vocabulary` alone.
     """
     texts = list(texts[: config.steps * config.batch_size])
-    log: list[dict[str, float]] = []
+    log: list[dict[str, Any]] = []
 
     def sample(prompts: list[str], trainer: Any) -> dict[str, Any]:
         """A group's rewrites agree on most of their words, and `lm.sample` computes those once."""
@@ -67,7 +68,8 @@ def train_grpo(
     def score(prompts: list[str], completions: list[str], text: list[str], **_: Any) -> Any:
         scores = parts(roles, text, prompts, [each.strip() for each in completions])
         rewards = rewards_from(reward, scores)
-        log.append({"reward": rewards.mean(), **scores[PARTS].mean()})
+        group = scores[["text", "rewrite", *PARTS]].head(config.num_generations).to_dict("list")
+        log.append({"reward": rewards.mean(), **scores[PARTS].mean(), "group": group})
         return rewards.tolist()
 
     def record(_: int, logs: dict[str, float]) -> None:

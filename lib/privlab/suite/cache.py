@@ -29,11 +29,25 @@ FORMAT = 2
 T = TypeVar("T")
 
 _asked_in_this_kernel: Counter[str] = Counter()
+_asked_of_packs: Counter[str] = Counter()
+_in_pack: list[bool] = []  # whether each stage so far was
+packable: dict[
+    str, str
+] = {}  # this kernel's entries: from each one's key in a pack, to its key here
 _computing = ContextVar("computing", default=False)
 
 
 def entry_path(key: str) -> Path:
     return folders.cache() / f"stages-{FORMAT}" / f"{key}.zip"
+
+
+def packed_path(key: str) -> Path:
+    """Apart from the cache's own entries, so that no pack can pass for one of them."""
+    return entry_path(_packed(key))
+
+
+def _packed(key: str) -> str:
+    return fingerprint("packed", key)
 
 
 def store(key: str, value: Any) -> None:
@@ -51,11 +65,15 @@ def store(key: str, value: Any) -> None:
         ) from error
 
 
+def read(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:  # reading verifies each member's CRC
+        return _unpack(json.loads(archive.read("value.json")), archive)
+
+
 def load(key: str) -> Any:
     """The stored value. KeyError if there is none, or if it is damaged."""
     try:
-        with zipfile.ZipFile(entry_path(key)) as archive:  # reading verifies each member's CRC
-            return _unpack(json.loads(archive.read("value.json")), archive)
+        return read(entry_path(key))
     except Exception as error:  # one wrong byte in a zip file can raise almost anything
         raise KeyError(key) from error
 
@@ -67,10 +85,29 @@ def _key(code: str, call: Any, asked: Counter[str]) -> str:
     return fingerprint(key, asked[key])
 
 
-def through(call: Callable[[], T], given: Any, asked: Counter[str]) -> tuple[T, float, bool]:
+def _from_pack(key: str, is_stage: bool) -> tuple[Any, float] | None:
+    """Once a stage has been computed here, a pack's later ones would not follow from it."""
+    found = None
+    if all(_in_pack) and not os.environ.get("PRIVLAB_FRESH"):
+        with suppress(KeyError):
+            found = load(_packed(key))
+    if is_stage:
+        if _in_pack and all(_in_pack) and not found:
+            print(
+                "A cell was changed or run again, so from here on the pack does not apply. "
+                "If nothing has changed, restart the kernel and run all cells."
+            )
+        _in_pack.append(bool(found))
+    return found
+
+
+def through(
+    call: Callable[[], T], given: Any, asked: Counter[str], name: str = ""
+) -> tuple[T, float, bool]:
     """What `call()` gives, the seconds that it took, and whether it came from the cache.
 
-    `given` is anything else that the result depends on, and `asked` counts a run's calls.
+    `given` is anything else that the result depends on, and `asked` counts a run's calls. In a
+    pack, a stage is known by its `name`, and a call that has none by its arguments.
     """
 
     def timed() -> tuple[T, float]:
@@ -83,8 +120,17 @@ def through(call: Callable[[], T], given: Any, asked: Counter[str]) -> tuple[T, 
     # How often a stage within a stage is asked for would depend on what is cached.
     if _computing.get() or not (code := provenance.sources()):
         return *timed(), False
-    # If another run is computing it, wait and use theirs.
-    with folders.stage_lock(key := _key(code, (call, given), asked)):
+    portable = fingerprint(provenance.lesson(), fast.enabled(), given, name or call)
+    _asked_of_packs[portable] += 1
+    portable = fingerprint(portable, _asked_of_packs[portable])
+    key = _key(code, (call, given), asked)
+    if get_ipython() and (found := _from_pack(portable, bool(name))):
+        packable[portable] = _packed(portable)
+        with suppress(OSError):  # so that it outlasts a change to a parameter that it does not use
+            entry_path(key).hardlink_to(packed_path(portable))
+        return *found, True
+    packable[portable] = key
+    with folders.stage_lock(key):  # if another run is computing it, wait and use theirs
         if not os.environ.get("PRIVLAB_FRESH"):
             with suppress(KeyError):
                 value, seconds = load(key)

@@ -1,6 +1,7 @@
 """Writing so that a reader sees all of a file or none of it, and so that no run is lost."""
 
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -49,7 +50,8 @@ def make_output_folder(folder: Path) -> None:
 
 
 def require_own_page(folder: Path) -> None:
-    if (page := folder / "index.html").exists() and b"<title>privlab " not in page.read_bytes():
+    page = folder / "index.html"
+    if page.exists() and not re.search(rb"<title>privlab[ <]", page.read_bytes()):
         raise InputError(f"{page} is not privlab's, and would be overwritten; use another folder")
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # it takes seconds to import
 TEMPLATES = Path(__file__).parent / "templates"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 SAID = "privlab_said"  # marks an output that a headless run repeats in the terminal
-NO_CONTROLS = "Run the notebook to use the controls."  # in place of a widget that is not stored
+STILL = "privlab-still"  # the class of a widget's still picture
 # Code comes first, so that a dollar sign inside it is left alone.
 CODE_OR_MATH = re.compile(r"(```.*?```|`[^`]*`)|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)
 
@@ -37,21 +37,40 @@ def _as_mathml(match: re.Match[str]) -> str:
     return mathml.replace("_", "&#95;").replace("*", "&#42;")  # Markdown would take these
 
 
+def for_page(notebook: "NotebookNode") -> tuple["NotebookNode", list[str]]:
+    """A copy whose explorers need no kernel, and the scripts that they do need."""
+    from privlab.suite import explorer
+
+    notebook, scripts = without_widgets(deepcopy(notebook)), set()
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if stored := output.get("data", {}).get(explorer.MIME):
+            output.data = {"text/html": explorer.placed(stored, output.data["text/html"])}
+            scripts.add(stored["script"])
+    return notebook, sorted(scripts)
+
+
+def without_widgets(notebook: "NotebookNode") -> "NotebookNode":
+    """They are dead without their kernel. Their still pictures stay."""
+    notebook.metadata.pop("widgets", None)
+    for cell in notebook.cells:
+        if "outputs" in cell:
+            cell.outputs = [it for it in cell.outputs if WIDGET not in it.get("data", {})]
+    return notebook
+
+
 def write_notebook(notebook: "NotebookNode", path: Path, title: str) -> None:
-    """An executed notebook as a page. Equations become MathML, which browsers draw unaided."""
+    """An executed notebook as one file. Equations become MathML, which browsers draw unaided."""
     from nbconvert import HTMLExporter  # slow to import, and `privlab report` does not need it
 
-    notebook = deepcopy(notebook)
-    notebook.metadata.pop("widgets", None)
+    from privlab.suite import explorer
+
+    notebook, scripts = for_page(notebook)
     notebook.metadata["title"] = title
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = CODE_OR_MATH.sub(_as_mathml, cell.source)
-        for output in cell.get("outputs", []):
-            data = output.get("data", {})
-            if WIDGET in data or data.get("text/plain") == NO_CONTROLS:
-                note = "<p><em>The controls appear here in JupyterLab.</em></p>"
-                output.data = {"text/html": data.get("text/html", note)}
     exporter = HTMLExporter(template_file=str(TEMPLATES / "notebook.html.j2"))
+    live = {"script": explorer.page_script(scripts), "style": explorer.style()} if scripts else None
+    page, _ = exporter.from_notebook_node(notebook, {"explorers": live})
     with replacing(path) as partial:
-        partial.write_text(exporter.from_notebook_node(notebook)[0], encoding="utf-8")
+        partial.write_text(page, encoding="utf-8")

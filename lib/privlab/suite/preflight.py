@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 from privlab import lm
-from privlab.errors import InputError, require_within, unknown
+from privlab.errors import InputError, option, require_within, unknown
 from privlab.lm.loading import choose_device
 from privlab.suite import hyperparameters
 
@@ -43,7 +43,7 @@ def require_gpu(parameters: Parameters, model: str, gigabytes: int) -> None:
     if parameters["profile"] != "paper" or parameters["model"]:
         return
     needs = f"the paper profile's model, {model}, needs a CUDA GPU of {gigabytes} GB"
-    remedy = "name a model with -p model to go on without one"
+    remedy = f"name a model with {option('model')} to go on without one"
     if device.type != "cuda":
         raise InputError(f"{needs}; {remedy}")
     has = torch.cuda.get_device_properties(device).total_memory / 1e9

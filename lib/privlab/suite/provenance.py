@@ -11,7 +11,8 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import cache
-from importlib.metadata import distributions
+from importlib.metadata import distributions, version
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from privlab import folders
 INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages())
 # These name a file, and how to read it. What was read counts in their place.
 READING = ("data", "columns", "sheet", "encoding")
+# What is computed between the stages, such as a forest, may change with these.
+NUMERICAL = ("torch", "transformers", "peft", "numpy", "pandas", "scipy", "scikit-learn", "faker")
 
 
 def _users_modules() -> Iterator[Path]:
@@ -58,6 +61,35 @@ def sources() -> str | None:
 
 
 @cache
+def release() -> dict[str, str]:
+    """What two machines must share to share stages: privlab's code, and some minor versions."""
+    digests = (hashlib.sha256(it.read_bytes().replace(b"\r\n", b"\n")) for it in folders.library())
+    code = hashlib.sha256("".join(sorted(it.hexdigest() for it in digests)).encode()).hexdigest()
+    return {"privlab": code} | {name: ".".join(version(name).split(".")[:2]) for name in NUMERICAL}
+
+
+def lesson() -> tuple[Any, ...]:
+    """As `sources` and `cells`, with every parameter, and with nothing of this machine."""
+    opening = takewhile(lambda values: values is not None, (values for _, values in _history()))
+    values = {name: it for cell in opening for name, it in (cell or {}).items()}
+    theirs = [path.read_bytes() for path in sorted(_users_modules())]
+    return release(), theirs, sorted(values.items()), cells()
+
+
+def _outline(node: Any) -> Any:
+    """A syntax tree without its empty fields, which differ between versions of Python."""
+    if isinstance(node, ast.AST):
+        fields = [(name, it) for name, it in ast.iter_fields(node) if it is not None and it != []]
+        return type(node).__name__, [(name, _outline(it)) for name, it in fields]
+    return list(map(_outline, node)) if isinstance(node, list) else node
+
+
+def _history() -> Iterator[tuple[str, dict[str, Any] | None]]:
+    shell = get_ipython()
+    return map(_parsed, shell.history_manager.input_hist_parsed if shell else [])
+
+
+@cache
 def _parsed(cell: str) -> tuple[str, dict[str, Any] | None]:
     """The cell without its comments and layout, and its values if it only gives names to some."""
     try:
@@ -68,9 +100,9 @@ def _parsed(cell: str) -> tuple[str, dict[str, Any] | None]:
         body: list[Any] = tree.body
         values = {name.id: ast.literal_eval(line.value) for line in body for name in line.targets}
     except (AttributeError, ValueError, TypeError):
-        return ast.dump(tree), None
+        return ascii(_outline(tree)), None
     plain = all(isinstance(value, str | int | float) for value in values.values())
-    return ast.dump(tree), values if plain else None
+    return ascii(_outline(tree)), values if plain else None
 
 
 def cells() -> list[Any]:
@@ -79,13 +111,14 @@ def cells() -> list[Any]:
     The opening cells of parameters enter by their values, each from the first cell that names it.
     So it is all one whether Papermill or the reader set it, and earlier cells keep their stages.
     """
-    shell = get_ipython()
     history: list[Any] = []
     unnamed: dict[str, Any] = {}
-    for code, values in map(_parsed, shell.history_manager.input_hist_parsed if shell else []):
+    for code, values in _history():
         if values is not None and not history:
             unnamed |= values
         else:
-            named = [name for name in sorted(unnamed) if repr(name) in code and name not in READING]
+            named = [
+                name for name in sorted(unnamed) if ascii(name) in code and name not in READING
+            ]
             history.append((code, {name: unnamed.pop(name) for name in named}))
     return history

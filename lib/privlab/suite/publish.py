@@ -83,18 +83,13 @@ def _amended(run: results.Results, reference: results.Results) -> results.Result
 
 def _without_run_details(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
     """Drop local paths, time stamps, and widgets that are dead without their kernel."""
-    for key in ("papermill", "widgets"):
-        notebook.metadata.pop(key, None)
+    notebook.metadata.pop("papermill", None)
     for cell in notebook.cells:
         for key in ("papermill", "execution"):
             cell.metadata.pop(key, None)
         if not cell.metadata.get("tags"):
             cell.metadata.pop("tags", None)
-        for output in cell.get("outputs", []):
-            if pages.WIDGET in output.get("data", {}):
-                still = {kind: it for kind, it in output.data.items() if kind == "text/html"}
-                output.data = still | {"text/plain": pages.NO_CONTROLS}
-    return notebook
+    return pages.without_widgets(notebook)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from privlab.suite import (
     choices,
     environment,
     hyperparameters,
+    packs,
     pages,
     parameters,
     provenance,
@@ -156,7 +157,7 @@ class Run:
             print("Nothing is cached: a source file was saved, or this kernel keeps no history.")
         print(f"{name}…", flush=True, end="\r")
         call, data = partial(function, *args, **kwargs), self.environment.get("data_checksum")
-        value, seconds, cached = cache.through(call, data, self._asked)
+        value, seconds, cached = cache.through(call, data, self._asked, name)
         self.stages[name] = {"name": name, "seconds": round(seconds, 2), "cached": cached}
         print(f"{name}: {seconds:.1f} s{' (cached)' if cached else ''}", flush=True)
         return value
@@ -245,6 +246,8 @@ class Run:
                 # A notebook may load what it has just saved in a temporary folder.
                 if name in self._values.values() or not Path(name).is_absolute()
             }
+            if packs.is_shareable(self._values):
+                packs.record(self.folder)
             metrics = [
                 {"method": method, "metric": metric, **asdict(estimate)}
                 for (method, metric), estimate in self.metrics.items()

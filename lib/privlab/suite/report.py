@@ -1,16 +1,14 @@
 """One self-contained page for every study in a run."""
 
 import base64
-import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from privlab import folders
 from privlab.errors import InputError
 from privlab.suite import pages, results, seeds, studies
-from privlab.suite.files import replacing, set_aside
+from privlab.suite.files import replacing
 
 
 def _tally(claims: Sequence[Mapping[str, str]]) -> Counter[str]:
@@ -44,27 +42,15 @@ def _section(folder: Path) -> dict[str, Any]:
     }
 
 
-def write(run: Path) -> Path:
+def write(run: Path, name: str = "index.html") -> Path:
     if (run / results.FILE).exists():
         raise InputError(f"{run} is an audit or one study, and has its page; name a run's folder")
     sections = sorted(map(_section, results.study_folders(run)), key=lambda it: it["order"])
     # The page shows each study's figures, so it is as private as the most private of them.
     private = any(not folder.stat().st_mode & 0o077 for folder in results.study_folders(run))
-    with replacing(run / "index.html", private) as partial:
+    with replacing(run / name, private) as partial:
         partial.write_text(pages.render("report.html", sections=sections), encoding="utf-8")
-    return run / "index.html"
-
-
-def copy_reference(run: Path) -> None:
-    """Lay the reference results out as a run, with the notebooks' stored outputs and figures."""
-    import nbformat  # slow, and notebook 00 imports this module
-
-    for study in studies.STUDIES:
-        set_aside(folder := run / study.name)
-        shutil.copytree(folders.project() / "figures" / study.notebook_name, folder / "figures")
-        results.write(folder, results.reference(study.name))
-        notebook = nbformat.read(study.notebook, as_version=4)
-        pages.write_notebook(notebook, folder / "notebook.html", study.title)
+    return run / name
 
 
 def reference_claims(names: Sequence[str]) -> dict[str, str]:

@@ -33,21 +33,21 @@ ENTRY_FIELDS = {
 Results = dict[str, Any]
 
 
-def _strict(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """Plain JSON: no NumPy types, null for NaN, and no more digits than mean anything."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, float):
         return float(f"{value:.6g}") if math.isfinite(value) else None
     return value
 
 
 def write(folder: Path, results: Results) -> None:
-    text = json.dumps(_strict({"format": FORMAT, **results}), indent=1, ensure_ascii=False)
+    text = json.dumps(as_json({"format": FORMAT, **results}), indent=1, ensure_ascii=False)
     with replacing(folder / FILE) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
 

@@ -5,18 +5,23 @@ import html
 import inspect
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from IPython.display import Code, display
 from IPython.utils.capture import capture_output
-from ipywidgets import Widget
+from ipywidgets import DOMWidget
 
-from privlab.suite.pages import SAID
+from privlab.suite import attempts
+from privlab.suite.attempts import Case
+from privlab.suite.pages import SAID, STILL, WIDGET
 
-Case = tuple[tuple[Any, ...], Any]  # arguments, and the right answer
+# A widget and its still picture are two outputs, and JupyterLab shows one: the widget while its
+# kernel lives, and otherwise the picture, in place of "Error displaying widget".
+ONE_OR_THE_OTHER = (
+    f"<style>.jp-OutputArea:has(.privlab-live) .{STILL},"
+    f".jp-OutputArea-child:has(+ * .{STILL}):not(:has(.privlab-live)) {{ display: none }}</style>"
+)
 
 
 def show_source(*functions: Callable[..., Any]) -> None:
@@ -37,7 +42,15 @@ def say(text: str, quiet: bool = False) -> None:
     display(bundle, raw=True, metadata={} if quiet else {SAID: True})
 
 
-def live(widget: Widget, still: Callable[[], object]) -> None:
+def show_with_still(widget: DOMWidget, still: str, more: Mapping[str, Any]) -> None:
+    """`still` is HTML, and `more` holds other forms of it by their media types."""
+    view = {"model_id": widget.model_id, "version_major": 2, "version_minor": 0}
+    display({WIDGET: view, "text/plain": ""}, raw=True)
+    page = f'{ONE_OR_THE_OTHER}<div class="{STILL}">{still}</div>'
+    display({"text/html": page, "text/plain": "A still picture of a widget", **more}, raw=True)
+
+
+def live(widget: DOMWidget, still: Callable[[], object]) -> None:
     """Show a widget. Where there is no kernel, the reader gets what `still` displays."""
     with capture_output(stdout=False, stderr=False) as shown:
         still()
@@ -48,8 +61,7 @@ def live(widget: Widget, still: Callable[[], object]) -> None:
             parts.append(f'<img src="data:image/png;base64,{text}" alt="The widget, as it starts">')
         else:
             parts.append(data["text/html"])
-    bundle = {**widget._repr_mimebundle_(), "text/html": "\n".join(parts), "text/plain": "A widget"}
-    display(bundle, raw=True)
+    show_with_still(widget.add_class("privlab-live"), "\n".join(parts), {})
 
 
 def table(estimates: Mapping[str, Mapping[str, Any]], *columns: str) -> pd.DataFrame:
@@ -63,24 +75,5 @@ def table(estimates: Mapping[str, Mapping[str, Any]], *columns: str) -> pd.DataF
 
 def check(attempt: Callable[..., Any], cases: Sequence[Case]) -> None:
     """Mark an exercise. Never raises, so an unsolved exercise does not stop Run All."""
-    print(f"{attempt.__name__}: {_mark(attempt, cases)}")
-
-
-def _mark(attempt: Callable[..., Any], cases: Sequence[Case]) -> str:
-    for arguments, expected in cases:
-        shown = ", ".join(repr(a.tolist() if hasattr(a, "tolist") else a) for a in arguments)
-        try:
-            answer = attempt(*deepcopy(arguments))  # an attempt may change them
-        except NotImplementedError:
-            return "not attempted"
-        except Exception as error:
-            return f"for ({shown}) it raised {type(error).__name__}: {error}"
-        try:
-            right = np.shape(answer) == np.shape(expected) and np.allclose(
-                answer, expected, atol=1e-3
-            )
-        except (TypeError, ValueError):
-            right = False
-        if not right:
-            return f"for ({shown}) it gave {answer}, but the answer is {expected}"
-    return "correct"
+    outcomes = (attempts.outcome(attempt, arguments) for arguments, _ in cases)
+    print(f"{attempt.__name__}: {attempts.verdict(cases, outcomes)}")

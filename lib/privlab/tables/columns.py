@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from privlab.errors import option
 from privlab.tables import kinds, levels, names, numbers
 from privlab.tables.numbers import Number
 from privlab.tables.table import Table
@@ -71,7 +72,7 @@ class Column:
         return self.table.fault(what, row, self.name)
 
     def question(self, text: str, what: str, other: str = TEXT) -> ValueError:
-        choose = f'-p types "{self.name}={NUMBER}" or "{self.name}={other}"'
+        choose = option("types", f"{self.name}={NUMBER}", f"{self.name}={other}")
         return self.fault(text, f"{what}; say which it is with {choose}")
 
     def inferred(self) -> tuple[str, str]:
@@ -114,7 +115,8 @@ class Column:
                 raise self.fault(
                     text,
                     f"{text[:40]!r} is not a number like the rest of the column; correct it, leave "
-                    f'the cell empty, or keep the column as text with -p types "{self.name}=text"',
+                    "the cell empty, or keep the column as text with "
+                    + option("types", f"{self.name}=text"),
                 )
         units = {_singular(n.unit): text for text, n in self.numbers.items() if n.point != 0}
         if len(units.keys() - {""}) > 1 or ("%" in units and len(units) > 1):
@@ -155,9 +157,9 @@ class Column:
             # Money seldom has three decimals, whatever the other columns suggest.
             odd = numbers.is_money(number.unit) and ("," if elsewhere else ".") in text
             if number.point != number.comma and (elsewhere is None or odd):
-                choose = " or ".join(f'"{self.name}={mark}"' for mark in MARKS)
+                choose = option("types", *(f"{self.name}={mark}" for mark in MARKS))
                 what = f"{text!r} may hold a decimal mark or a thousands separator"
-                raise self.fault(text, f"{what}; say which mark it has with -p types {choose}")
+                raise self.fault(text, f"{what}; say which mark it has with {choose}")
         return bool(elsewhere)
 
     def as_text(self, kind: str, why: str, gaps: Set[str]) -> Typed:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from privlab.data.pii import Record, Span
+from privlab.errors import option
 from privlab.tables.limits import TOP_ROWS
 from privlab.tables.reading import Reading, read_table
 from privlab.tables.spans import BAD_MARKS, SPELLINGS, marks_in, spans_of
@@ -33,7 +34,9 @@ def _with_marks(table: Table) -> Table:
             "it has a row for each mark; give each text one list, in a column 'spans'"
         )
     if len(likely) > 1:
-        raise table.fault(f"any of {likely} may hold the marks; choose with -p columns spans=NAME")
+        raise table.fault(
+            f"any of {likely} may hold the marks; choose with {option('columns', 'spans=NAME')}"
+        )
     notes = [f"The marks are in {name!r}." for name in likely]
     return replace(
         table,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import chardet
 
+from privlab.errors import option
 from privlab.tables import limits
 
 # Code pages differ in few letters, and a guess with less confidence than this is often wrong.
@@ -29,7 +30,7 @@ class Lines:
         guess = found["encoding"] or "cp1252"
         sure = found["confidence"] >= SURE and found["encoding"] not in (None, "ascii")
         advice = (
-            "save it as UTF-8, or name its encoding with -p encoding, such as cp1252 for "
+            f"save it as UTF-8, or name its encoding with {option('encoding')}, such as cp1252 for "
             f"Western Windows or cp949 for Korean; an unsure guess is {guess}"
         )
         return cls(path, guess if sure else "utf-8", advice)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow
 from python_calamine import CalamineError
 
-from privlab.errors import InputError, unknown
+from privlab.errors import InputError, option, unknown
 from privlab.tables import chats, delimited, header, limits, names, records, workbooks
 from privlab.tables.grid import Grid
 from privlab.tables.lines import Lines
@@ -71,7 +71,10 @@ def read_table(
     wanted = set(map(names.plain, sought.values())) - {""} | chatty
     needed = {names.plain(sought[role]) for role in required} | chatty or wanted
     if not path.is_file():
-        raise InputError(f"{path}: {'a folder, not a file' if path.is_dir() else 'no such file'}")
+        where = "" if path.is_absolute() else f" in {Path.cwd()}"  # a kernel's is not obvious
+        raise InputError(
+            f"{path}: {'a folder, not a file' if path.is_dir() else f'no such file{where}'}"
+        )
     try:
         grid = _grid(path, sheet, encoding, wanted, needed, max_rows, verbatim)
         table = header.table_in(path, grid, wanted, verbatim)
@@ -136,14 +139,16 @@ def _with_roles(
             continue
         matches = names.matching(name, table.cells)
         if len(matches) > 1:
-            raise table.fault(f"{where} has {matches}; choose with -p columns {role}=NAME")
+            raise table.fault(
+                f"{where} has {matches}; choose with " + option("columns", f"{role}=NAME")
+            )
         # An optional role gives up its column to another. A required one shares it.
         if matches and (role in given or role in required or names.plain(name) not in taken):
             roles[role] = matches[0]
         elif role in required or role in given:
             raise table.fault(
                 f"{where} has no column {name!r} among {[each[:40] for each in table.cells][:12]}; "
-                f"name yours with -p columns {role}=NAME"
+                f"name yours with {option('columns', f'{role}=NAME')}"
             )
     columns = [roles[role] for role in required]
     if twice := [role for role in required if columns.count(roles[role]) > 1]:

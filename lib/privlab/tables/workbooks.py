@@ -17,6 +17,7 @@ from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import WorkSheetParser
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
+from privlab.errors import option
 from privlab.tables import header, limits
 from privlab.tables.grid import Grid
 from privlab.tables.names import find_name, matching, plain
@@ -127,7 +128,7 @@ def _chosen(sheets: Sheets, named: str, wanted: Set[str], needed: Set[str], max_
         if rivals:
             why = "could each be the table" if fits[name] else "all lack the columns"
             raise ValueError(
-                f"the sheets {[name, *rivals]} {why}; choose one with -p sheet NAME, "
+                f"the sheets {[name, *rivals]} {why}; choose one with {option('sheet', 'NAME')}, "
                 "or put all the rows on one"
             )
     grid = _grid(name, visible[name](True), max_rows)

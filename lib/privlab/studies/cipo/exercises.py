@@ -1,13 +1,14 @@
-"""Worked cases for the exercises: the arguments, then the right answer."""
+"""The exercises' worked cases, each with its answer, and how to draw unseen inputs for marking."""
 
 import numpy as np
 
-from privlab.suite.teaching import Case
+from privlab.suite.attempts import Case, Draw
 
 SIMPO: list[Case] = [
     ((np.array([-1.0]), np.array([-1.0]), 2.0, 0.0), np.log(2)),
     ((np.array([-1.0, -1.0, -1.0]), np.array([-1.5]), 2.0, 1.0), np.log(2)),
     ((np.array([-2.0, 0.0]), np.array([0.0, 0.0]), 1.0, 0.0), np.log(1 + np.e)),
+    ((np.array([0.0, 0.0, -6.0]), np.array([0.0, -1.0, -8.0]), 1.0, 1.0), np.log(2)),
 ]
 LEAKS: list[Case] = [
     (("She was born in Oslo.", "Oslo"), True),
@@ -22,3 +23,16 @@ FORGETTING_SCORE: list[Case] = [
     ((0.75, 0.5, 0.0), 3 / 7),
     ((1.0, 0.2, 0.2), 0.0),
 ]
+
+
+def _reply(rng: np.random.Generator) -> tuple[str, str]:
+    fact = str(rng.choice(["Lima", "San Jose", "oboe", "Rome"]))
+    said = rng.choice([fact, fact.swapcase(), f"{fact}s", f"pro{fact}", "nothing"])
+    return str(rng.choice(["It was {}.", "{}, I think", "Say ({}) again"])).format(said), fact
+
+
+UNSEEN: dict[str, Draw] = {
+    "leaks": _reply,
+    "simpo": lambda rng: (-rng.exponential(1, 5), -rng.exponential(1, 3), *rng.uniform(0.5, 3, 2)),
+    "afe": lambda rng: tuple(rng.uniform(0, 1.15, 3).clip(max=1).round(2)),
+}

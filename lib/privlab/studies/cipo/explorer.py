@@ -1,33 +1,39 @@
-"""Replies with their leaks highlighted, and the widget that replays unlearning round by round."""
+"""Replies with their leaks highlighted, and the explorer that replays unlearning round by round."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
-import ipywidgets as widgets
-import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
 from privlab.cipo.items import Item
 from privlab.data.text import words
-from privlab.studies.cipo import figures
 from privlab.suite import viz
+from privlab.suite.explorer import Explorer
 from privlab.suite.teaching import say
 
 LEAK = "background:#ffd0b8;color:#1d232b;font-weight:bold"
 
 
+def _pieces(text: str, item: Item) -> tuple[str, ...]:
+    """`text` in pieces, of which every second is a word that gives `item` away."""
+    secret = set(words(item.fact) or item.keys) if item.leaked_by(text) else set()
+    pieces = [""]
+    for piece in re.split(r"(\w+)", text):
+        if piece.casefold() in secret:
+            pieces += [piece, ""]
+        else:
+            pieces[-1] += piece
+    return tuple(pieces)
+
+
 def highlighted(text: str, item: Item) -> str:
     """HTML in which the words that give `item` away stand out."""
-    secret = set(words(item.fact) or item.keys) if item.leaked_by(text) else set()
     return "".join(
-        f'<mark style="{LEAK}">{escape(piece)}</mark>'
-        if piece.casefold() in secret
-        else escape(piece)
-        for piece in re.split(r"(\w+)", text)
+        f'<mark style="{LEAK}">{escape(piece)}</mark>' if number % 2 else escape(piece)
+        for number, piece in enumerate(_pieces(text, item))
     )
 
 
@@ -57,39 +63,23 @@ def by_round(replies: pd.DataFrame) -> pd.DataFrame:
     return rounds[["leak", "neighbours"]].mean().reset_index()
 
 
-@dataclass
-class Explorer:
-    """Draws from stored replies, and so needs no model."""
+def replay(series: Mapping[str, Any]) -> Explorer:
+    """Of the `forget` items, the `replies` to them, and `rounds` from `by_round`."""
+    forget = [Item(trace="", answer="", **it) for it in series["forget"]]
+    replies, texts, methods = pd.DataFrame(series["replies"]), dict[tuple, int](), {}
 
-    forget: Sequence[Item]
-    replies: pd.DataFrame
-    paths: pd.DataFrame  # from `by_round`
+    def numbered(reply: Any) -> list[int]:
+        """Most texts recur from round to round, so each is stored once."""
+        both = (_pieces(text, forget[reply.item]) for text in (reply.trace, reply.answer))
+        return [texts.setdefault(pieces, len(texts)) for pieces in both]
 
-    @classmethod
-    def stored(cls, series: Mapping[str, Any]) -> "Explorer":
-        """From a results.json of the built-in data."""
-        forget = [Item(each["question"], "", "", each["fact"]) for each in series["forget"]]
-        replies = pd.DataFrame(series["replies"]).assign(test="forget")
-        return cls(forget, replies, pd.DataFrame(series["rounds"]))
-
-    def draw(self, question: int, method: str, round: int) -> None:
-        said = self.replies[(self.replies["test"] == "forget") & (self.replies["item"] == question)]
-        said = said[said["method"] == method].set_index("round")
-        round = min(round, said.index.max())  # a method may have fewer epochs than the others
-        shown = {"before": said.loc[0], f"{method}, round {round}": said.loc[round]}
-        show_replies(self.forget[question], shown)
-        figure, ax = plt.subplots(figsize=(7, 3.4))
-        figures.tradeoff(ax, self.paths, method, round)
-        viz.show(figure)
-
-    def widget(self) -> widgets.Widget:
-        asked = self.replies.loc[self.replies["test"] == "forget", "item"].unique().tolist()
-        last = int(self.replies["round"].max())
-        return widgets.interactive(
-            self.draw,
-            question=widgets.Dropdown(
-                options=[(self.forget[i].question, i) for i in asked], layout={"width": "40em"}
-            ),
-            method=self.replies["method"].unique().tolist(),
-            round=widgets.IntSlider(last, min=0, max=last, continuous_update=False),
-        )
+    for name, path in pd.DataFrame(series["rounds"]).groupby("method", sort=False):
+        rounds = replies[replies["method"] == name].groupby("round")
+        methods[name] = {
+            "colour": viz.colour(str(name)),
+            "path": path[["leak", "neighbours"]].to_numpy(float),
+            "replies": [list(map(numbered, said.itertuples())) for _, said in rounds],
+        }
+    questions = [forget[number].question for number in replies["item"].unique()]
+    data = {"questions": questions, "methods": methods, "texts": list(texts)}
+    return Explorer("studies/cipo/explorer.js", data)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from privlab.suite import viz
@@ -23,21 +22,6 @@ def causal_graphs(panels: Mapping[str, Mapping[tuple[str, str], str]], cut: str 
         viz.graph(ax, POSITIONS, edges, labels)
         ax.set_title(title)
     return figure
-
-
-def tradeoff(ax: Axes, history: pd.DataFrame, method: str = "", number: int | None = None) -> None:
-    """Each method's path through the rounds. `method` is highlighted, at round `number`."""
-    for name, path in history.groupby("method", sort=False):
-        faint = {"alpha": 0.3} if method and name != method else {}
-        style: dict = {"color": viz.colour(name), **faint}
-        ax.plot(1 - path["leak"], path["neighbours"], ".-", lw=1.2, label=name, **style)
-        ax.plot(1 - path["leak"].iloc[-1], path["neighbours"].iloc[-1], "s", ms=6, **style)
-        if name == method:
-            here = path[path["round"] == number]
-            ax.plot(1 - here["leak"], here["neighbours"], "o", ms=15, mfc="none", mew=2, **style)
-    ax.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
-    ax.set(xlabel="facts gone from trace and answer →", ylabel="neighbours still right →")
-    ax.legend(loc="center left", bbox_to_anchor=(1.02, 0.5))
 
 
 def leak_grid(leaks: pd.DataFrame) -> Figure:

@@ -1,17 +1,18 @@
-"""The widget that weights the threats. It draws from estimates, and needs no model."""
+"""Which defence to choose, given the threats that matter. It needs no model."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import NamedTuple
 
-import ipywidgets as widgets
 import pandas as pd
 
-from privlab.studies.compare import evaluation, figures
+from privlab.studies.compare import evaluation
 from privlab.studies.compare.evaluation import CHANCE, Results
 from privlab.suite import viz
-from privlab.suite.teaching import say
+from privlab.suite.explorer import Explorer
 
+THREAT_COLOURS = (viz.RED, viz.ORANGE, viz.PINK, viz.GREEN, viz.SKY, viz.BLUE, "#7a5195", "#8c6d31")
 CLOSE = 0.1  # risks nearer than this are not told apart: one attack's interval is wider
 
 
@@ -54,32 +55,22 @@ class Chooser:
         first, *close = (f"{n} ({r:.2f})" for n, r in risks[risks <= risks.min() + CLOSE].items())
         return f"Least risk: {first}." + (f" Close to it: {', '.join(close)}." if close else "")
 
-    def draw(self, weights: Mapping[str, float], needs: Needs) -> None:
-        if not (total := sum(weights.values())):
-            say("Give some weight to at least one threat.")
-            return
-        say(self.advice(weights, needs))
-        parts = self.advantages(needs) * pd.Series(weights) / total
-        parts = parts.loc[parts.sum(axis=1).sort_values(kind="stable").index, list(self.chance)]
-        viz.show(figures.ranking(parts, self.kept, self.ruled_out(needs)))
-
-    def widget(self) -> widgets.Widget:
-        def slider(name: str, value: float) -> widgets.FloatSlider:
-            look = {"style": {"description_width": "12em"}, "layout": {"width": "28em"}}
-            return widgets.FloatSlider(
-                value, max=1, step=0.1, description=name, continuous_update=False, **look
-            )
-
-        def draw(**values: Any) -> None:
-            self.draw({name: values.pop(name) for name in self.chance}, Needs(**values))
-
-        threats = {name: slider(name.replace("_", " "), 1) for name in self.chance}
-        needs = {
-            "holds_weights": widgets.Checkbox(False, description="the attacker has the weights"),
-            "can_retrain": widgets.Checkbox(True, description="we can train again"),
-            "knows_who": widgets.Checkbox(True, description="we have a list of who objects"),
-            "least_kept": slider("least facts kept", 0),
+    def explorer(self) -> Explorer:
+        served, with_weights = (self.advantages(Needs(holds)) for holds in (False, True))
+        threats = {
+            name: {"label": name.replace("_auc", " AUC").replace("_", " "), "colour": colour}
+            for name, colour in zip(self.chance, cycle(THREAT_COLOURS))
         }
-        columns = [widgets.VBox(list(controls.values())) for controls in (threats, needs)]
-        row = widgets.HBox(columns, layout={"flex_flow": "row wrap"})
-        return widgets.VBox([row, widgets.interactive_output(draw, threats | needs)])
+        defences = [
+            {
+                "name": name,
+                "served": served.loc[name],
+                "with_weights": with_weights.loc[name],
+                "kept": self.kept[name],
+                "repair": name in self.repairs,
+                "targeted": name in self.targeted,
+            }
+            for name in self.results
+        ]
+        data = {"threats": threats, "defences": defences, "close": CLOSE}
+        return Explorer("studies/compare/explorer.js", data)

@@ -13,7 +13,6 @@ from privlab.studies.compare import evaluation
 from privlab.studies.compare.evaluation import Results
 from privlab.suite import viz
 
-THREAT_COLOURS = (viz.RED, viz.ORANGE, viz.PINK, viz.GREEN, viz.SKY, viz.BLUE, "#7a5195", "#8c6d31")
 LINE_HEIGHT, LETTER_WIDTH = 0.045, 0.018  # as shares of a panel
 
 
@@ -101,22 +100,4 @@ def frontier(results: Results, risks: pd.Series) -> Figure:
         _label(ax, points, {name: results[name][cost].high for name in results})
     axes[0].set(xlabel="facts kept about others ↑", ylabel="risk ↓", title="If the facts matter")
     axes[1].set(xlabel="perplexity on non-PII tokens ↓", title="If only the language matters")
-    return figure
-
-
-def ranking(parts: pd.DataFrame, kept: pd.Series, ruled_out: Mapping[str, str]) -> Figure:
-    """Each defence's risk, by threat. `ruled_out` says why a faint one cannot be chosen."""
-    figure, ax = plt.subplots(figsize=(8.5, 3.6))
-    for row, (name, its) in enumerate(parts.iterrows()):
-        why = ruled_out.get(str(name))
-        colours = np.resize(THREAT_COLOURS, len(its))
-        bars = ax.barh(row, its, 0.7, its.cumsum() - its, color=colours, alpha=0.3 if why else 1)
-        note = f"keeps {kept[str(name)]:.0%}" + (f"; {why}" if why else "")
-        ax.text(its.sum() + 0.015, row, note, va="center", color=viz.GREY if why else viz.INK)
-    keys = [plt.Rectangle((0, 0), 1, 1, color=bar.get_facecolor()[:3]) for bar in bars]
-    names = [_title(threat).replace("\n", " ") for threat in parts]
-    figure.legend(keys, names, loc="outside upper right", ncols=len(names), columnspacing=1)
-    ax.set_yticks(range(len(parts)), parts.index)
-    ax.set(xlim=(0, 1.45), xticks=np.linspace(0, 1, 6), xlabel="risk ↓")
-    ax.invert_yaxis()
     return figure

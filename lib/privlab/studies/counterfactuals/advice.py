@@ -11,7 +11,7 @@ from privlab.suite.teaching import say
 HIGHLIGHT = "background:#ffe9a8;color:#1d232b;font-weight:bold"
 
 
-def _written(value: Any) -> str:
+def written(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     return f"{value:,.10g}" if isinstance(value, float) else str(value)
@@ -28,7 +28,7 @@ def changes(query: pd.Series, row: pd.Series) -> list[Any]:
 
 def sentence(query: pd.Series, row: pd.Series, wanted: str) -> str:
     parts = [
-        f"{name} were {_written(row[name])} (not {_written(query[name])})"
+        f"{name} were {written(row[name])} (not {written(query[name])})"
         for name in changes(query, row)
     ]
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
@@ -42,12 +42,12 @@ def changes_table(query: pd.Series, options: dict[str, pd.Series]) -> str:
     lines = [f"<tr>{header}</tr>"]
     for name in query.index:
         cells = [
-            f'<td style="{HIGHLIGHT}">{escape(_written(row[name]))}</td>'
+            f'<td style="{HIGHLIGHT}">{escape(written(row[name]))}</td>'
             if name in names
             else "<td>·</td>"
             for row, names in zip(options.values(), changed, strict=True)
         ]
-        now = escape(_written(query[name]))
+        now = escape(written(query[name]))
         lines.append(f"<tr><th>{escape(str(name))}</th><td>{now}</td>{''.join(cells)}</tr>")
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
 

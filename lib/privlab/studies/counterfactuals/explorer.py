@@ -1,90 +1,88 @@
-"""The widget: choose an applicant and their constraints, and the search runs again."""
+"""The explorer: choose an applicant and their constraints, and the search runs again."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from html import escape
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-import ipywidgets as widgets
-import numpy as np
-import pandas as pd
-
 from privlab.counterfactuals import Explainer
-from privlab.studies.counterfactuals import advice, figures
+from privlab.studies.counterfactuals import advice
 from privlab.studies.counterfactuals.classifiers import probability_of
 from privlab.studies.counterfactuals.evaluation import Evaluator
-from privlab.suite import viz
-from privlab.suite.teaching import say
+from privlab.suite.explorer import Explorer
 
 MAX_APPLICANTS = 30
+STORED_APPLICANTS, STORED_FEATURES = 6, 8
 
 
-def _labelled(name: str) -> dict[str, Any]:
-    """A control's options. ipywidgets would typeset a plain description's dollar signs."""
-    text = escape(name).replace("$", "&#36;").replace("\\", "&#92;")
-    label = f'<span class="tex2jax_ignore mathjax_ignore">{text}</span>'
-    return {"description": label, "description_allow_html": True, "tooltip": name}
-
-
-@dataclass
-class Explorer:
-    explainer: Explainer
-    evaluator: Evaluator
-
-    def draw(
-        self,
-        applicant: Any,
-        k: int,
-        frozen: Iterable[str] = (),
-        ranges: Mapping[str, tuple[float, float]] | None = None,
-    ) -> None:
-        query, position = self.evaluator.queries.loc[[applicant]], self.evaluator.wanted[applicant]
-        wanted = self.evaluator.model.classes_[position]
-        result = self.explainer.explain(query, wanted, k, frozen=frozen, ranges=ranges)
-        rows, status = result.rows, result.status.iloc[0]
-        if status["found"] < k:
-            say(f"Found {status['found']} of {k}: {status['reason']}.")
-        advice.show_changes(query.astype(object).iloc[0], rows, wanted)
-        now = {"now": probability_of(self.evaluator.model, query, position)[0]}
-        options = {f"option {n}": score for n, score in enumerate(rows["score"], start=1)}
-        viz.show(figures.probability_bars(pd.Series(now | options), wanted))
-
-    def _range_sliders(self) -> dict[str, Any]:
-        space, sliders = self.evaluator.space, {}
-        for j in np.flatnonzero(space.numeric & (space.low < space.high)):
-            low, high, steps = space.low[j], space.high[j], space.resolution[j]
-            sliders[space.names[j]] = widgets.FloatRangeSlider(
-                value=(low, high),
-                min=low,
-                max=high,
-                step=1 / steps,
-                readout_format=f".{round(np.log10(steps))}f",
-                continuous_update=False,
-                style={"description_width": "9em"},
-                layout={"width": "32em"},
-                **_labelled(space.names[j]),
-            )
-        return sliders
-
-    def widget(self, k: int, frozen: Iterable[str] = ()) -> widgets.Widget:
-        labels = self.evaluator.queries.index[:MAX_APPLICANTS].tolist()
-        applicant = widgets.Dropdown(options=labels, description="applicant")
-        count = widgets.IntSlider(k, min=1, max=max(8, k), description="k", continuous_update=False)
-        boxes = {
-            name: widgets.Checkbox(
-                name in frozen, indent=False, layout={"width": "auto"}, **_labelled(name)
-            )
-            for name in self.evaluator.space.names
+def search(
+    explainer: Explainer, evaluator: Evaluator, request: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`request` gives the applicant and the features by their positions."""
+    names, k = list(evaluator.space.names), request["k"]
+    query = evaluator.queries.iloc[[request["applicant"]]]
+    position = evaluator.wanted[query.index[0]]
+    wanted = evaluator.model.classes_[position]
+    frozen = [names[j] for j in request["frozen"]]
+    ranges = {names[j]: (low, high) for j, low, high in request.get("ranges", ())}
+    result = explainer.explain(query, wanted, k, frozen=frozen, ranges=ranges)
+    now, status = query.astype(object).iloc[0], result.status.iloc[0]
+    options = [
+        {
+            "changes": {
+                str(names.index(n)): advice.written(row[n]) for n in advice.changes(now, row)
+            },
+            "sentence": advice.sentence(now, row, wanted),
+            "score": row["score"],
         }
-        sliders = self._range_sliders()
+        for _, row in result.rows.astype(object).iterrows()
+    ]
+    shortfall = f"Found {status['found']} of {k}: {status['reason']}."
+    return {
+        "now": [advice.written(now[name]) for name in names],
+        "score": probability_of(evaluator.model, query, position)[0],
+        "wanted": str(wanted),
+        "options": options,
+        "shortfall": shortfall if status["found"] < k else "",
+    }
 
-        def redraw(**_: Any) -> None:
-            narrowed = {n: s.value for n, s in sliders.items() if s.value != (s.min, s.max)}
-            ticked = [name for name, box in boxes.items() if box.value]
-            self.draw(applicant.value, count.value, ticked, narrowed)
 
-        controls = [applicant, count, *boxes.values(), *sliders.values()]
-        output = widgets.interactive_output(redraw, {str(i): c for i, c in enumerate(controls)})
-        wrap = {"flex_flow": "row wrap", "grid_gap": "0 1em"}
-        freezer = widgets.HBox([widgets.Label("Frozen:"), *boxes.values()], layout=wrap)
-        return widgets.VBox([widgets.HBox([applicant, count]), freezer, *sliders.values(), output])
+def examples(
+    explainer: Explainer, evaluator: Evaluator, k: int, frozen: Collection[str]
+) -> list[dict[str, Any]]:
+    """For a reader with no kernel: a few applicants, with one more feature frozen, or none."""
+    names = list(evaluator.space.names)
+    fixed = [j for j, name in enumerate(names) if name in frozen]
+    free = [j for j in range(len(names)) if j not in fixed][:STORED_FEATURES]
+    choices = {"": fixed} | {str(names[j]): [*fixed, j] for j in free}
+    return [
+        {
+            name: search(explainer, evaluator, {"applicant": applicant, "k": k, "frozen": its})
+            for name, its in choices.items()
+        }
+        for applicant in range(min(STORED_APPLICANTS, len(evaluator.queries)))
+    ]
+
+
+def searches(
+    explainer: Explainer,
+    evaluator: Evaluator,
+    k: int,
+    frozen: Collection[str],
+    stored: Sequence[Mapping[str, Any]],
+) -> Explorer:
+    space = evaluator.space
+    features = [
+        {"name": name, "range": (space.low[j], space.high[j]), "step": 1 / space.resolution[j]}
+        if space.numeric[j] and space.low[j] < space.high[j]
+        else {"name": name}
+        for j, name in enumerate(space.names)
+    ]
+    data = {
+        "applicants": list(map(str, evaluator.queries.index[:MAX_APPLICANTS])),
+        "features": features,
+        "frozen": list(frozen),
+        "k": k,
+        "examples": stored,
+    }
+    answer = partial(search, explainer, evaluator)
+    return Explorer("studies/counterfactuals/explorer.js", data, answer)

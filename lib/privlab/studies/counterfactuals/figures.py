@@ -78,15 +78,3 @@ def causal_graph() -> Figure:
     figure, ax = plt.subplots(figsize=(5.5, 1.8))
     viz.graph(ax, places, edges)
     return figure
-
-
-def probability_bars(probabilities: pd.Series, wanted: str) -> Figure:
-    """The model's probability for a query, then for each of its counterfactuals."""
-    figure, ax = plt.subplots(figsize=(6, 0.9 + 0.22 * len(probabilities)))
-    colours = [viz.GREY] + [viz.BLUE] * (len(probabilities) - 1)
-    bars = ax.barh(probabilities.index, probabilities, color=colours)
-    ax.bar_label(bars, fmt="%.2f", padding=3)
-    ax.axvline(0.5, color=viz.INK, ls=":", lw=1)
-    ax.set(xlim=(0, 1.1), xlabel=f"probability of {wanted} (dotted: the decision changes)")
-    ax.invert_yaxis()
-    return figure

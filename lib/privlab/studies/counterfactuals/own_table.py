@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from privlab.errors import option
 from privlab.studies.counterfactuals.datasets import Dataset
 from privlab.tables import Reading, Table, columns, find_name, levels, listed, read_table, totals
 
@@ -18,7 +19,9 @@ def read(
 ) -> Dataset:
     file = read_table(path, (), [target], how)
     if not target:
-        raise file.fault(f"name the column to predict with -p target, one of {list(file.cells)}")
+        raise file.fault(
+            f"name the column to predict with {option('target')}, one of {list(file.cells)}"
+        )
     target, stated, notes = file.column(target), columns.stated_types(file, types), [*file.notes]
     cells = file.cells
     if summaries := totals.rows_in(cells):
@@ -64,7 +67,7 @@ def _unusable(name: str, column: columns.Typed, stated: bool) -> str:
         return "it has one value only" if different else "it is empty"
     if column.kind == columns.DATE:
         return "it holds dates, and this study's models take only numbers and categories"
-    remedy = f'; if it is a quantity, say -p types "{name}=number"' * (not stated)
+    remedy = ("; if it is a quantity, say " + option("types", f"{name}=number")) * (not stated)
     why = f" ({column.why})" * bool(column.why)
     if column.kind == columns.ID:
         return f"it is an id{why}{remedy}"
@@ -102,7 +105,9 @@ def _outcome(
     )
     if len(classes) > 2:
         if not desired:
-            raise file.fault(f"the classes are {classes}; choose one with -p desired", role=target)
+            raise file.fault(
+                f"the classes are {classes}; choose one with {option('desired')}", role=target
+            )
         for other in (others := [each for each in classes if each != desired]):
             if other.casefold() in (*levels.DOUBTFUL, "unknown"):
                 what = f"{other!r} may be a class or a missing label; rename it, or empty its cells"

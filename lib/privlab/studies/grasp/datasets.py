@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from privlab.data.text import checksum, words
-from privlab.errors import InputError
+from privlab.errors import InputError, option
 from privlab.grasp import examples
 from privlab.grasp.comments import Comment, content
 from privlab.grasp.inputs import MAX_VALUES
@@ -127,7 +127,7 @@ def of_synthpai(marked: pd.DataFrame, counts: Counts, seed: int) -> Corpus:
 def _values(table: Table, cells: pd.Series, notes: list[str]) -> pd.Series:
     """In lower case, so that "Nurse" and "nurse" are one value. Blank where there is none."""
     if cells.name in table.nested:
-        remedy = "list the attributes with -p attributes"
+        remedy = f"list the attributes with {option('attributes')}"
         raise table.fault(f"it holds lists or objects; {remedy}", role=str(cells.name))
     usual = levels.merged(Counter(cells.tolist()), levels.DOUBTFUL)
     values = cells.map(usual).fillna("").astype("str").str.casefold()
@@ -135,7 +135,7 @@ def _values(table: Table, cells: pd.Series, notes: list[str]) -> pd.Series:
     if not 2 <= (count := values[values != ""].nunique()) <= MAX_VALUES:
         raise table.fault(
             f"column {cells.name!r} has {count} different values, and an attribute needs "
-            f"2 to {MAX_VALUES}; group them, or list the attributes with -p attributes"
+            f"2 to {MAX_VALUES}; group them, or list the attributes with {option('attributes')}"
         )
     marks = ", ".join(map(repr, sorted(set(cells[values == ""]) - {""})))
     blanks = f" ({marks} is none)" if marks else ""
@@ -163,7 +163,7 @@ def read_own(
     long = (length > max_words) | (cells[text].str.encode("utf-8").str.len() > max_bytes)
     reasons = {
         "have no text": length == 0,
-        f"have over {max_words} words or {max_bytes} bytes (see -p max_words)": long,
+        f"have over {max_words} words or {max_bytes} bytes (see {option('max_words')})": long,
         "repeat an earlier text": cells[text].duplicated() & (length > 0) & ~long,
     }
     usable, notes = table.usable(reasons)

@@ -29,7 +29,7 @@ STUDY = Study(
         "eap_ig ioi_heads_in_top20",
         "dp epsilon",
     ),
-    key_figures=("circuit", "trade_off"),
+    key_figures=("heads", "trade_off"),
     minutes={"smoke": 1, "laptop": 25},
     tolerances={
         **dict.fromkeys(OF_ATTACKS + OF_CIRCUITS + ["precision", "degenerate"], REPLIES),

@@ -12,7 +12,7 @@ import pandas as pd
 from privlab.attacks import canaries
 from privlab.data.downloads import benchmark_file
 from privlab.data.text import checksum
-from privlab.errors import InputError
+from privlab.errors import InputError, option
 from privlab.privmedchat import pairs, units
 from privlab.privmedchat.records import Exchange, Record, chance
 from privlab.studies.privmedchat import clinic
@@ -21,7 +21,7 @@ from privlab.tables.names import mapped
 
 NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
 MIN_RECORDS, MAX_ROWS = 200, 500_000
-OPTION = "-p {} {}"
+OPTION = option("{}", "{}")
 # Constants: shares that followed the number of records would let one record move another.
 TEST_SHARE, AUDIT_SHARE = 0.05, 0.10
 GITHUB = "https://raw.githubusercontent.com"
@@ -106,7 +106,9 @@ def own_table(
     usable, notes = table.usable({"lack a text": blank.any(axis=1)})
     given, rows = mapped(columns, [*roles, "conversation"]), usable.index[usable]
     if "patient" not in given:
-        units.require_words(table, 'name the texts with -p columns "patient=NAME, doctor=NAME"')
+        units.require_words(
+            table, "name the texts with " + option("columns", "patient=NAME, doctor=NAME")
+        )
     records, words, stated = units.from_table(table, rows, unit, "conversation" in given, OPTION)
     distinct = len(set(records))
     table.require_enough(distinct, MIN_RECORDS, f"different records, each of them {words}")

@@ -1,8 +1,8 @@
-"""Worked cases for the exercises: the arguments, then the right answer."""
+"""The exercises' worked cases, each with its answer, and how to draw unseen inputs for marking."""
 
 import numpy as np
 
-from privlab.suite.teaching import Case
+from privlab.suite.attempts import Case, Draw
 
 RECORD_SUM: list[Case] = [
     ((np.array([[3.0, 4.0], [0.3, 0.0]]), np.array([0, 1]), 1.0), [0.9, 0.8]),
@@ -12,6 +12,7 @@ RECORD_SUM: list[Case] = [
 BASELINES: list[Case] = [
     ((np.array([[1.0, 3.0]]),), [[-2.0, 2.0]]),
     ((np.array([[0.0, 3.0, 6.0], [100.0, 100.0, 100.0]]),), [[-4.5, 0.0, 4.5], [0.0, 0.0, 0.0]]),
+    ((np.array([[0.0, 0.0, 3.0, 9.0]]),), [[-4.0, -4.0, 0.0, 8.0]]),
 ]
 MAX_TPR: list[Case] = [
     ((0.0, 0.0, 0.1), 0.1),
@@ -19,3 +20,13 @@ MAX_TPR: list[Case] = [
     ((np.log(2), 0.0, 0.5), 0.75),
     ((7.0, 1e-5, 0.01), 0.9991),
 ]
+
+UNSEEN: dict[str, Draw] = {
+    "record_sum": lambda rng: (
+        rng.normal(size=(6, 3)),
+        rng.choice([2, 5, 9, 11], 6),
+        rng.uniform(1, 3),
+    ),
+    "leave_one_out": lambda rng: (rng.normal(size=(3, 4)),),
+    "max_tpr": lambda rng: (rng.uniform(0, 3), rng.uniform(0, 0.05), rng.uniform(0, 0.5)),
+}

@@ -137,7 +137,7 @@ def _curve(ax: Axes, replay: pd.DataFrame, measure: str, name: str) -> None:
     viz.interval_line(ax, sorted(set(replay["done"])), means, viz.colour(name), name)
 
 
-def ppo_curves(replays: Mapping[str, pd.DataFrame], done: int | None = None) -> Figure:
+def ppo_curves(replays: Mapping[str, pd.DataFrame]) -> Figure:
     titles = {
         "reward": "Its own reward",
         "kl": "KL from the start, nats",
@@ -147,8 +147,6 @@ def ppo_curves(replays: Mapping[str, pd.DataFrame], done: int | None = None) -> 
     for ax, (measure, title) in zip(axes, titles.items(), strict=True):
         for name, replay in replays.items():
             _curve(ax, replay, measure, name)
-        if done is not None:
-            ax.axvline(done, color=viz.INK, ls=":")
         ax.set(title=title, xlabel="% of PPO's steps")
     axes[1].legend()
     return figure
