@@ -1,4 +1,4 @@
-"""The widgets in JupyterLab, and the report, in Chromium."""
+"""The explorers on the site and in JupyterLab, and the site itself, in Chromium."""
 
 import os
 import re
@@ -8,20 +8,23 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
+from xml.etree import ElementTree
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 from playwright.sync_api import expect, sync_playwright
 
-from privlab.suite import results, studies
+from privlab.suite import explorer, results, site, studies
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not CHROMIUM, reason="no chromium is on PATH"),
 ]
-PATIENCE = 300_000  # milliseconds
+PATIENCE = 300_000  # milliseconds, for whatever waits on a kernel
+expect.set_options(timeout=30_000)
 NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
 
 
@@ -66,16 +69,17 @@ def page():
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
         page = browser.new_page(viewport={"width": 1300, "height": 1100})
         page.set_default_timeout(PATIENCE)
-        page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
+        local = re.compile(r"file:|http://127\.0\.0\.1:")
+        page.route(lambda url: not local.match(url), lambda route: route.abort())
         yield page
         browser.close()
 
 
-def run_through(page, address, call):
+def run_through(page, address, call, run=True):
     """Run a notebook as far as the cell that holds `call`, and return that cell."""
     page.goto(address)
     page.wait_for_function(f"{NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'")
-    return go_to(page, call, run=True)
+    return go_to(page, call, run)
 
 
 def go_to(page, call, run=False):
@@ -94,22 +98,264 @@ def go_to(page, call, run=False):
     return page.locator(".jp-Cell.jp-mod-active")
 
 
-def test_the_explorer_redraws_when_its_controls_move(lab, page, smoke_copy, tmp_path):
+def unlearning(it):
+    expect(it).to_contain_text("cipo, round 5")
+    it.get_by_label("round", exact=True).press("ArrowLeft")
+    it.get_by_label("method").select_option("answer_idk")
+    expect(it.get_by_role("row", name="answer_idk, round 4").locator("mark").first).to_be_visible()
+    it.locator("circle[data-set]").last.click()
+    expect(it).to_contain_text("answer_idk, round 5")
+
+
+def reward(it):
+    it.get_by_label("group", exact=True).select_option("cheats")
+    expect(it).to_contain_text("too short")
+    for guard in ("least length", "utility floor"):
+        it.get_by_label(guard).press("Home")
+    expect(it).not_to_contain_text("Fails a guard")
+    it.get_by_label("privacy weight").press("Home")
+    expect(it).to_contain_text("would learn most from a copy")
+    it.get_by_label("step of training").press("End")
+    expect(it).to_contain_text("A group that GRPO sampled at step")
+
+
+def anonymizer(it):
+    it.get_by_label("example").select_option(index=3)
+    expect(it.locator("table")).to_contain_text("bread")
+
+
+def circuit(it):
+    summary = it.locator(".summary")
+    before = summary.inner_text()
+    it.get_by_label("threshold").press("PageDown")
+    expect(summary).not_to_have_text(before)
+    expect(it).to_contain_text("not measured at this threshold")
+    it.get_by_role("button", name="the official code").click()
+    expect(it.get_by_label("threshold")).to_be_disabled()
+    expect(it.locator(".outcome")).to_contain_text("Recall goes from")
+
+    (head := it.locator('[data-node="a2.h3"]')).hover()
+    expect(it.locator(".pointer")).to_contain_text("head 3 of layer 2")
+    head.click()
+    expect(it.get_by_role("img", name="The attention of head 3 of layer 2")).to_be_visible()
+    it.locator("[data-ends]").last.dispatch_event("click")
+    expect(it.locator(".details")).to_contain_text(re.compile("is from .* to "))
+
+    it.get_by_role("button", name="Zoom in").click()
+    expect(zoomed := it.locator(".zoomed")).to_have_attribute("transform", re.compile(r"\(1\.5\)"))
+    before = zoomed.get_attribute("transform")
+    it.locator(".graph").press("ArrowLeft")
+    expect(zoomed).not_to_have_attribute("transform", before)
+    with it.page.expect_download() as saved:
+        it.get_by_role("button", name="Save as SVG").click()
+    assert ElementTree.parse(saved.value.path()).findall(".//*[@data-ends]")
+
+
+def dp_ppo(it):
+    patient = it.get_by_text("Patient:").locator("..")
+    before = patient.inner_text()
+    it.get_by_role("slider").press("ArrowLeft")
+    expect(it).to_contain_text("hacked, at 75%")
+    it.get_by_role("combobox").press("End")
+    expect(patient).not_to_have_text(before)
+
+
+def budget(it):
+    def epsilon():
+        return float(re.search(r"ε = ([\d.]+)", it.locator(".summary").inner_text())[1])
+
+    records = it.get_by_role("spinbutton", name="records")
+    spent, count = epsilon(), int(records.input_value())
+    records.fill(str(10 * count))
+    assert (typed := epsilon()) < spent / 2
+    records.fill("-1")
+    expect(it).to_contain_text(f"Still using {10 * count}")
+    it.get_by_role("button", name="As it was run").click()
+    assert epsilon() == spent
+    it.get_by_role("button", name="Ten times the records").click()
+    assert epsilon() == typed
+    it.get_by_label("sft: noise, slider").press("Home")
+    assert epsilon() > typed
+
+
+def counterfactuals(it):
+    before = it.locator("ol").inner_text()
+    it.get_by_label("applicant").select_option(index=1)
+    expect(it.locator("ol")).not_to_have_text(before)
+    it.get_by_label("freeze as well").select_option("education")
+    expect(it.locator("ol")).not_to_contain_text("education")
+
+
+def defences(it):
+    expect(it.locator(".summary")).to_contain_text("retrained")
+    it.get_by_label("we can train again").press("Space")
+    expect(it.locator(".summary")).not_to_contain_text("retrained")
+    for weight in it.get_by_role("slider", name="weight of").all():
+        weight.press("Home")
+    expect(it).to_contain_text("Give some weight")
+
+
+# By lesson, in the order in which its explorers come.
+USES = {
+    "cipo": [unlearning],
+    "grasp": [reward, anonymizer],
+    "patch": [circuit],
+    "privmedchat": [dp_ppo, budget],
+    "counterfactuals": [counterfactuals],
+    "compare": [defences],
+}
+ON_THE_START_PAGE = [unlearning, reward, circuit, budget]
+
+
+@pytest.fixture(scope="module")
+def course(tmp_path_factory, privlab):
+    built = privlab("report", folder := tmp_path_factory.mktemp("site"), "--reference")
+    assert (built.returncode, built.stderr) == (0, "")
+    return folder
+
+
+@pytest.fixture
+def offline(page):
+    """The test fails if the page has an error, or asks for anything but the site's own files."""
+    faults = []
+    page.unroute_all()
+    page.context.set_offline(True)
+    page.on("requestfailed", lambda request: faults.append(request.url))
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    yield page
+    assert not faults
+
+
+# Whatever is wider than the screen, and is in nothing that scrolls.
+CUT_OFF = """() => [...document.querySelectorAll("article :is(pre, table, img, svg, math, input, select)")]
+    .filter((it) => it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1 && it.matches("pre"))
+    .filter((it) => {
+        for (; it.localName !== "article"; it = it.parentElement) {
+            if (/auto|scroll/.test(getComputedStyle(it).overflowX)) return false;
+        }
+        return true;
+    }).map((it) => it.outerHTML.slice(0, 100))"""
+
+
+@pytest.mark.parametrize("width", [1300, 390])
+@pytest.mark.parametrize("lesson", ["start", *USES])
+def test_a_lesson_fits_the_screen_and_its_explorers_are_live(offline, course, lesson, width):
+    offline.set_viewport_size({"width": width, "height": 800})
+    offline.goto(
+        (course / ("index.html" if lesson == "start" else f"{lesson}/notebook.html")).as_uri()
+    )
+    uses, live = USES.get(lesson, ON_THE_START_PAGE), offline.locator(".privlab-live")
+    expect(live).to_have_count(len(uses))
+    for use, it in zip(uses, live.all(), strict=True):
+        use(it)
+        assert it.evaluate("it => it.scrollWidth <= it.clientWidth")
+    expect(offline.locator("pre", has_text="import pandas").first).to_be_hidden()
+    assert offline.evaluate("document.documentElement.scrollWidth") <= width
+    assert offline.evaluate(CUT_OFF) == []
+
+
+def test_the_site_leads_through_the_lessons_and_can_be_searched(offline, course):
+    offline.goto((course / "index.html").as_uri())
+    for study in studies.STUDIES:
+        offline.locator("a.next-page").click()
+        expect(offline).to_have_url((course / study.name / "notebook.html").as_uri())
+        expect(offline.locator("math[display=block]").first).to_be_visible()
+    offline.get_by_role("textbox", name="Search").fill("canary")
+    offline.keyboard.press("Enter")
+    expect(offline.locator("#search-results")).to_contain_text("Glossary")
+
+    offline.set_viewport_size({"width": 390, "height": 800})
+    offline.goto((course / site.FINDINGS).as_uri())
+    claims = [claim for s in studies.STUDIES for claim in results.reference(s.name)["claims"]]
+    expect(offline.locator(".claims tbody tr")).to_have_count(len(claims))
+    assert offline.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_building_the_site_again_leaves_no_old_copy(course, privlab, tmp_path):
+    def listing():
+        return {path.relative_to(tmp_path) for path in tmp_path.rglob("*") if path.is_file()}
+
+    shutil.copytree(course, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "CNAME").write_text("mine")
+    before = listing()
+    (tmp_path / "docs" / "gone.html").touch()
+    with (tmp_path / site.MANIFEST).open("a") as manifest:
+        manifest.write("\ndocs/gone.html")
+    assert privlab("report", tmp_path, "--reference").returncode == 0
+    assert listing() == before
+
+
+def write_notebook(path, *cells):
+    notebook = nbformat.read(studies.start_page(), as_version=4)
+    notebook.cells = list(cells)
+    nbformat.write(notebook, path)
+    return path.name
+
+
+def test_every_explorer_works_as_a_widget(lab, page, tmp_path):
+    stored = [
+        output.data[explorer.MIME]
+        for name in USES
+        for cell in nbformat.read(studies.find(name).notebook, as_version=4).cells
+        for output in cell.get("outputs", [])
+        if explorer.MIME in output.get("data", {})
+    ]
+    sources = ["import json\nfrom privlab.suite.explorer import Explorer"]
+    for number, it in enumerate(stored):
+        (tmp_path / f"{number}.json").write_text(it["data"], encoding="utf-8")
+        sources.append(f"Explorer({it['script']!r}, json.load(open('{number}.json')))")
+    name = write_notebook(tmp_path / "all.ipynb", *map(new_code_cell, [*sources, "the_end"]))
+    run_through(page, lab.format(name), sources[-1])
+    for number, use in enumerate(use for uses in USES.values() for use in uses):
+        live = go_to(page, f"'{number}.json'").locator(".privlab-live")
+        live.wait_for()
+        use(live)
+
+
+def test_a_reopened_notebook_shows_pictures_in_place_of_its_widgets(lab, page, tmp_path):
+    shutil.copy(studies.start_page(), tmp_path)
+    cell = run_through(page, address := lab.format(studies.start_page().name), "planner(")
+    cell.locator(".privlab-live").wait_for()
+    budget(cell.locator(".privlab-live"))
+    expect(cell.get_by_text("as a still picture")).to_be_hidden()
+
+    page.evaluate(f"{NOTEBOOK}.context.save()")
+    page.evaluate(f"{NOTEBOOK}.sessionContext.shutdown()")
+    run_through(page, address, "planner(", run=False)
+    expect(cell.get_by_text("Error displaying widget")).to_be_attached()
+    expect(cell.get_by_text("Error displaying widget")).to_be_hidden()
+    expect(cell.locator(".privlab img")).to_be_visible()
+
+
+def test_with_a_kernel_the_search_runs_under_any_constraints(lab, page, smoke_copy, tmp_path):
     notebook = smoke_copy(studies.find("counterfactuals").notebook, tmp_path)
-    cell = run_through(page, lab.format(notebook.name), "explorer.widget(")
-    sentences, plot = cell.get_by_text("The model would say"), cell.locator("img")
+    cell = run_through(page, lab.format(notebook.name), "searches(").locator(".privlab-live")
+    sentences = cell.get_by_text("The model would say")
     expect(sentences).to_have_count(4, timeout=PATIENCE)
-    before = plot.get_attribute("src")
-
-    cell.locator(".noUi-handle").first.press("ArrowLeft")  # k
+    cell.get_by_label("k", exact=True).press("ArrowLeft")
     expect(sentences).to_have_count(3, timeout=PATIENCE)
-    plot.wait_for()
-    assert plot.get_attribute("src") != before
-
-    for name in ("age", "hours_per_week", "workclass", "education", "occupation"):
-        cell.get_by_role("checkbox", name=name, exact=True).check()
+    for box in cell.get_by_role("checkbox").all():
+        box.check()
     expect(cell).to_contain_text("let no feature change", timeout=PATIENCE)
     expect(sentences).to_have_count(0)
+
+
+ANONYMIZER = """
+from privlab.grasp import Anonymizer
+from privlab.studies.grasp import explorer
+
+anonymizer = Anonymizer.load({!r}, "cpu")
+explorer.box(anonymizer, 1, explorer.examples(anonymizer, 1))
+"""
+
+
+def test_with_a_kernel_the_readers_text_is_rewritten_and_stays_text(lab, page, tmp_path):
+    source = ANONYMIZER.format(str(Path(__file__).parent / "stored" / "format-1" / "anonymizer"))
+    name = write_notebook(tmp_path / "box.ipynb", new_code_cell(source), new_code_cell())
+    cell = run_through(page, lab.format(name), ".box(").locator(".privlab-live")
+    cell.get_by_label("your own text").fill("<i>Hello</i> from $x^$ Osaka")
+    cell.get_by_role("button", name="Rewrite").click()
+    expect(cell.locator("table")).to_contain_text("<i>Hello</i> from $x^$ Osaka", timeout=PATIENCE)
 
 
 ODD_COLUMNS = """
@@ -117,148 +363,18 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 from privlab.counterfactuals import Explainer
 from privlab.studies.counterfactuals import evaluation, explorer
-from privlab.suite import viz
 
-viz.use_style()
 table = pd.DataFrame({"<i>pay</i> $x^$": range(20)})
 model = DecisionTreeClassifier().fit(table, ["no"] * 10 + ["$yes$"] * 10)
-evaluator = evaluation.Evaluator(model, table, table.head(3), {})
-explorer.Explorer(Explainer(model, table), evaluator).widget(2)
+setting = Explainer(model, table), evaluation.Evaluator(model, table, table.head(3), {}), 2, []
+explorer.searches(*setting, explorer.examples(*setting))
 """
 
 
 def test_a_columns_name_stays_text_in_the_controls(lab, page, tmp_path):
-    notebook = nbformat.read(studies.start_page(), as_version=4)
-    notebook.cells = [new_code_cell(ODD_COLUMNS), new_markdown_cell("Then $y^2$.")]
-    nbformat.write(notebook, tmp_path / "odd.ipynb")
-    cell = run_through(page, lab.format("odd.ipynb"), ".widget(")
+    cells = new_code_cell(ODD_COLUMNS), new_markdown_cell("Then $y^2$.")
+    name = write_notebook(tmp_path / "odd.ipynb", *cells)
+    cell = run_through(page, lab.format(name), ".searches(").locator(".privlab-live")
     expect(cell).to_contain_text("say $yes$ if <i>pay</i> $x^$ were", timeout=PATIENCE)
     expect(page.locator("mjx-container")).to_have_count(1, timeout=PATIENCE)  # MathJax has run
-    expect(cell.locator("label").get_by_text("<i>pay</i> $x^$")).to_have_count(2)
-
-
-def test_unlearning_replays_round_by_round(lab, page, smoke_copy, tmp_path):
-    notebook = smoke_copy(studies.find("cipo").notebook, tmp_path)
-    cell = run_through(page, lab.format(notebook.name), "explorer.widget(")
-    expect(cell).to_contain_text("cipo, round 3", timeout=PATIENCE)
-    before = cell.locator("img").get_attribute("src")
-
-    cell.locator(".noUi-handle").press("ArrowLeft")
-    expect(cell).to_contain_text("cipo, round 2", timeout=PATIENCE)
-    expect(cell.locator("img")).not_to_have_attribute("src", before, timeout=PATIENCE)
-    cell.get_by_role("combobox").last.select_option("npo")
-    expect(cell).to_contain_text("npo, round 2", timeout=PATIENCE)
-
-
-def test_the_budget_planner_and_the_reward_explorer_follow_their_controls(
-    lab, page, smoke_copy, tmp_path
-):
-    notebook = smoke_copy(studies.find("privmedchat").notebook, tmp_path)
-    cell = run_through(page, lab.format(notebook.name), "planner.widget(")
-    total = cell.get_by_text("records, ε =")
-    expect(total).to_contain_text(re.compile(r"ε = (6\.9|7\.0)"), timeout=PATIENCE)
-    cell.locator(".noUi-handle").first.press("End")
-    expect(total).to_contain_text("1,000,000 records, ε = 0.", timeout=PATIENCE)
-    expect(cell).to_contain_text("too large for so many")
-
-    cell = go_to(page, "explorer.widget(")
-    patient = cell.locator(".widget-interact").get_by_text("Patient:")
-    before = patient.inner_text()
-    cell.locator(".noUi-handle").press("ArrowLeft")
-    expect(cell).to_contain_text("hacked, at 75%", timeout=PATIENCE)
-    cell.get_by_role("combobox").select_option(index=2)
-    expect(patient).not_to_have_text(before, timeout=PATIENCE)
-
-
-def test_the_circuit_explorer_redraws_for_each_control(lab, page, smoke_copy, tmp_path):
-    notebook = smoke_copy(studies.find("patch").notebook, tmp_path)
-    cell = run_through(page, lab.format(notebook.name), "explorer.widget(")
-    picture = cell.locator("img.widget-image")
-    picture.wait_for()
-
-    def button(name):
-        return cell.get_by_role("button", name=name, exact=True)
-
-    def pixels():
-        read = "async image => [...new Uint8Array(await (await fetch(image.src)).arrayBuffer())]"
-        return bytes(picture.evaluate(read))
-
-    seen = {pixels()}
-    moves = [button(name).click for name in ("race", "99", "mean", "guarded")]
-    for move in [*moves, lambda: cell.get_by_role("combobox").select_option("2.3")]:
-        before = picture.get_attribute("src")
-        move()
-        expect(picture).not_to_have_attribute("src", before, timeout=PATIENCE)
-        seen.add(pixels())
-    assert len(seen) == 6
-    expect(button("99")).to_be_disabled()
-
-
-def test_the_reward_explorer_reranks_and_the_box_rewrites(lab, page, smoke_copy, tmp_path):
-    notebook = smoke_copy(studies.find("grasp").notebook, tmp_path)
-    cell = run_through(page, lab.format(notebook.name), "box.widget(")
-    cell.locator(".widget-textarea textarea").fill("<i>Hello</i> from $x^$ Osaka")
-    cell.get_by_role("button", name="Rewrite").click()
-    expect(cell).to_contain_text("round 1", timeout=PATIENCE)
-    expect(cell.locator("table")).to_contain_text("<i>Hello</i> from $x^$ Osaka")
-
-    cell = go_to(page, "explorer.widget(")
-    cell.get_by_role("combobox").select_option("cheats")
-    expect(cell).to_contain_text("too short", timeout=PATIENCE)
-    cell.locator(".noUi-handle").nth(2).press("Home")  # the band's lower end
-    expect(cell).not_to_contain_text("too short", timeout=PATIENCE)
-
-
-def test_the_chooser_follows_the_threats_and_the_needs(lab, page, smoke_copy, tmp_path):
-    notebook = smoke_copy(studies.find("compare").notebook, tmp_path)
-    cell = run_through(page, lab.format(notebook.name), "chooser.widget(")
-    advice = cell.get_by_text(re.compile("Least risk:|Nothing that meets"))
-    expect(advice).to_contain_text("retrained", timeout=PATIENCE)
-    cell.get_by_role("checkbox", name="we can train again").uncheck()
-    expect(advice).not_to_contain_text("retrained", timeout=PATIENCE)
-    for threat in range(5):
-        cell.locator(".noUi-handle").nth(threat).press("Home")
-    expect(cell).to_contain_text("Give some weight", timeout=PATIENCE)
-
-
-def test_the_start_pages_four_widgets_are_live(lab, page, tmp_path):
-    shutil.copy(studies.start_page(), tmp_path)
-    cell = run_through(page, lab.format(studies.start_page().name), "planner.widget(")
-    cell.locator(".noUi-handle").first.press("End")
-    expect(cell).to_contain_text("1,000,000 records, ε = 0.", timeout=PATIENCE)
-
-    cell = go_to(page, "circuits.widget(")
-    picture = cell.locator("img.widget-image")
-    before = picture.get_attribute("src")
-    cell.get_by_role("button", name="race", exact=True).click()
-    expect(picture).not_to_have_attribute("src", before, timeout=PATIENCE)
-
-    cell = go_to(page, "rewards.widget(")
-    cell.get_by_role("combobox").select_option("cheats")
-    expect(cell).to_contain_text("too short", timeout=PATIENCE)
-
-    cell = go_to(page, "unlearning.widget(")
-    cell.get_by_role("combobox").last.select_option("answer_idk")
-    expect(cell).to_contain_text("answer_idk, round 5", timeout=PATIENCE)
-
-
-@pytest.mark.parametrize("width", [1300, 380])
-def test_the_report_of_the_references_fits_the_screen_and_needs_no_network(
-    page, privlab, tmp_path, width
-):
-    assert privlab("report", tmp_path, "--reference").returncode == 0
-    asked = []
-    page.unroute_all()
-    page.context.set_offline(True)
-    page.on("request", lambda request: asked.append(request.url.partition(":")[0]))
-    page.set_viewport_size({"width": width, "height": 800})
-    page.goto((tmp_path / "index.html").as_uri())
-    claims = [claim for s in studies.STUDIES for claim in results.reference(s.name)["claims"]]
-    expect(page.locator(".claims tbody tr")).to_have_count(len(claims))
-    shown = sum(len(study.key_figures) for study in studies.STUDIES)
-    expect(page.locator("img:visible")).to_have_count(shown)
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-    page.locator("a[href='cipo/notebook.html']").click()
-    expect(page.locator("math[display=block]").first).to_be_visible()
-    assert set(asked) <= {"file", "data"}
+    expect(cell.locator(".controls").get_by_text("<i>pay</i> $x^$")).to_have_count(2)

@@ -58,7 +58,7 @@ def test_the_library_page_lists_the_public_names():
     rows = re.findall(
         r"^\| `(privlab\S+)` \| (.*?) \|", sections(ROOT / "docs" / "api.md")["the-library"], re.M
     )
-    assert len(rows) == 7
+    assert len(rows) == 8
     for module, names in rows:
         assert set(re.findall(r"\w+", names)) == set(import_module(module).__all__)
 

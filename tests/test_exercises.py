@@ -1,10 +1,9 @@
 """The notebooks' exercises, their folded solutions, and a slip in each."""
 
-import re
-
 import nbformat
 import numpy as np
 import pytest
+import torch
 
 from privlab.studies.cipo import exercises as cipo_exercises
 from privlab.studies.compare import exercises as compare_exercises
@@ -12,7 +11,7 @@ from privlab.studies.counterfactuals import exercises
 from privlab.studies.grasp import exercises as grasp_exercises
 from privlab.studies.patch import exercises as patch_exercises
 from privlab.studies.privmedchat import exercises as dp_exercises
-from privlab.suite import studies
+from privlab.suite import attempts, marking, notebooks, studies
 from privlab.suite.teaching import check
 
 each_study = pytest.mark.parametrize("study", studies.STUDIES, ids=lambda study: study.name)
@@ -61,21 +60,35 @@ SLIPS = {
 }
 
 
-@each_study
-def test_exercises_accept_their_solutions_and_nothing_less(study, capsys):
-    def mark(source):
-        name, namespace = re.match(r"def (\w+)", source)[1], {"np": np}
-        exec(source.partition("\ncheck(")[0], namespace)
-        check(namespace[name], CASES[name])
-        return name, capsys.readouterr().out.partition(": ")[2].strip()
+def verdicts(name, sources, cases):
+    attempt = attempts.defined(name, sources)
+    return attempts.verdict(cases, [attempts.outcome(attempt, given) for given, _ in cases])
 
-    cells = nbformat.read(study.notebook, as_version=4).cells
-    places = [i for i, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
-    assert len(places) >= 3
-    assert any("import numpy as np" in cell.source for cell in cells[: places[0] + 1])
-    for i in places:
-        solution = re.search(r"```python\n(.*?)```", cells[i + 1].source, re.DOTALL)[1]
-        name, verdict = mark(solution)
-        assert verdict == "correct"
-        assert mark(cells[i].source) == (name, "not attempted")
-        assert "but the answer is" in mark(solution.replace(*SLIPS[name]))[1]
+
+@each_study
+def test_exercises_accept_their_solutions_and_nothing_less(study):
+    cells, solutions = notebooks.code(study.notebook), dict(marking.solutions(study.notebook))
+    assert len(solutions) >= 3
+    for name, solution in solutions.items():
+        assert verdicts(name, [*cells, solution], CASES[name]) == "correct"
+        assert verdicts(name, cells, CASES[name]) == "not attempted"
+        slips = {solution.replace(*it) for it in (SLIPS[name], ("np.mean(", "np.median("))}
+        unseen = [marking.unseen_cases(study, seed)[name] for seed in range(3)]
+        for slip in slips - {solution}:
+            for cases in (CASES[name], *unseen):
+                assert "but the answer is" in verdicts(name, [*cells, slip], cases), slip
+
+
+def test_a_tensor_with_gradients_is_an_answer(capsys):
+    def double(x):
+        return 2 * torch.tensor(x, requires_grad=True)
+
+    def apart(x):
+        return list(double(x))
+
+    for attempt in (double, apart):
+        check(attempt, [(([1.0, 2.0],), [2, 4])])
+        check(attempt, [(([1.0, 2.0],), [2, 5])])
+        right, wrong = capsys.readouterr().out.splitlines()
+        assert right.endswith("correct")
+        assert "it gave [2.0, 4.0]" in wrong

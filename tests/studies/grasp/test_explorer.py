@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 
 from privlab.grasp import Anonymizer, Reward
 from privlab.studies.grasp import evaluation, explorer
@@ -15,13 +16,13 @@ def test_what_went_is_struck_out_and_what_came_is_underlined():
 
 
 @pytest.mark.slow
-def test_the_widgets_show_typed_markup_as_text():
+def test_the_explorers_show_typed_markup_as_text():
     anonymizer, text = Anonymizer.load(STORED, "cpu"), "<script>cows</script> & more"
     group = evaluation.scored(anonymizer.roles, anonymizer.frozen, [text] * 2, [text, "<b>things"])
     for page in (
-        explorer.Box(anonymizer, 2).page(text),
-        explorer.RewardExplorer({"g": group}).page("g", Reward()),
+        explorer.box(anonymizer, 2, [explorer.rewritten(anonymizer, text, 2)]).still(),
+        explorer.rewards({"g": group}, Reward()).still(),
     ):
-        assert "&lt;script&gt;" in page
-        assert "<script>" not in page
-        assert "<b>" not in page
+        shown = BeautifulSoup(page, "html.parser")
+        assert "<script>cows</script>" in shown.get_text()
+        assert not shown.select("script, td ins b")

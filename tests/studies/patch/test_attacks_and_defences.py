@@ -211,38 +211,12 @@ def test_a_saved_patch_applies_to_the_saved_model_in_plain_transformers(leaky, t
         )
 
 
-def test_the_explorer_draws_every_setting_from_json_alone(leaky, scores):
-    settings = [
-        explorer.Setting(circuit, percentile, ablation)
-        for circuit in [*scores, "shared", "as_written"]
-        for percentile in circuits.PERCENTILES
-        for ablation in explorer.ABLATIONS
-    ]
-    cuts = {str(s): explorer.edges_for(scores, s.circuit, s.percentile) for s in settings}
-    cuts["patch_guarded"] = []
-    names = ["name_recall", "perplexity", "non_pii_perplexity"]
-    results = {
-        method: dict.fromkeys(names, stats.exact((i + 1) / 100))
-        for i, method in enumerate(["undefended", *cuts])
-    }
+def test_a_heads_attention_is_that_of_stock_transformers(leaky):
     text = leaky.corpus.train[0].text
     with leaky.llm.using(leaky.tuned):
-        patterns = explorer.attention(leaky.llm, text)
-    stored = explorer.explorer_data(Graph.of(leaky.llm.network), scores, cuts, results, patterns)
-    shown = explorer.Explorer(json.loads(json.dumps(stored)))
-
-    assert {method: set(edges) for method, edges in shown.cuts.items()} == {
-        method: set(edges) for method, edges in cuts.items()
-    }
-    for setting in [*settings[::3], explorer.Setting("guarded", 95, "zero")]:
-        figure = shown.figure(*setting, head="a1.h2")
-        now = results.get(str(setting), results["patch_guarded"])["name_recall"].value
-        assert f"1% → {now:.0%}" in [label.get_text() for label in figure.axes[1].texts]
-    with leaky.llm.using(leaky.tuned):
-        plain = leaky.llm.export()
+        patterns, plain = explorer.attention(leaky.llm, text), leaky.llm.export()
     plain.set_attn_implementation("eager")
     ids = torch.tensor([leaky.llm.prompt(leaky.llm.bos + text)])
     stock = plain(ids, output_attentions=True).attentions[1][0, 2].detach()
-    np.testing.assert_allclose(
-        figure.axes[2].images[0].get_array().filled(0) / 255, stock, atol=0.003
-    )
+    shown = np.frombuffer(bytes.fromhex(patterns["heads"]["a1.h2"]), np.uint8)
+    np.testing.assert_allclose(shown / 255, stock.flatten(), atol=0.003)
