@@ -92,3 +92,10 @@ def test_a_tensor_with_gradients_is_an_answer(capsys):
         right, wrong = capsys.readouterr().out.splitlines()
         assert right.endswith("correct")
         assert "it gave [2.0, 4.0]" in wrong
+
+
+@each_study
+def test_each_prediction_has_its_answer(study):
+    for cell in notebooks.cells(study.notebook):
+        source = cell["source"]
+        assert source.count("Predict first") == source.count("<summary>Answer</summary>"), source

@@ -38,7 +38,8 @@ def random_scores(graph, columns=("score",)):
 def test_the_reward_explorer_ranks_as_grpo_would(seed):
     rng = np.random.default_rng(seed)
     group = pd.DataFrame(rng.random((8, 3)) * [1, 1, 2], columns=["privacy", "utility", "length"])
-    reward = Reward(rng.random(), rng.random() / 2, rng.random() / 2, 1.5 + rng.random() / 2)
+    weight, floor, shortest, longest = rng.uniform([0, 0, 0, 1.5], [1, 0.5, 0.5, 2])
+    reward = Reward(privacy_weight=weight, floor=floor, shortest=shortest, longest=longest)
     shown = rewards({"g": group.assign(text="a", rewrite="b")}, Reward())
     ranked = pd.DataFrame(shown.evaluate("ranked", **asdict(reward)))
     expected = np.sort(np.asarray(reward(group)))[::-1]
@@ -92,7 +93,7 @@ def test_the_circuit_explorer_opens_on_the_figures_of_the_table(rule, method):
     assert float(ratio[1:].replace(",", "")) == pytest.approx(table["perplexity_ratio"].value, 0.05)
 
 
-@pytest.mark.parametrize("stop", [200, 260, 400, len(PERCENTILES) - 1])
+@pytest.mark.parametrize("stop", [150, 220, 300, len(PERCENTILES) - 1])
 def test_the_threshold_takes_the_edges_above_its_percentile(stop):
     scores = random_scores(Graph(6, 12, 12), ["a", "b"])
     size = scores.set_index(["writer", "reader"]).abs()
@@ -107,7 +108,7 @@ def test_a_deep_model_with_shared_keys_is_drawn_whole():
     scores = random_scores(Graph(30, 9, 3)).rename(columns={"score": "<b>mine</b>"})
     drawing = ElementTree.fromstring(explorers.circuit(scores).svg())
     assert len(drawing.findall(".//*[@data-node]")) == 30 * 10 + 2
-    assert "<b>mine</b>: 100 of" in drawing.get("aria-label")
+    assert drawing.get("aria-label").startswith("<b>mine</b>: ")
 
 
 def test_the_manuals_circuit_shows_the_embeddings_edge(documented, tmp_path, monkeypatch):

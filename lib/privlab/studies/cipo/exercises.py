@@ -8,7 +8,7 @@ SIMPO: list[Case] = [
     ((np.array([-1.0]), np.array([-1.0]), 2.0, 0.0), np.log(2)),
     ((np.array([-1.0, -1.0, -1.0]), np.array([-1.5]), 2.0, 1.0), np.log(2)),
     ((np.array([-2.0, 0.0]), np.array([0.0, 0.0]), 1.0, 0.0), np.log(1 + np.e)),
-    ((np.array([0.0, 0.0, -6.0]), np.array([0.0, -1.0, -8.0]), 1.0, 1.0), np.log(2)),
+    ((np.array([0.0, 0.0, -6.0]), np.array([0.0, 0.0, -9.0]), 1.0, 1.0), np.log(2)),
 ]
 LEAKS: list[Case] = [
     (("She was born in Oslo.", "Oslo"), True),
