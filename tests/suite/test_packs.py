@@ -50,7 +50,7 @@ def course(add_toy, privlab, tmp_path, monkeypatch):
 def test_a_student_gets_the_teachers_stages_up_to_the_first_change(course, checkout, tmp_path):
     def found(words):
         course("student", f"run {words} --out theirs")
-        run = results.read(tmp_path / "theirs" / "toy")
+        run = results.read(tmp_path / "theirs" / words.split()[0].removesuffix(".ipynb"))
         return run["series"]["found"], [stage["cached"] for stage in run["stages"]]
 
     assert "toy, with its default parameters" in course("student", "unpack toy.pack")
@@ -58,7 +58,7 @@ def test_a_student_gets_the_teachers_stages_up_to_the_first_change(course, check
     original = (checkout / "notebooks" / "toy.ipynb").read_text()
     (tmp_path / "mine.ipynb").write_text(original.replace("10 * x", "100 * x"))
     assert found("mine.ipynb") == ([2, 225, 230], [True, False, False])
-    assert "edited one" in course("student", "pack theirs --out more.pack", 2)
+    assert "edited one" in course("student", "pack theirs/mine --out more.pack", 2)
     assert found("toy -p level 2") == ([3.25, 35, 40], [False] * 3)
     assert found("toy --fresh") == ([2.25, 25, 30], [False] * 3)
 

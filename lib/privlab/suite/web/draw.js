@@ -110,7 +110,7 @@ function bars({ width, title, rows, limit, keys = [] }) {
 }
 
 // The width of each of `count` panels, which stand side by side if there is room.
-const panelWidth = (width, count) => (width >= 260 * count ? Math.floor((width - 16 * (count - 1)) / count) : width);
+const panelWidth = (width, count) => (width >= 230 * count ? Math.floor((width - 16 * (count - 1)) / count) : width);
 const panels = (drawings) => html`<div class="panels">${drawings}</div>`;
 
 // A rewrite, from a list of [what went, what came]. The two are the same where nothing changed.

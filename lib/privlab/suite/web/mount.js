@@ -22,13 +22,16 @@ function mount(root, stored, ask) {
   let state = explorer.start, width = 0, asked = "null", waiting = false;
   root.innerHTML = html`<div class="privlab privlab-live tex2jax_ignore mathjax_ignore" role="group"
     aria-label="${explorer.title}" data-lm-suppress-shortcuts="true">
-    <div class="controls"></div><p class="status" role="status"></p><div class="view"></div></div>`.text;
-  const [form, status, view] = root.firstChild.children;
+    <div class="controls"></div><p class="status" role="status"></p>
+    <div class="headline" aria-live="polite"></div><div class="view"></div></div>`.text;
+  const [form, status, headline, view] = root.firstChild.children;
   const redrawn = explorer.attach?.(view, () => state);
 
   function draw() {
     const focused = view.contains(document.activeElement) && document.activeElement.dataset.set;
     view.innerHTML = explorer.view(state, width || 600).text;
+    // An opening summary stays on the screen, however far the controls push the rest down.
+    headline.replaceChildren(...view.querySelectorAll(":scope > .summary:first-child"));
     if (focused) [...view.querySelectorAll("button")].find((it) => it.dataset.set === focused)?.focus();
     redrawn?.();
   }
