@@ -49,8 +49,9 @@ function explorer({ groups, reward, training }) {
     ranked: rowsAt,
     view(state, width) {
       const rows = rowsAt(state), numbers = ["privacy", "utility", "length"], roomy = width >= 640, best = rows[0];
-      const lines = rows.map((row) => [
-        html`${row.name && html`<b>${row.name}:</b> `}${marked(row.changes)}${row.failed.length > 0 && html`<br><em>Fails a guard: ${row.failed.join(", ")}.</em>`}
+      const alike = d3.nest().key((row) => JSON.stringify([row.name, row.changes])).entries(rows);
+      const lines = alike.map(({ values: [row], values: { length: count } }) => [
+        html`${row.name && html`<b>${row.name}:</b> `}${count > 1 && html`<b>${count} times:</b> `}${marked(row.changes)}${row.failed.length > 0 && html`<br><em>Fails a guard: ${row.failed.join(", ")}.</em>`}
           ${!roomy && html`<div class="note">${numbers.map((name) => `${name} ${fixed(row[name])}`).join(", ")}</div>`}`,
         ...(roomy ? numbers : []).map((name) => fixed(row[name])), fixed(row.reward), advantageBar(row.advantage)]);
       const lesson = best.advantage < 0.005 ? "The rewards tie, so this group teaches nothing."
