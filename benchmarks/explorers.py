@@ -17,8 +17,8 @@ from privlab.suite import studies
 from privlab.suite.explorer import MIME, Explorer
 
 # Each slider and list is moved alone, through its whole range.
-MOVE = """(rounds) => [...document.querySelectorAll("input[type=range], select")].flatMap((input) => {
-    const list = input.matches("select"), name = list ? "selectedIndex" : "value", start = input[name];
+MOVE = """(rounds) => [...document.querySelectorAll("[type=range], select")].flatMap((input) => {
+    const list = input.matches("select"), name = list ? "selectedIndex" : "value";
     const [low, high] = list ? [0, input.length - 1] : [+input.min, +input.max];
     function move(value) {
         const began = performance.now();
@@ -27,8 +27,9 @@ MOVE = """(rounds) => [...document.querySelectorAll("input[type=range], select")
         document.body.getBoundingClientRect();
         return performance.now() - began;
     }
-    const times = [0, 1, 2, 3, 4].map((i) => {
-        const each = Array.from({ length: rounds }, () => move(Math.round(low + (i * (high - low)) / 4)));
+    const start = input[name], times = [0, 0.25, 0.5, 0.75, 1].map((share) => {
+        const value = Math.round(low + share * (high - low));
+        const each = Array.from({ length: rounds }, () => move(value));
         return each.sort((a, b) => a - b)[rounds >> 1];
     });
     move(start);

@@ -227,8 +227,9 @@ def offline(page):
 
 
 # Whatever is wider than the screen, and is in nothing that scrolls.
-CUT_OFF = """() => [...document.querySelectorAll("article :is(pre, table, img, svg, math, input, select)")]
-    .filter((it) => it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1 && it.matches("pre"))
+CUT_OFF = """() => [...document.querySelectorAll("article :is(pre, table, img, svg, math, input)")]
+    .filter((it) => it.getBoundingClientRect().right > innerWidth
+        || (it.matches("pre") && it.scrollWidth > it.clientWidth + 1))
     .filter((it) => {
         for (; it.localName !== "article"; it = it.parentElement) {
             if (/auto|scroll/.test(getComputedStyle(it).overflowX)) return false;

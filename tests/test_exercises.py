@@ -1,7 +1,5 @@
 """The notebooks' exercises, their folded solutions, and a slip in each."""
 
-import nbformat
-import numpy as np
 import pytest
 import torch
 

@@ -1,4 +1,4 @@
-"""What the explorers' scripts compute, against the library. test_browser.py moves their controls."""
+"""What the explorers' scripts compute, against the library. test_browser.py uses them."""
 
 from dataclasses import asdict
 from xml.etree import ElementTree

@@ -1,4 +1,3 @@
-import json
 import math
 from dataclasses import replace
 
@@ -8,13 +7,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from privlab import lm, stats
+from privlab import lm
 from privlab.data.pii import texts_of, values_in
 from privlab.dp import fine_tuning
 from privlab.dp.accounting import Stage
 from privlab.lm import pii_loss
 from privlab.patch import Patch, circuits, guard, model_selection, prompts
-from privlab.patch.graph import Graph
 from privlab.patch.splits import pseudonymized
 from privlab.studies.patch import apneap, evaluation, explorer
 from privlab.studies.patch.evaluation import Defence
