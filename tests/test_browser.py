@@ -315,7 +315,8 @@ def test_every_explorer_works_as_a_widget(lab, page, tmp_path):
 
 def test_a_reopened_notebook_shows_pictures_in_place_of_its_widgets(lab, page, tmp_path):
     shutil.copy(studies.start_page(), tmp_path)
-    cell = run_through(page, address := lab.format(studies.start_page().name), "planner(")
+    run_through(page, address := lab.format(studies.start_page().name), '"grid.png"')
+    cell = go_to(page, "planner(")
     cell.locator(".privlab-live").wait_for()
     budget(cell.locator(".privlab-live"))
     expect(cell.get_by_text("as a still picture")).to_be_hidden()

@@ -22,6 +22,7 @@ from privlab.cli import main
 from privlab.errors import InputError
 from privlab.patch import Patch
 from privlab.suite import results
+from privlab.suite.commands.audit import roc_figure
 
 (fake := Faker("en_US")).seed_instance(0)
 NAMES = [fake.unique.last_name() for _ in range(80)]
@@ -160,6 +161,12 @@ def test_an_overfit_model_leaks_and_an_untouched_one_does_not(leaky):
     unlike = audit(leaky.model, leaky.tokenizer, MEMBERS, [f"{t} In 2024." for t in OTHERS])
     assert "the attacks prove nothing" in unlike.verdict
     assert "at least 10" in audit(leaky.model, leaky.tokenizer, MEMBERS[:9], OTHERS).verdict
+
+
+def test_the_roc_curves_axes_are_labelled_in_percent():
+    scores = pd.DataFrame({"member": [True, False] * 50, "loss": range(100)})
+    (figure := roc_figure(SimpleNamespace(scores=scores, best="loss"))).draw_without_rendering()
+    assert {"1%", "10%", "100%"} <= {it.get_text() for it in figure.axes[0].get_xticklabels()}
 
 
 def test_verbatim_needs_fifty_tokens_in_a_row_or_half_of_a_short_text():

@@ -38,6 +38,7 @@ SETTINGS: dict[str, Any] = {
     "html_js_files": ["explorers.js"],
     "html_copy_source": False,
     "html_show_copyright": False,
+    "html_show_search_summary": False,  # a page that is opened from a folder may not fetch others
     "html_math_renderer": "mathml",
     "html_theme_options": {"top_of_page_buttons": []},
     "nb_execution_mode": "off",

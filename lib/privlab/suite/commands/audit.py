@@ -121,6 +121,9 @@ def roc_figure(found: Audit) -> Figure:
         look = {"lw": 2.2, "color": viz.INK, "zorder": 3} if name == found.best else look
         ax.plot(*np.clip([fpr, tpr], least / 2, 1), label=ATTACKS[name].title, **look)
     ax.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1.15))
+    for axis in (ax.xaxis, ax.yaxis):  # the default labels are mathematics, which is turned off
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        axis.set_minor_formatter("")
     ax.set(xlabel="false-positive rate", ylabel="true-positive rate (lower is safer)")
     figure.legend(loc="outside right center")
     return figure
