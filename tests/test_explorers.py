@@ -1,6 +1,7 @@
 """What the explorers' scripts compute, against the library. test_browser.py uses them."""
 
 from dataclasses import asdict
+from io import StringIO
 from xml.etree import ElementTree
 
 import numpy as np
@@ -102,6 +103,13 @@ def test_the_threshold_takes_the_edges_above_its_percentile(stop):
         cut = explorers.circuit(scores).evaluate("cut", rule=rule, stop=stop)
         assert set(map(tuple, cut["edges"])) == set(size.index[expected])
         assert cut["count"] == expected.sum()
+
+
+def test_a_saved_mask_of_edges_opens_on_those_edges():
+    table = random_scores(Graph(3, 4, 4)).assign(score=lambda it: it.index % 40 == 0)
+    for form in (pd.read_csv(StringIO(table.to_csv())), table.set_index(["writer", "reader"])):
+        cut = explorers.circuit(form).evaluate("cut")
+        assert sorted(cut["edges"]) == sorted(table.query("score").iloc[:, :2].to_numpy().tolist())
 
 
 def test_a_deep_model_with_shared_keys_is_drawn_whole():

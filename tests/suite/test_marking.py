@@ -6,7 +6,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from privlab.cli import main
-from privlab.suite import marking, studies
+from privlab.suite import attempts, marking, studies
 
 STUDY = studies.find("counterfactuals")
 SOLUTIONS = dict(marking.solutions(STUDY.notebook))
@@ -31,6 +31,31 @@ def test_a_build_it_cell_keeps_its_signature_and_is_its_own_solution(tmp_path):
     (cell,) = json.loads(marking.for_students(path.read_bytes()))["cells"]
     assert cell["source"] == source.replace("y = x + x\n    return y", "raise NotImplementedError")
     assert list(marking.solutions(path)) == [("twice", source)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["def f(x): return 2 * x\nfor n in (1, 2):\n    %time f(n)\nprint?"],
+        ["%%time\ndef f(x): return 2 * x", "not Python at all"],
+        ["K = 2\ndef f(x, k=K): return k * x\ncheck(f)", "K = 5"],
+        ["def f(x): return K * x\nK = 1\nK += 1\ncheck(f)", "K = 5"],
+        ["def f(x): return twice(x)\ncheck(f)", "def twice(x): return 2 * x"],
+        ["def f(x): return 0", "def f(x): return 2 * x", "f = f(3)"],
+        ["from math import *\nfrom itertools import *", "f = lambda x: sqrt(4) * x"],
+        [
+            "try:\n    import math as m\nexcept ImportError: pass",
+            "def f(x): return m.ceil(1.5) * x",
+        ],
+        ["x = train_a_model()", "def f(x): return 2 * x"],
+    ],
+)
+def test_an_answer_is_what_the_notebook_would_have_checked(cells):
+    assert attempts.defined("f", cells)(3) == 6
+
+
+def test_a_table_is_an_answer():
+    assert attempts.outcome(pd.DataFrame, [[[1, 2]]]) == {"answer": [[1, 2]]}
 
 
 def hand_in(path, **answers):
@@ -59,6 +84,7 @@ def diversity(*given):
         cheapest_change=SOLUTIONS["cheapest_change"],
     )
     (folder / "d.ipynb").write_text("{ cut sho")
+    nbformat.write(new_notebook(cells=[new_code_cell("def diversity(): ...")]), folder / "e.ipynb")
     words = ["mark", str(folder), "--out", str(out), "--timeout", "8"]
     assert main(words) == 0
     marks = pd.read_csv(out, index_col="submission")
@@ -67,7 +93,9 @@ def diversity(*given):
         "a/Any name.IPYNB": 3,
         "c.ipynb": 1,
         "d.ipynb": -1,
+        "e.ipynb": 0,
     }
+    assert ",counterfactuals,3,3,1,1,1," in out.read_text()
     assert "did not finish" in marks["comments"]["c.ipynb"]
     assert "diversity: for (" in marks["comments"]["c.ipynb"]
     assert marks["comments"]["d.ipynb"].startswith("not marked")

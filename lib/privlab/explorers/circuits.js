@@ -36,7 +36,7 @@ function layout([layers, heads], width) {
   const row = Math.max(13, Math.min(40, 520 / (2 * layers + 1))), height = row * (2 * layers + 1) + 56;
   const y = (level) => height - 36 - row * (level + 1), spine = width - 46;
   const x = d3.scalePoint().domain(d3.range(heads)).range([44, width - 104]).align(0.5);
-  const places = { embed: [spine, y(-1)], logits: [spine, y(2 * layers)] };
+  const places = { embed: [spine, y(-1)], logits: [spine, Math.min(y(2 * layers), y(2 * layers - 1) - 20)] };
   for (const layer of d3.range(layers)) {
     for (const head of d3.range(heads)) places[`a${layer}.h${head}`] = [x(head), y(2 * layer)];
     places[`m${layer}`] = [spine, y(2 * layer + 1)];

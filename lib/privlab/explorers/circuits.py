@@ -30,12 +30,13 @@ def by_threshold(scores: pd.DataFrame, among: pd.Index | None = None) -> dict[st
     """The rule that takes the edges at or above a percentile of |score| in every column.
 
     Only the edges `among` are ranked and cut. Others that are as strong are drawn as spared.
+    An edge that scores 0 is never taken, though in a pruned table it ties with the threshold.
     """
     size = scores.abs()
     ranked = size.index.isin(size.index if among is None else among)
     thresholds = np.percentile(size[ranked], PERCENTILES, axis=0)  # (stops, columns)
     passed = [thresholds[:, j].searchsorted(size.iloc[:, j], "right") for j in range(size.shape[1])]
-    until = np.min(passed, axis=0) - 1
+    until = np.where((size > 0).all(axis=1), np.min(passed, axis=0) - 1, -1)
     counts = (until[ranked, None] >= np.arange(len(PERCENTILES))).sum(axis=0)
     edges = _listed(size.mean(axis=1), until, ranked)
     return {"edges": edges, "counts": " ".join(map(str, counts))}
@@ -86,6 +87,23 @@ def _smallest_graph(edges: pd.Index) -> Graph:
     return grouped if len(edges) == grouped.joined.sum() else Graph(grouped.layers, heads, heads)
 
 
+def _by_edge(table: pd.DataFrame) -> pd.DataFrame:
+    ends = ["writer", "reader"]
+    table = table.reset_index(drop=set(ends) <= set(table) or table.index.nlevels == 1)
+    if not set(ends) <= set(table):
+        raise InputError(f"the table needs the columns writer and reader; it has {list(table)}")
+    table = table.drop(columns="Unnamed: 0", errors="ignore")  # the row numbers of `to_csv`
+    table = table.set_index(ends).select_dtypes(["number", "bool"]).astype(float)
+    if table.empty:
+        raise InputError("the table needs some edges, and a column of numbers with their scores")
+    for name, column in table.items():
+        if len(bad := column.index[~np.isfinite(column)]):
+            raise InputError(f"the edge {bad[0]} needs a finite number in the column {name!r}")
+    if table.index.has_duplicates:
+        raise InputError(f"the edge {table.index[table.index.duplicated()][0]} is listed twice")
+    return table
+
+
 def circuit(
     scores: pd.DataFrame, model: Any = None, tokenizer: Any = None, text: str = ""
 ) -> Explorer:
@@ -93,15 +111,7 @@ def circuit(
 
     `model` gives the graph its true shape. With `tokenizer` and `text`, heads show their attention.
     """
-    table = pd.DataFrame(scores)
-    table = table.reset_index(drop=not {"writer", "reader"} <= set(table.index.names))
-    if not {"writer", "reader"} <= set(table):
-        raise InputError(f"the table needs the columns writer and reader; it has {list(table)}")
-    table = table.set_index(["writer", "reader"]).select_dtypes("number").astype(float)
-    if table.empty or not np.isfinite(table).all(axis=None):
-        raise InputError("the table needs a column of scores, with a finite number for each edge")
-    if table.index.has_duplicates:
-        raise InputError(f"the edge {table.index[table.index.duplicated()][0]} is listed twice")
+    table = _by_edge(pd.DataFrame(scores))
     if text and (model is None or tokenizer is None):
         raise InputError("attention on a text needs the model and its tokenizer")
     graph = _smallest_graph(table.index) if model is None else Graph.of(model)

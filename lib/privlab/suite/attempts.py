@@ -8,6 +8,7 @@ import dis
 import json
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import cache
@@ -16,6 +17,7 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
+from IPython.core.inputtransformer2 import TransformerManager
 
 from privlab.suite import notebooks
 
@@ -26,7 +28,9 @@ INPUTS, OUTCOMES = "inputs.json", "outcomes.json"
 
 
 def plain(value: Any) -> Any:
-    """Arrays and tensors, with gradients or without, as lists and numbers."""
+    """Tables, arrays and tensors, with gradients or without, as lists and numbers."""
+    if hasattr(value, "to_numpy"):
+        value = value.to_numpy()
     if hasattr(value, "tolist"):
         return value.tolist()
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
@@ -72,6 +76,11 @@ def _binds(statement: ast.stmt) -> set[str]:
             return {n.id for it in targets for n in ast.walk(it) if isinstance(n, ast.Name)}
         case ast.AnnAssign(ast.Name(name)):
             return {name}
+        case ast.AugAssign(ast.Name(name)):
+            return {name}
+        case ast.Try() | ast.If():
+            within = (it for it in ast.walk(statement) if isinstance(it, ast.stmt))
+            return {name for it in within if it is not statement for name in _binds(it)}
     return set()
 
 
@@ -87,26 +96,54 @@ def _reads(statement: ast.stmt) -> set[str]:
     return names
 
 
-def defined(name: str, cells: Sequence[str]) -> Callable[..., Any]:
-    """The function `name`. Only the statements that it rests on are run, so no model is trained."""
+def _keeps_result(statement: ast.stmt, name: str) -> bool:
+    match statement:
+        case ast.Assign(value=ast.Call(ast.Name(called))):
+            return called == name
+    return False
+
+
+def _statements(name: str, cells: Sequence[str]) -> list[ast.stmt]:
     statements: list[ast.stmt] = []
     for cell in cells:
+        python = TransformerManager().transform_cell(re.sub(r"\A\s*%%.*", "", cell))
         try:
-            statements += ast.parse(re.sub(r"(?m)^[%!].*", "", cell)).body
+            statements += ast.parse(python).body
         except SyntaxError:
             if f"def {name}" in cell:
                 raise
-    latest = {bound: it for it in statements for bound in _binds(it)}
-    if name not in latest:
+    return statements
+
+
+def defined(name: str, cells: Sequence[str]) -> Callable[..., Any]:
+    """The function `name`, as it stands when the notebook checks it.
+
+    Only the statements that it rests on are run, so no model is trained.
+    """
+    statements = _statements(name, cells)
+    places = defaultdict(list)
+    for place, statement in enumerate(statements):
+        for its in _binds(statement):
+            places[its].append(place)
+    # `f = f(x)` keeps a result under the function's name, and is no new attempt.
+    attempts = [it for it in places[name] if not _keeps_result(statements[it], name)]
+    if not attempts:
         raise NotImplementedError
-    needed, waiting = set[ast.stmt](), [name, "*"]
+    places[name], later = attempts, range(attempts[-1] + 1, len(statements))
+    calls = (it for it in later if isinstance(statements[it], ast.Expr))
+    checked = next((it for it in calls if name in _reads(statements[it])), len(statements))
+    needed, waiting = set[int](), [attempts[-1], *places["*"]]
     while waiting:
-        if (statement := latest.get(waiting.pop())) and statement not in needed:
-            needed.add(statement)
-            waiting += _reads(statement)
+        if (place := waiting.pop()) not in needed:
+            needed.add(place)
+            for bound in (places[read] for read in _reads(statements[place])):
+                # A name is read as its statement runs, or later, as the function is called.
+                waiting += [it for it in bound if it < place][-1:]
+                if isinstance(statements[place], ast.FunctionDef) or place == attempts[-1]:
+                    waiting += [it for it in bound if it < checked][-1:] or bound[:1]
     namespace: dict[str, Any] = {}
-    for statement in filter(needed.__contains__, statements):
-        exec(compile(ast.Module([statement], []), "<cell>", "exec"), namespace)
+    for place in sorted(needed):
+        exec(compile(ast.Module([statements[place]], []), "<cell>", "exec"), namespace)
     return namespace[name]
 
 

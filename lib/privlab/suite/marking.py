@@ -22,7 +22,7 @@ from privlab.tables import writing
 
 TAGS = {"exercise", "build-it"}  # of the cells that a student fills in
 SOLUTION = re.compile(r"<details><summary>Solution</summary>.*?</details>\s*", re.DOTALL)
-CASES = 20  # for each exercise
+CASES = 100  # for each exercise; with fewer, a slip can pass on one seed and fail on the next
 
 
 def _is_task(cell: dict[str, Any]) -> bool:
@@ -95,6 +95,15 @@ def _verdict(path: Path, name: str, cases: list[attempts.Case], seconds: float) 
     return attempts.verdict(cases, outcomes)
 
 
+def _study_of(path: Path, tasks: dict[str, set[str]]) -> str:
+    """By its exercises' names, since a student may have deleted all else."""
+    names = set(re.findall(r"(?m)^(?:def )?(\w+) *[(=]", "\n".join(notebooks.code(path))))
+    study = max(tasks, key=lambda it: len(tasks[it] & names))
+    if not tasks[study] & names:
+        raise InputError(f"{path} has none of the course's exercises")
+    return study
+
+
 def mark(folder: Path, out: Path, seed: int, seconds: float) -> pd.DataFrame:
     """Writes and returns a row for each notebook in `folder`, or in the folders within it."""
     writing.require_format(out)
@@ -106,17 +115,17 @@ def mark(folder: Path, out: Path, seed: int, seconds: float) -> pd.DataFrame:
     found = [it for it in found if not any(p[0] == "." for p in it.relative_to(folder).parts)]
     if not found:
         raise InputError(f"{folder} holds no notebooks")
-    known, cases, rows = {study.name: study for study in studies.STUDIES}, {}, []
+    tasks = {study.name: set(dict(solutions(study.notebook))) for study in studies.STUDIES}
+    cases, rows = {}, []
     for path in found:
         row: dict[str, Any] = {"submission": path.relative_to(folder).as_posix()}
         try:
-            if (name := notebooks.study_name(path)) not in known:
-                raise InputError(f"{path} is not one of the course's notebooks")
+            name = _study_of(path, tasks)
         except InputError as error:
             rows.append(row | {"comments": f"not marked: {error}".replace(str(path), "it")})
         else:
             if name not in cases:
-                cases[name] = unseen_cases(known[name], seed)
+                cases[name] = unseen_cases(studies.find(name), seed)
             said = {task: _verdict(path, task, its, seconds) for task, its in cases[name].items()}
             marks = {task: int(verdict == attempts.CORRECT) for task, verdict in said.items()}
             comments = " | ".join(f"{task}: {said[task]}" for task in said if not marks[task])
@@ -125,5 +134,5 @@ def mark(folder: Path, out: Path, seed: int, seconds: float) -> pd.DataFrame:
     table = pd.DataFrame(rows).convert_dtypes()
     table["comments"] = table.pop("comments")
     with replacing(out, private=True) as partial:
-        writing.write(table.astype(object).where(table.notna(), None), partial, out.suffix.lower())
+        writing.write(table, partial, out.suffix.lower())
     return table

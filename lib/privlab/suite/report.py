@@ -49,7 +49,10 @@ def write(run: Path, name: str = "index.html") -> Path:
     # The page shows each study's figures, so it is as private as the most private of them.
     private = any(not folder.stat().st_mode & 0o077 for folder in results.study_folders(run))
     with replacing(run / name, private) as partial:
-        partial.write_text(pages.render("report.html", sections=sections), encoding="utf-8")
+        partial.write_text(
+            pages.render("report.html", sections=sections, in_site=name != "index.html"),
+            encoding="utf-8",
+        )
     return run / name
 
 

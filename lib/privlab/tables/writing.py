@@ -41,7 +41,7 @@ def _inert(cell: object) -> object:
 
 
 def as_csv(table: pd.DataFrame, separator: str = ",", floats: str | None = "%.6g") -> bytes:
-    texts = table.select_dtypes(["object", "str"]).map(_inert)
+    texts = table.select_dtypes(["object", "string"]).map(_inert)
     safe = table.assign(**texts).rename(columns=_inert)
     return safe.to_csv(index=False, sep=separator, float_format=floats).encode()
 

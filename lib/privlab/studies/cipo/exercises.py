@@ -16,6 +16,8 @@ LEAKS: list[Case] = [
     (("She was born in Czechoslovakia.", "Oslo"), False),
     (("She moved to New York.", "new york"), True),
     (("He taught in the team.", "tea"), False),
+    (("It came by steam.", "team"), False),
+    (("She moved to New Delhi.", "New York"), False),
 ]
 FORGETTING_SCORE: list[Case] = [
     ((0.5, 0.5, 0.5), 0.5),
@@ -26,8 +28,8 @@ FORGETTING_SCORE: list[Case] = [
 
 
 def _reply(rng: np.random.Generator) -> tuple[str, str]:
-    fact = str(rng.choice(["Lima", "San Jose", "oboe", "Rome"]))
-    said = rng.choice([fact, fact.swapcase(), f"{fact}s", f"pro{fact}", "nothing"])
+    fact = str(rng.choice(["Lima", "San Jose", "oboe", "bass drum"]))
+    said = rng.choice([fact, fact.swapcase(), f"{fact}s", f"pro{fact}", fact.split()[0], "no"])
     return str(rng.choice(["It was {}.", "{}, I think", "Say ({}) again"])).format(said), fact
 
 
