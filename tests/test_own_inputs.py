@@ -16,6 +16,7 @@ from bs4 import BeautifulSoup
 
 from privlab import lm
 from privlab.cipo import dialogue
+from privlab.errors import option
 from privlab.patch import Patch
 from privlab.studies.cipo import datasets, settings
 from privlab.studies.privmedchat import judge
@@ -161,3 +162,9 @@ def test_grasp_learns_a_users_attributes_from_a_teacher_at_an_endpoint(
     exec(documented("docs/api.md", "python")[0], sample := {})
     assert set(sample["anonymizer"].attributes) == {"job", "country"}
     assert "suggests job" in sample["rewrite"].flags
+
+
+def test_a_notebooks_reader_is_told_to_set_a_parameter_and_not_an_option(monkeypatch):
+    assert option("sheet", "NAME") == "-p sheet NAME"
+    monkeypatch.setattr("IPython.get_ipython", object)
+    assert option("sheet", "NAME") == 'sheet = "NAME"'

@@ -126,18 +126,22 @@ def _report(args: argparse.Namespace) -> int:
     return 0
 
 
-def _reading(args: argparse.Namespace) -> Any:
+def _reading(args: argparse.Namespace, side: str = "", sides: Sequence[str] = ()) -> Any:
+    """Where there are several files, `side.sheet` is the sheet of one of them alone."""
     from privlab.tables import Reading
 
+    known = [*Reading._fields, *(f"{it}.{name}" for it in sides for name in Reading._fields)]
     for name, _ in args.parameter:
-        if name not in Reading._fields:
-            raise unknown("parameter", name, Reading._fields)
+        if name not in known:
+            raise unknown("parameter", name, known)
     named = {"columns": '"text={}"'.format(args.column.replace('"', '""'))} if args.column else {}
-    return Reading.of(named | dict(args.parameter))
+    own = {name.split(".")[1]: it for name, it in args.parameter if name.startswith(f"{side}.")}
+    return Reading.of(named | dict(args.parameter) | own)
 
 
 def _audit(args: argparse.Namespace) -> int:
-    how = _reading(args)
+    sides = "members", "non_members"
+    how = [_reading(args, side, sides) for side in sides]
 
     from privlab.suite.commands import audit
 

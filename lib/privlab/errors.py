@@ -29,7 +29,8 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
 def option(name: str, *values: str) -> str:
     """How to set a parameter, in the words of whoever reads it: a command's, or a notebook's."""
     quoted = " or ".join(f'"{value}"' for value in values)
-    if "ipykernel" in sys.modules and not os.environ.get("PRIVLAB_OUT"):
+    in_kernel = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()  # slow to import
+    if in_kernel and not os.environ.get("PRIVLAB_OUT"):
         return f"{name} = {quoted}" if values else f"the parameter {name}"
     placeholder = len(values) == 1 and re.fullmatch(r"(\w+=)?NAME|{}", values[0])
     return f"-p {name} {values[0] if placeholder else quoted}".strip()

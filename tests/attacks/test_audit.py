@@ -326,3 +326,13 @@ def test_the_manuals_example_runs(folder, documented, capsys):
     pd.DataFrame({"text": MEMBERS}).to_csv("trained.csv", index=False)
     exec(*documented("docs/audit.md", "python"), {})
     assert "The model leaks" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_each_side_may_be_a_sheet_of_one_workbook(folder):
+    with pd.ExcelWriter("both.xlsx") as book:
+        for name, rows in {"train": MARKED[:12], "test": MARKED[40:50]}.items():
+            pd.DataFrame(rows)[["text"]].to_excel(book, sheet_name=name, index=False)
+    words = "audit my-model --members both.xlsx --non-members both.xlsx --out audit"
+    assert main(f"{words} -p members.sheet train -p non_members.sheet test".split()) == 0
+    assert list(pd.read_csv("audit/scores.csv")["member"]) == [True] * 12 + [False] * 10

@@ -142,3 +142,14 @@ def test_ordinary_text_stays(case):
 @given(st.text())
 def test_no_text_lets_an_address_through(noise):
     assert "ann@example" not in removed(f"{noise} ann@example.org {noise}")
+
+
+@pytest.mark.parametrize("marks", ["_{}_", "__{}__", "____{}____", "Name:_{}", "{}²", "¹{}"])
+@pytest.mark.parametrize(
+    "identifier", ["Maria Garcia", "Maria O'Connell", "415-555-0134", "example.com/maria"]
+)
+def test_emphasis_or_a_footnotes_mark_hides_no_identifier(marks, identifier):
+    said = removed(f"Try {marks.format(identifier)} on CO2 and mp3.")
+    assert said.startswith("Try ")
+    assert said.endswith(" on CO2 and mp3.")
+    assert not any(part in said.lower() for part in ("maria", "garcia", "connell", "555"))

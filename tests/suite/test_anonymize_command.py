@@ -87,3 +87,26 @@ def test_a_stored_anonymizer_gives_what_its_own_call_does(tmp_path):
     expected = [rewrite.text for rewrite in Anonymizer.load(STORED).rewrite(texts)]
     assert [row["text"] for row in json.loads(out.read_bytes())] == expected
     assert "example.org" not in out.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("header", ["id,text", '"id","text"'])
+def test_a_column_without_a_name_never_lets_the_text_through(anonymize, capsys, header):
+    Path("in.csv").write_text(f"{header}\n1,Ann called,late\n2,Ann left,early\n")
+    assert anonymize("in.csv", "--out", "out.csv") == 2
+    assert "one more cell than the header" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("out", ["out.xlsx", "out.jsonl", "out.parquet"])
+def test_long_ids_and_booleans_keep_their_values(anonymize, out):
+    rows = [{"id": 1234567890123456789 + n, "ok": bool(n), "text": "Ann"} for n in range(2)]
+    pd.DataFrame(rows).assign(photo=b"\xff" * 99).to_parquet("in.parquet")
+    assert anonymize("in.parquet", "--out", out) == 0
+    assert anonymize(out, "--out", "back.json") == 0
+    back = json.loads(Path("back.json").read_bytes())
+    assert [row | {"id": int(row["id"])} for row in back] == [it | {"text": "X"} for it in rows]
+
+
+def test_a_txt_file_with_a_named_column_is_a_table_and_a_row_is_one_line(anonymize):
+    Path("in.txt").write_text('id\ttext\n1\t"Ann\nleft"\n2\tAnn\n', encoding="utf-16")
+    assert anonymize("in.txt", "--column", "text", "--out", "out.txt") == 0
+    assert Path("out.txt").read_text() == "X left\nX\n"

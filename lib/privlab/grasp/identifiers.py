@@ -17,6 +17,8 @@ FINDERS: dict[str, Callable[[str], Iterable[Span]]] = {
 }
 PLACEHOLDER = re.compile("|".join(map(re.escape, FINDERS)))
 OPENING = re.compile(rf"(?:(?:{PLACEHOLDER.pattern})(?:['’]s)?[\s,.:;!?。、]*(?:(?:and|or) )?)+")
+# To a pattern, Markdown's underscores are part of the word that they enclose, as a handle's are.
+EMPHASIS = re.compile(r"(?<!\w)_++|(?<!_)_++(?!\w)")
 BLANK = "\0"  # stands for what is already found; no finder takes it for a letter or a space
 
 
@@ -59,7 +61,8 @@ def _found(plain: str, kinds: Iterable[str]) -> tuple[dict[Span, str], str]:
     found: dict[Span, str] = {}
     plain = _blanked(plain, [match.span() for match in PLACEHOLDER.finditer(plain)])
     for kind in kinds:
-        spans = _merged(FINDERS[kind](plain))
+        forms = {plain, EMPHASIS.sub(lambda run: "*" * len(run[0]), plain)}
+        spans = _merged(span for form in forms for span in FINDERS[kind](form))
         found |= dict.fromkeys(spans, kind)
         plain = _blanked(plain, spans)
     return found, plain

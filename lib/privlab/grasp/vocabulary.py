@@ -10,7 +10,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
-WORD = re.compile(r"(?<!\w)[^\W\d_]+(?:['’][^\W\d_]+)*(?!\w)")
+# One that touches a digit, as in "mp3", is no word, unless it may be a name with a footnote's mark.
+WORD = re.compile(
+    r"(?<!\w)[^\W\d_]+(?:['’][^\W\d_]+)*(?!\w)"
+    r"|(?<![^\W\d])[A-ZÀ-Þ](?:['’][A-Z])?[^\W\d_A-Z]{2,}(?![^\W\d])"
+)
 CLITIC = re.compile(r"(?:['’](?:s|d|m|ll|re|ve)|n['’]t)$", re.IGNORECASE)
 ENDINGS = ("s", "es", "ed", "ing", "ly", "er", "ers", "est", "ness", "less", "ful", "able", "ish")
 LEARNED = ("tion", "ical", "ity", "ology", "graphy", "izing", "ism", "itis", "osis", "ectomy")

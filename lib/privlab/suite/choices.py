@@ -12,7 +12,7 @@ from privlab.suite.spec import Study
 
 def selected(study: Study, methods: str) -> set[str]:
     """The names in the parameter, and the methods that those are built on. Empty means all."""
-    names = set(methods.replace(",", " ").casefold().split())
+    names = {it.partition("@")[0] for it in methods.replace(",", " ").casefold().split()}
     while not (needed := {it for name in names for it in study.methods.get(name, ())}) <= names:
         names |= needed
     return names

@@ -100,6 +100,6 @@ def checked(name: str, text: str, default: Any) -> Any:
     if type(value) in (int, float):
         if math.isnan(value) or value < 0 <= default:
             raise InputError(f"{name} must be 0 or more, not {text}")
-        if not value and name.endswith((".epochs", "steps", "_size", "rank", "lr")):
+        if not value and name.endswith((".epochs", "steps", "_size", "rank", "lr", "npo.beta")):
             raise InputError(f"{name} must be above 0")
     return value

@@ -40,6 +40,7 @@ def read(lines: Lines, wanted: Set[str], max_rows: int, verbatim: bool) -> Grid:
             f"{lines.encoding} text" + (f" with {between} between the cells" if between else ""),
             {number: list(map(sys.intern, row)) for number, row in rows if any(row)},
             separator,
+            quoted=any(line.startswith('"') for line in top[:1]),
         )
     raise faults[-1]
 

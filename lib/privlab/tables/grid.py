@@ -17,18 +17,22 @@ class Grid:
     how: str  # the format, in words
     rows: dict[int, list[str]] = field(default_factory=dict)
     separator: str = ""  # empty for a format that stores types
+    quoted: bool = False  # whether its first line opens with a quotation mark
     declared: bool = False  # whether each column has a type of its own, as in Parquet
     places: list[int] = field(default_factory=list)  # each column's number, if some are skipped
     # By column: the texts that stand for stored numbers, and whether it holds lists or objects.
     numbers: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     nested: set[int] = field(default_factory=set)
+    booleans: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
     def written(self, value: object, row: int, column: int) -> str:
         """A stored value as text, with a record of its type."""
         if value is None or value != value:
             return ""
-        if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+        if isinstance(value, bool):
+            self.booleans.add(column)
+        elif isinstance(value, Real | Decimal):
             self.numbers[column].add(text := str(value).removesuffix(".0"))
             return text
         if isinstance(value, list | dict):

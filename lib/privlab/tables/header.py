@@ -54,6 +54,11 @@ def table_in(path: Path, grid: Grid, wanted: Set[str], verbatim: bool) -> Table:
         notes.append(f"Left out {above} rows above the header.")
     names, body = rows[top], _body(rows, top, notes)
     if grid.separator and _has_row_names(names, body):
+        if verbatim or not grid.quoted:  # a wrong guess would shift every column
+            raise ValueError(
+                f"every row has one more cell than the header in row {top}; name the column that "
+                "lacks a name, or put a text that holds the separator in quotation marks"
+            )
         names = ["", *names]
     elif grid.separator:
         for number, row in body.items():
@@ -82,6 +87,7 @@ def table_in(path: Path, grid: Grid, wanted: Set[str], verbatim: bool) -> Table:
         separator=grid.separator,
         stored={name: grid.numbers[at] for name, at in columns.items()} if typed else None,
         nested={name for name, at in columns.items() if at in grid.nested},
+        booleans={name for name, at in columns.items() if at in grid.booleans},
         notes=tuple(notes),
         strays=filled and filled - sum(sum(map(bool, by_column[at])) for at in inside),
     )
@@ -108,7 +114,7 @@ def _body(rows: dict[int, list[str]], top: int, notes: list[str]) -> dict[int, l
 
 
 def _has_row_names(names: list[str], body: dict[int, list[str]]) -> bool:
-    """R writes no cell above the rows' names."""
+    """R writes no cell above the rows' names, and quotes those of the columns."""
     rows = body.values()
     longer = all(len(row) == len(names) + 1 for row in rows) and any(row[-1] for row in rows)
     return longer and len(rows) > 1 and _is_index([row[0] for row in rows])

@@ -25,6 +25,7 @@ class Table:
     roles: Mapping[str, str] = field(default_factory=dict)  # the study's names, and the file's
     # A chat gives a row for each exchange. This is then each row's number in the file.
     origin: pd.Series | None = None
+    booleans: Set[str] = frozenset()  # columns in which the file stored true or false
 
     def texts(self, role: str) -> pd.Series:
         """All empty, for an optional column that the file lacks."""

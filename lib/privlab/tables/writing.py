@@ -18,12 +18,16 @@ def require_format(path: Path) -> None:
 
 
 def typed(table: Table, but: str = "") -> pd.DataFrame:
-    """The cells, with the numbers, lists and objects that the file stored as such."""
+    """The cells, with the numbers, booleans, lists and objects that the file stored as such."""
     cells = table.cells.copy()
     for name, texts in table.cells.drop(columns=but, errors="ignore").items():
         numbers, filled = (table.stored or {}).get(str(name), ()), texts[texts != ""]
         if name in table.nested and filled.str.startswith(("[", "{")).all():
             cells[name] = filled.map(json.loads)
+        elif name in table.nested and filled.str.startswith(("b'", 'b"')).all():
+            del cells[name]  # only the first few bytes were read
+        elif name in table.booleans and filled.isin(["True", "False"]).all():
+            cells[name] = (filled == "True").astype("boolean")
         elif numbers and filled.isin(numbers).all():
             cells[name] = pd.to_numeric(texts.mask(texts == ""), dtype_backend="numpy_nullable")
     return cells
@@ -38,6 +42,13 @@ def _inert(cell: object) -> object:
     if isinstance(cell := _flat(cell), str) and cell.startswith(tuple("=+-@\t\r")):
         return cell if cell[0] == "-" and cell[1:].replace(".", "", 1).isdigit() else f"'{cell}"
     return cell
+
+
+def _for_sheet(cell: object) -> object:
+    """A workbook would round a number of over 15 digits, such as an id."""
+    if isinstance(cell, int) and abs(cell) >= 10**15:
+        return str(cell)
+    return printable(cell) if isinstance(cell := _flat(cell), str) else cell
 
 
 def as_csv(table: pd.DataFrame, separator: str = ",", floats: str | None = "%.6g") -> bytes:
@@ -58,11 +69,7 @@ def write(table: pd.DataFrame, path: Path, ending: str) -> None:
     elif ending == ".parquet":
         table.to_parquet(path, index=False)
     else:
-        cells = (
-            table.astype(object)
-            .map(_flat)
-            .map(lambda it: printable(it) if isinstance(it, str) else it)
-        )
+        cells = table.astype(object).apply(lambda it: pd.Series(map(_for_sheet, it), dtype=object))
         with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as writer:
             cells.to_excel(writer, index=False)
             for cell in (cell for row in writer.book.active for cell in row):

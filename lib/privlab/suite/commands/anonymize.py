@@ -13,14 +13,14 @@ from privlab.suite import files
 from privlab.tables import Reading, read_table, writing
 from privlab.tables.lines import Lines
 
-PLAIN = (".txt", ".md", "")
+PLAIN = (".txt", ".md")
 FLAGS = "anonymizer_flags"
 TEXTS_AT_ONCE = 64
 
 
 def _read(path: Path, how: Reading) -> tuple[pd.DataFrame, str]:
     """The file's rows, and the column to rewrite."""
-    if path.suffix.lower() in PLAIN:
+    if path.suffix.lower() in (*PLAIN, "") and not (how.columns or how.sheet):
         if not path.is_file():
             raise InputError(f"{path}: no such file")
         try:
@@ -37,6 +37,8 @@ def _read(path: Path, how: Reading) -> tuple[pd.DataFrame, str]:
 
 def run(path: Path, how: Reading, model: str, out: Path, keep_flagged: bool, device: str) -> None:
     plain = out.suffix.lower() in PLAIN
+    if not out.suffix:
+        raise InputError(f"--out names a file, so give {out} an ending, such as .csv or .txt")
     if not plain:
         writing.require_format(out)
     if out.exists():
@@ -57,7 +59,8 @@ def run(path: Path, how: Reading, model: str, out: Path, keep_flagged: bool, dev
     kept = rows if keep_flagged else rows[~flagged]
     with files.replacing(out, private=True) as partial:
         if plain:
-            partial.write_text("".join(f"{text}\n" for text in kept[column]), encoding="utf-8")
+            lines = (" ".join(text.splitlines()) + "\n" for text in kept[column])
+            partial.write_text("".join(lines), encoding="utf-8")
         else:
             writing.write(kept, partial, out.suffix.lower())
     fate = f"are marked in the column {FLAGS!r}" if keep_flagged else "are left out"

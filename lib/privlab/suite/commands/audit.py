@@ -4,6 +4,7 @@ import base64
 import io
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -26,11 +27,12 @@ WRITTEN = ("index.html", results.FILE, "scores.csv")
 FULL_SURPRISE = 8.0  # nats, at which a token's colour is darkest
 
 
-def run(given: dict[str, Any], how: Reading, out: Path) -> Path:
+def run(given: dict[str, Any], how: Sequence[Reading], out: Path) -> Path:
     """`given` has the command's arguments, which become the results' parameters."""
     started, options = time.perf_counter(), {name: given[name] for name in auditing.LIMITS}
     require_numbers(auditing.LIMITS, **options)
-    read = [documents.read(Path(given[side]), how, fewest=2, any_label=True) for side in SIDES]
+    readings = dict(zip(SIDES, how, strict=True))
+    read = [documents.read(Path(given[it]), readings[it], fewest=2, any_label=True) for it in SIDES]
     for side, file in zip(SIDES, read, strict=True):
         print(printable(f"{given[side]}: {len(file.records):,} texts. {' '.join(file.notes)}"))
     try:
@@ -59,7 +61,8 @@ def run(given: dict[str, Any], how: Reading, out: Path) -> Path:
     record = {
         "study": STUDY,
         "profile": "own",
-        "parameters": given | how._asdict(),
+        "parameters": given
+        | {f"{it}.{name}": value for it in SIDES for name, value in readings[it]._asdict().items()},
         "environment": described | {"data_checksum": checksum([file.records for file in read])},
         "seconds": round(time.perf_counter() - started, 1),
         "peak_memory_mb": environment.peak_memory_mb(),
