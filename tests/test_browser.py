@@ -329,19 +329,6 @@ def test_a_reopened_notebook_shows_pictures_in_place_of_its_widgets(lab, page, t
     expect(cell.locator(".privlab img")).to_be_visible()
 
 
-def test_with_a_kernel_the_search_runs_under_any_constraints(lab, page, smoke_copy, tmp_path):
-    notebook = smoke_copy(studies.find("counterfactuals").notebook, tmp_path)
-    cell = run_through(page, lab.format(notebook.name), "searches(").locator(".privlab-live")
-    sentences = cell.get_by_text("The model would say")
-    expect(sentences).to_have_count(4, timeout=PATIENCE)
-    cell.get_by_label("k", exact=True).press("ArrowLeft")
-    expect(sentences).to_have_count(3, timeout=PATIENCE)
-    for box in cell.get_by_role("checkbox").all():
-        box.check()
-    expect(cell).to_contain_text("let no feature change", timeout=PATIENCE)
-    expect(sentences).to_have_count(0)
-
-
 ANONYMIZER = """
 from privlab.grasp import Anonymizer
 from privlab.studies.grasp import explorer
@@ -373,10 +360,18 @@ explorer.searches(*setting, explorer.examples(*setting))
 """
 
 
-def test_a_columns_name_stays_text_in_the_controls(lab, page, tmp_path):
+def test_with_a_kernel_the_search_runs_again_and_a_columns_name_stays_text(lab, page, tmp_path):
     cells = new_code_cell(ODD_COLUMNS), new_markdown_cell("Then $y^2$.")
     name = write_notebook(tmp_path / "odd.ipynb", *cells)
     cell = run_through(page, lab.format(name), ".searches(").locator(".privlab-live")
-    expect(cell).to_contain_text("say $yes$ if <i>pay</i> $x^$ were", timeout=PATIENCE)
+    sentences = cell.get_by_text("say $yes$ if <i>pay</i> $x^$ were")
+    expect(sentences).to_have_count(2, timeout=PATIENCE)
     expect(page.locator("mjx-container")).to_have_count(1, timeout=PATIENCE)  # MathJax has run
     expect(cell.locator(".controls").get_by_text("<i>pay</i> $x^$")).to_have_count(2)
+
+    cell.get_by_label("k", exact=True).press("ArrowLeft")
+    expect(sentences).to_have_count(1, timeout=PATIENCE)
+    cell.get_by_role("spinbutton", name="at least").fill("15")
+    expect(sentences).to_contain_text("were 15", timeout=PATIENCE)
+    cell.get_by_role("checkbox").check()
+    expect(sentences).to_have_count(0, timeout=PATIENCE)

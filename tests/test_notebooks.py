@@ -91,6 +91,7 @@ get_ipython().run_cell = with_history
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("sealed")  # whose module is part of the cache's keys
 @each_study
 def test_a_resumed_run_gives_the_same_metrics_and_the_stored_outputs(
     study, privlab, smoke_runs, smoke_copy, tmp_path, monkeypatch
@@ -102,7 +103,8 @@ def test_a_resumed_run_gives_the_same_metrics_and_the_stored_outputs(
     passes_nbval(notebook, RESUMED, tmp_path)
 
     runs = [results.read(folder) for folder in (whole, resumed)]
-    assert {stage["cached"] for stage in runs[1]["stages"]} == {True, False}
+    cached = [stage["cached"] for stage in runs[1]["stages"]]
+    assert 0.3 < sum(cached) / len(cached) <= 0.55
     before, after = ([m for m in run["metrics"] if m["metric"] != "seconds"] for run in runs)
     assert after == before
 
@@ -126,13 +128,15 @@ def test_the_start_page_needs_no_model_or_network_and_is_as_stored(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("sealed")
 def test_a_planted_bug_makes_check_fail(checkout, privlab, tmp_path):
     """The cache holds the sound code's stages by now, so this also shows that it lets them go."""
     dice = checkout / "lib" / "privlab" / "counterfactuals" / "dice.py"
     source = dice.read_text(encoding="utf-8")
     dice.write_text(source.replace("- diversity * dpp", "+ diversity * dpp"), encoding="utf-8")
     out = tmp_path / "run"
-    ran = privlab("run", "counterfactuals", "--profile", "smoke", "--out", out, root=checkout)
+    options = ["--profile", "smoke", "-p", "methods", "dice_published,search", "--out", out]
+    ran = privlab("run", "counterfactuals", *options, root=checkout)
     assert ran.returncode == 0, ran.stderr
     checked = privlab("check", out)
     assert checked.returncode == 1

@@ -44,7 +44,8 @@ def run(privlab, documented, tmp_path, monkeypatch):
         call.printed = ran.stdout
         assert "<script" not in (LATEST / "index.html").read_text(encoding="utf-8")
         page = BeautifulSoup((LATEST / study / "notebook.html").read_bytes(), "html.parser")
-        assert not page.select("script")
+        (ours,) = page.select("script")  # which brings the explorers to life
+        assert "$x^$" not in ours.extract().string
         shown = [text for html in page.select(".jp-RenderedHTML") for text in html(string=True)]
         assert (odd := [text for text in shown if "<script>$x^$" in text])
         assert all(text.find_parent(class_="mathjax_ignore") for text in odd)

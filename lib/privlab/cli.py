@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import logging
 import math
 import re
 import secrets
@@ -344,5 +345,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"privlab: {where}{error.strerror or error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        logging.disable()  # asyncio would report the tasks that were cut off
         print("privlab: interrupted; finished stages are cached", file=sys.stderr)
         return 130

@@ -33,7 +33,8 @@ def is_shareable(values: Mapping[str, Any]) -> bool:
 
 def record(folder: Path) -> None:
     content = {"code": provenance.release(), "stages": cache.packable}
-    (folder / KEYS).write_text(json.dumps(content), encoding="utf-8")
+    with replacing(folder / KEYS) as partial:
+        partial.write_text(json.dumps(content), encoding="utf-8")
 
 
 def _lesson(notebook: Path) -> list[str]:

@@ -6,6 +6,7 @@ counts, and so does every cell that the kernel has run.
 
 import ast
 import hashlib
+import re
 import site
 import sys
 import time
@@ -22,6 +23,7 @@ import privlab
 from privlab import folders
 
 INSTALLED = (sys.prefix, sys.base_prefix, site.getusersitepackages())
+PACKAGES = re.compile(r"[/\\](site|dist)-packages[/\\]")  # also of another environment
 # These name a file, and how to read it. What was read counts in their place.
 READING = ("data", "columns", "sheet", "encoding")
 # What is computed between the stages, such as a forest, may change with these.
@@ -32,7 +34,7 @@ def _users_modules() -> Iterator[Path]:
     """What has been imported from outside the environment, such as a file beside the notebook."""
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")  # no lazy module is woken
-        theirs = isinstance(file, str) and not file.startswith(INSTALLED)
+        theirs = isinstance(file, str) and not (file.startswith(INSTALLED) or PACKAGES.search(file))
         if theirs and name.partition(".")[0] != "privlab" and Path(str(file)).is_file():
             yield Path(str(file))
 

@@ -1,6 +1,7 @@
 """Executes a study's notebook through Papermill."""
 
 import importlib
+import logging
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -48,7 +49,7 @@ def execute(study: Study, values: Mapping[str, Any], run: Path, fresh: bool = Fa
     path = folder / "notebook.ipynb"
     defaults = parameters.declared(study.notebook)
     # `Run` knows a user's parameters cell by the one that Papermill puts after it.
-    changed = {n: values[n] for n, it in defaults.items() if study.path or values[n] != it.default}
+    changed = {n: it for n, it in values.items() if study.path or it != defaults[n].default}
     variables = {
         "PRIVLAB_OUT": str(folder),
         "PRIVLAB_FRESH": "1" if fresh else "",
@@ -99,6 +100,9 @@ def execute_notebook(original: Path, values: dict[str, Any], path: Path) -> nbfo
         # cell's reply. Now and then that swallows the wake-up, and the run hangs for ever.
         with (
             patch.object(OutputWidget, "sync_state"),
+            patch.object(
+                logging.getLogger("papermill"), "disabled", True
+            ),  # failures are worded below
             patch.object(PapermillNotebookClient, "log_output_message", staticmethod(_pass_on)),
         ):
             notebook = papermill.execute_notebook(

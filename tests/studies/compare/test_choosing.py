@@ -91,6 +91,6 @@ def test_the_advice_respects_each_need(needs, advice):
     assert Chooser(RESULTS).advice(EQUALLY, Needs(**needs)) == advice
 
 
-def test_no_weight_on_any_threat_gets_a_message(capsys):
-    Chooser(RESULTS).draw(dict.fromkeys(GUESSING, 0.0), Needs())
-    assert "Give some weight" in capsys.readouterr().out
+def test_no_weight_on_any_threat_gets_a_message():
+    nothing = {f"weight {name}": 0 for name in GUESSING}
+    assert "Give some weight" in Chooser(RESULTS).explorer().still(**nothing)
