@@ -14,7 +14,7 @@ import pytest
 from hypothesis import settings
 from nbformat.v4 import new_code_cell
 
-from privlab.suite import models, studies
+from privlab.suite import studies
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -121,6 +121,9 @@ def smoke_copy():
 @pytest.fixture
 def chat_server():
     """A mock on loopback. Its `reply` is a status and a body, or makes them from the request."""
+    from privlab.suite import (
+        models,
+    )  # slow, and the process that only hands out tests need not wait
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):

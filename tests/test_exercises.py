@@ -64,16 +64,17 @@ def verdicts(name, sources, cases):
 
 
 @each_study
+@pytest.mark.slow
 def test_exercises_accept_their_solutions_and_nothing_less(study):
     cells, solutions = notebooks.code(study.notebook), dict(marking.solutions(study.notebook))
     assert len(solutions) >= 3
+    unseen = [marking.unseen_cases(study, seed) for seed in range(3)]
     for name, solution in solutions.items():
         assert verdicts(name, [*cells, solution], CASES[name]) == "correct"
         assert verdicts(name, cells, CASES[name]) == "not attempted"
         slips = {solution.replace(*it) for it in (SLIPS[name], ("np.mean(", "np.median("))}
-        unseen = [marking.unseen_cases(study, seed)[name] for seed in range(3)]
         for slip in slips - {solution}:
-            for cases in (CASES[name], *unseen):
+            for cases in (CASES[name], *(it[name] for it in unseen)):
                 assert "but the answer is" in verdicts(name, [*cells, slip], cases), slip
 
 

@@ -135,8 +135,7 @@ def test_a_planted_bug_makes_check_fail(checkout, privlab, tmp_path):
     source = dice.read_text(encoding="utf-8")
     dice.write_text(source.replace("- diversity * dpp", "+ diversity * dpp"), encoding="utf-8")
     out = tmp_path / "run"
-    options = ["--profile", "smoke", "-p", "methods", "dice_published,search", "--out", out]
-    ran = privlab("run", "counterfactuals", *options, root=checkout)
+    ran = privlab("run", "counterfactuals", "--profile", "smoke", "--out", out, root=checkout)
     assert ran.returncode == 0, ran.stderr
     checked = privlab("check", out)
     assert checked.returncode == 1

@@ -15,6 +15,7 @@ from privlab.suite import runner, studies
 
 pytestmark = pytest.mark.slow
 STUDY = studies.find("counterfactuals")
+FINISH = "import os, pathlib; pathlib.Path(os.environ['PRIVLAB_OUT'], 'results.json').touch()"
 KERNEL = {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}}
 
 
@@ -25,6 +26,7 @@ def execute(tmp_path, monkeypatch):
 
     def call(code, **values):
         cells = [new_code_cell('text = ""', metadata={"tags": ["parameters"]}), new_code_cell(code)]
+        cells.append(new_code_cell(FINISH))
         nbformat.write(new_notebook(cells=cells, metadata=KERNEL), STUDY.notebook)
         runner.execute(STUDY, values, tmp_path / "out {1}")
 

@@ -110,6 +110,7 @@ def test_rtofus_scores_by_hand():
     )
 
 
+@pytest.mark.slow
 def test_each_true_sentence_takes_its_best_match(taught):
     item = Item("Q?", "Cats purr loudly. Dogs bark.", "Cats purr.", "purr")
     reply = {

@@ -19,6 +19,7 @@ def test_each_counterfactual_is_false_and_borrowed_from_a_different_stranger(tow
     ]
 
 
+@pytest.mark.slow
 def test_cipo_removes_the_towns_without_being_told_of_those_it_is_measured_on(town):
     blind = replace(town.population, bystanders=[], outsiders=[])
     told, untold = (
