@@ -74,9 +74,7 @@ def _binds(statement: ast.stmt) -> set[str]:
             return {(it.asname or it.name).partition(".")[0] for it in names}
         case ast.Assign(targets):
             return {n.id for it in targets for n in ast.walk(it) if isinstance(n, ast.Name)}
-        case ast.AnnAssign(ast.Name(name)):
-            return {name}
-        case ast.AugAssign(ast.Name(name)):
+        case ast.AnnAssign(ast.Name(name)) | ast.AugAssign(ast.Name(name)):
             return {name}
         case ast.Try() | ast.If():
             within = (it for it in ast.walk(statement) if isinstance(it, ast.stmt))
