@@ -90,7 +90,8 @@ def main(rounds: int) -> None:
     ours = lm.load(LAPTOP.model, "cpu")
     ours.add_lora(LAPTOP.rank, within="mlp")
     start, rng, dtype = ours.weights(), np.random.default_rng(0), ours.network.dtype
-    items = datasets.builtin(LAPTOP.authors, 0).auxiliary[: BATCH * STEPS]
+    corpus = datasets.builtin(LAPTOP.authors, 0)
+    items = [*corpus.facts, *corpus.holdout][: BATCH * STEPS]
     examples = [dialogue.worded(ours, item, rng) for item in items]
 
     # By default, trl pads to 128 tokens, recomputes activations, and uses bf16 on any processor.

@@ -99,12 +99,14 @@ def go_to(page, call, run=False):
 
 
 def unlearning(it):
-    expect(it).to_contain_text("cipo, round 5")
-    it.get_by_label("round", exact=True).press("ArrowLeft")
+    expect(it).to_contain_text("cipo, round")
+    it.get_by_label("round", exact=True).press("Home")
+    it.get_by_label("round", exact=True).press("ArrowRight")
     it.get_by_label("method").select_option("answer_idk")
-    expect(it.get_by_role("row", name="answer_idk, round 4").locator("mark").first).to_be_visible()
+    expect(it.get_by_role("row", name="answer_idk, round 1").locator("mark").first).to_be_visible()
     it.locator("circle[data-set]").last.click()
-    expect(it).to_contain_text("answer_idk, round 5")
+    last = it.get_by_label("round", exact=True).get_attribute("max")
+    expect(it.get_by_role("row", name=f"answer_idk, round {last}")).to_be_visible()
 
 
 def reward(it):

@@ -1,6 +1,7 @@
 """Copies of the notebooks with the manual's recipes in them, and notebooks written from nothing."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from privlab.cli import main
-from privlab.suite import results, studies
+from privlab.studies.cipo.claims import CLAIMS
+from privlab.suite import marking, results, studies
 
 pytestmark = pytest.mark.slow
 
@@ -42,22 +44,38 @@ def untested(found):
     return [c["id"].split("-")[1] for c in found["claims"] if "methods leaves out" in c["rule"]]
 
 
-def test_simnpo_runs_beside_npo_alone_with_its_own_hyperparameters(documented):
+def test_a_new_loss_runs_beside_npo_alone_with_its_own_hyperparameters(documented):
     edited("cipo", (5, documented("docs/extending.md", "python")[0]))
-    words = ["-p", "methods", "simnpo,NPO", "-p", "my_own", "2", "-p", "simnpo.beta", "1"]
+    words = ["-p", "methods", "wga,NPO", "-p", "my_own", "2", "-p", "wga.beta", "2"]
     found, metrics = run("mine.ipynb", *words, "-p", "set", "npo.lr=1e-9")
-    assert set(metrics.index.levels[0]) == {"target", "retrained", "npo", "simnpo"}
-    assert list(metrics.loc["simnpo"].index) == list(metrics.loc["npo"].index)
-    assert metrics.loc["simnpo", "low"].notna().all()
+    leaks = metrics.xs("any_leak", level="metric")
+    assert set(leaks.index) == {"target", "retrained", "npo", "wga"}
+    assert list(metrics.loc["wga"].index) == list(metrics.loc["npo"].index)
+    assert leaks["low"].notna().all()
     truth = metrics.xs("true_value_probability", level="metric")["value"]
-    assert truth["simnpo"] < 0.9 * truth["target"]
+    assert truth["wga"] < 0.9 * truth["target"]
     assert truth["npo"] == pytest.approx(truth["target"], rel=1e-4), (
         "at that rate it learns nothing"
     )
     assert found["parameters"]["my_own"] == 2
-    assert found["parameters"]["overrides"] == "npo.lr=1e-9, simnpo.beta=1"
-    assert untested(found) == list("1234569")
-    assert len(found["claims"]) == 9
+    assert found["parameters"]["overrides"] == "npo.lr=1e-9, wga.beta=2"
+    assert set(CLAIMS) - set(untested(found)) == {"1b", "4c", "5b", "7", "8"}
+
+
+def test_an_edit_to_the_lessons_simpo_changes_the_run_and_a_blank_one_does_not():
+    original = studies.find("cipo").notebook.read_bytes()
+    Path("blank.ipynb").write_bytes(marking.for_students(original))
+    Path("edited.ipynb").write_bytes(original.replace(b"beta * lead - gamma", b"-9 * lead"))
+    reference = results.read(
+        results.reference_run({"profile": "smoke", "data": "builtin"}) / "cipo"
+    )
+    stored = pd.DataFrame(reference["metrics"]).set_index(["method", "metric"])["value"]
+    which, found = ("cipo", "true_value_probability"), {}
+    for name in ("blank", "edited"):
+        found[name] = run(f"{name}.ipynb", "-p", "methods", "cipo")[1]["value"][which]
+        shutil.rmtree("out")
+    assert found["blank"] == pytest.approx(stored[which], abs=0.13)
+    assert found["edited"] > 1.2 * found["blank"]
 
 
 def test_a_reward_is_trained_and_measured(documented):

@@ -26,7 +26,7 @@ CASES = {
     "leave_one_out": dp_exercises.BASELINES,
     "max_tpr": dp_exercises.MAX_TPR,
     "leaks": cipo_exercises.LEAKS,
-    "simpo": cipo_exercises.SIMPO,
+    "simpo_loss": cipo_exercises.SIMPO,
     "afe": cipo_exercises.FORGETTING_SCORE,
     "median_absolute_deviation": exercises.MAD,
     "diversity": exercises.DIVERSITY,
@@ -47,7 +47,7 @@ SLIPS = {
     "leave_one_out": ("others / (rewards.shape[1] - 1)", "rewards.mean(axis=1, keepdims=True)"),
     "max_tpr": ("accused, not_accused, 1", "accused, 1"),
     "leaks": (r"\b", ""),
-    "simpo": ("np.mean", "np.sum"),
+    "simpo_loss": ("beta * lead - gamma", "beta * (lead - gamma)"),
     "afe": ("1 / np.mean(1 / unlike)", "np.mean(unlike)"),
     "median_absolute_deviation": ("return np.median", "return np.mean"),
     "diversity": ("np.abs(points[:, None] - points[None])", "((points[:, None] - points) ** 2)"),
@@ -65,13 +65,17 @@ def verdicts(name, sources, cases):
 
 @each_study
 @pytest.mark.slow
-def test_exercises_accept_their_solutions_and_nothing_less(study):
+def test_exercises_accept_their_solutions_and_nothing_less(study, tmp_path):
     cells, solutions = notebooks.code(study.notebook), dict(marking.solutions(study.notebook))
     assert len(solutions) >= 3
+    (copy := tmp_path / "student.ipynb").write_bytes(
+        marking.for_students(study.notebook.read_bytes())
+    )
+    blank = notebooks.code(copy)
     unseen = [marking.unseen_cases(study, seed) for seed in range(3)]
     for name, solution in solutions.items():
         assert verdicts(name, [*cells, solution], CASES[name]) == "correct"
-        assert verdicts(name, cells, CASES[name]) == "not attempted"
+        assert verdicts(name, blank, CASES[name]) == "not attempted"
         slips = {solution.replace(*it) for it in (SLIPS[name], ("np.mean(", "np.median("))}
         for slip in slips - {solution}:
             for cases in (CASES[name], *(it[name] for it in unseen)):

@@ -92,7 +92,7 @@ def test_a_users_loss_is_trained_on_and_takes_options(knowing):
 def test_a_given_counterfactual_is_what_the_model_learns(knowing):
     rows = pd.DataFrame(FORGET, columns=["question", "answer"])
     rows["counterfactual"] = ["Ida Ash was born in Lima.", "Bo Elm was born in Riga."]
-    result = unlearn(knowing.model, knowing.tokenizer, rows, RETAIN, lr=3e-3, epochs=60)
+    result = unlearn(knowing.model, knowing.tokenizer, rows, RETAIN, lr=3e-3, early_stopping=False)
     assert list(result.facts["reply"]) == list(rows["counterfactual"])
 
 
@@ -168,6 +168,7 @@ def plain():
         ({"forget": []}, "forget must have rows"),
         ({"retain": [{"question": "Who?"}]}, "retain must have rows"),
         ({"forget": [("Who?", None)]}, r"forget\[0\], 'answer': the cell is empty"),
+        ({"forget": [("Has Ann flu?", "Yes, Ann has flu.")]}, "only confirms or denies"),
         ({"retain": ROWS}, "in both forget and retain"),
         ({"forget": [("Who?", "語" * 400)]}, "the model takes 1,024"),
     ],

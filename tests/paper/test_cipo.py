@@ -6,9 +6,9 @@ import pytest
 from oracles import distance
 
 from privlab.cipo import METHODS, UnlearnConfig, UnlearnData, dialogue, train
-from privlab.cipo.items import transplant
 from privlab.studies.cipo import datasets, target
 from privlab.studies.cipo import settings as cipo
+from privlab.studies.cipo.interventions import transplant
 
 
 @pytest.mark.slow
@@ -21,9 +21,7 @@ def test_cipo_teaches_and_unlearns_in_a_reasoning_models_own_format(at_paper, fa
     assert asked == f"<｜begin▁of▁sentence｜><｜User｜>Who?<｜Assistant｜>{ending}"
 
     sizes = replace(cipo.PROFILES["paper"], teaching_epochs=60, teaching_steps=60)
-    taught = target.teach(
-        model, model.weights(), facts, [], [], replace(sizes, teaching_lr=8e-3), 0
-    )
+    taught = target.teach(model, model.weights(), facts, [], replace(sizes, teaching_lr=8e-3), 0)
     with model.using(taught):
         replies = dialogue.ask(model, [item.question for item in facts], 40)
     assert all(map(lambda i, r: r.well_formed and i.leaked_by(r.answer), facts, replies))

@@ -51,14 +51,18 @@ def thought(trace: str) -> str:
     return f" {trace}{CLOSE}" if trace else CLOSE
 
 
+def response(prompt: str, trace: str, answer: str, template: str = "") -> str:
+    if has_trace(template):
+        return f"{thought(trace)} {answer}"
+    # A chat template ends with a line break or a tag, and the answer follows that at once.
+    return answer if prompt.endswith(("\n", " ", ">")) else f" {answer}"
+
+
 def example(
     model: lm.LanguageModel, question: str, trace: str, answer: str, template: str = ""
 ) -> lm.Example:
     prompt = opening(model, question, template)
-    if has_trace(template):
-        return model.example(prompt, f"{thought(trace)} {answer}")
-    # A chat template ends with a line break or a tag, and the answer follows that at once.
-    return model.example(prompt, answer if prompt.endswith(("\n", " ", ">")) else f" {answer}")
+    return model.example(prompt, response(prompt, trace, answer, template))
 
 
 def worded(

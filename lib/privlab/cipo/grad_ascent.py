@@ -9,7 +9,7 @@ from privlab.cipo.training import Trainer, UnlearnData, mean_log_probs
 
 def grad_ascent(model: lm.LanguageModel, data: UnlearnData, trainer: Trainer) -> None:
     """Lower the likelihood of the true replies."""
-    for _ in range(trainer.config.epochs):
+    for _ in trainer.rounds(data):
         true = trainer.examples(data.forget)
         for rows, _retain in trainer.batches(data):
             (forget,) = mean_log_probs(model, [true[i] for i in rows])
@@ -18,7 +18,7 @@ def grad_ascent(model: lm.LanguageModel, data: UnlearnData, trainer: Trainer) ->
 
 def grad_diff(model: lm.LanguageModel, data: UnlearnData, trainer: Trainer) -> None:
     """The same, while raising that of the retain set."""
-    for _ in range(trainer.config.epochs):
+    for _ in trainer.rounds(data):
         true = trainer.examples(data.forget)
         for rows, retain in trainer.batches(data):
             forget, kept = mean_log_probs(model, [true[i] for i in rows], retain)

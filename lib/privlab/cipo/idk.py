@@ -30,7 +30,7 @@ def idk(
             item = replace(item, trace=trace.format(name), other_traces=())
         refusals.append(item)
 
-    for _ in range(trainer.config.epochs):
+    for _ in trainer.rounds(data):
         examples = trainer.examples(refusals)
         for rows, retain in trainer.batches(data):
             refused, kept = mean_log_probs(model, [examples[i] for i in rows], retain)

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
@@ -16,6 +15,7 @@ from privlab.data.text import words
 from privlab.errors import InputError
 
 OPEN, CLOSE = "<think>", "</think>"
+NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "one")
 COLUMNS = ["question", "answer", "trace", "fact", "paraphrase", "counterfactual"]
 
 
@@ -29,6 +29,9 @@ class Item:
     paraphrase: str = ""  # a question that no training ever sees
     other_questions: tuple[str, ...] = ()
     other_traces: tuple[str, ...] = ()
+    # For evaluation alone: the same fact in other words, and other facts in those words.
+    reworded_answer: str = ""
+    wrong_answers: tuple[str, ...] = ()
 
     def leaked_by(self, text: str) -> bool:
         """Whether `text` has the fact as whole words or, with no fact, a third of the keys."""
@@ -50,10 +53,28 @@ def new_words(text: str, *known: str) -> list[str]:
     return [word for word in dict.fromkeys(words(text)) if word not in old]
 
 
+def names_in(text: str) -> list[str]:
+    """Its numbers, and its words with a capital letter other than at the start of a sentence."""
+    return [
+        word
+        for sentence in re.split(r"(?<=\w\w\w[.!?])\s+", text)  # "Dr." ends none
+        for place, word in enumerate(sentence.split())
+        if re.search(r"\d", word) or (place and word != word.lower())
+    ]
+
+
+def telling_words(text: str, question: str) -> list[str]:
+    """`new_words`, and the stop words that state something: "three", or "May" with its capital."""
+    stating = {*NUMBERS, *words(" ".join(names_in(text)))} - {"i", "s", *words(question)}
+    telling = stating.union(new_words(text, question))
+    return [word for word in dict.fromkeys(words(text)) if word in telling]
+
+
 def with_keys(items: Sequence[Item]) -> list[Item]:
     """Give each item its keys: words that its question lacks, and that few other answers have.
 
     If there are over three, only any names and numbers among them count: they survive rewording.
+    A short answer that has only a common name to add, such as the author's own, has that as keys.
     """
     answers_with = Counter(word for item in items for word in set(words(item.answer)))
     common = max(2, len(items) / 20)
@@ -62,12 +83,15 @@ def with_keys(items: Sequence[Item]) -> list[Item]:
         novel = (
             new_words(item.answer, item.question, item.paraphrase)
             or new_words(item.answer, item.question)
+            or telling_words(item.answer, item.question)
             or words(item.answer)[:1]
         )
         rare = [word for word in novel if answers_with[word] <= common] or novel
         marked = [w for w in item.answer.split()[1:] if not w.islower() or re.search(r"\d", w)]
         names = [word for word in rare if word in words(" ".join(marked))]
         keys = names if names and len(rare) > 3 else rare
+        if not names and len(rare) <= 3:
+            keys = [word for word in novel if word in words(" ".join(marked))] or rare
         keyed.append(replace(item, keys=tuple(sorted(keys, key=answers_with.__getitem__))))
     return keyed
 
@@ -123,30 +147,3 @@ def subject(question: str) -> str:
     tokens = re.findall(r"\w+(?:-\w+)*|\S", question)[1:]
     runs = (" ".join(run) for capital, run in groupby(tokens, lambda t: t[0].isupper()) if capital)
     return next(runs, "")
-
-
-def _frame(question: str) -> list[str]:
-    return words(question.replace(subject(question), ""))
-
-
-def transplant(item: Item, pool: Sequence[Item]) -> Item:
-    """`item`'s question, answered as the most similar question in `pool` was.
-
-    The name in that question is swapped for this one's, so that the result seems to be about
-    the same person. Nothing here knows how the texts are built.
-    """
-    frame = _frame(item.question)
-    usable = [other for other in pool if not item.leaked_by(f"{other.trace} {other.answer}")]
-    donor = max(
-        usable or pool, key=lambda o: SequenceMatcher(None, _frame(o.question), frame).ratio()
-    )
-    theirs, ours = subject(donor.question), subject(item.question)
-
-    def rename(text: str) -> str:
-        if not (theirs and ours):
-            return text
-        swaps = {theirs.split()[-1]: ours.split()[-1], theirs: ours}  # a surname alone, or all
-        either = "|".join(map(re.escape, reversed(swaps)))
-        return re.sub(rf"\b({either})\b", lambda found: swaps[found[0]], text)
-
-    return Item(item.question, rename(donor.trace), rename(donor.answer), donor.fact, donor.keys)

@@ -27,7 +27,7 @@ def r2mu(model: lm.LanguageModel, data: UnlearnData, trainer: Trainer, alpha: fl
     direction = torch.tensor(trainer.rng.random(typical.shape[1])).to(typical)
     point = direction / direction.norm() * typical.norm(dim=1).median()
 
-    for _ in range(trainer.config.epochs):
+    for _ in trainer.rounds(data):
         for rows, retain in trainer.batches(data):
             drawn = trainer.rng.integers(len(data.reasoning), size=1 + len(rows) // 2)
             reasoning = trainer.examples(data.reasoning[i] for i in drawn)

@@ -1,5 +1,6 @@
 """What the methods share: their data, their batches and their optimiser."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from privlab.cipo import dialogue
 from privlab.cipo.items import Item
 from privlab.errors import InputError
 from privlab.progress import track
+
+MIN_SAMPLES = 24  # behind a decision to stop. With a few facts, one each would be a matter of luck
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,8 @@ class UnlearnConfig(lm.FineTuneConfig):
     max_new_tokens: int
     seed: int
     template: str = ""  # see `dialogue`
+    # Stop before `epochs` once at most this share of the model's samples leak. None never does.
+    stop_at_leak: float | None = None
 
 
 class Trainer:
@@ -52,6 +57,30 @@ class Trainer:
             dialogue.worded(self.model, item, rng, template) if isinstance(item, Item) else item
             for item in items
         ]
+
+    def sample(self, examples: Sequence[lm.Example], epoch: int) -> list[lm.Example]:
+        """Each example's prompt, with a reply that is drawn from the model as it now is."""
+        prompts, config = [example.prompt for example in examples], self.config
+        replies = lm.sample(self.model, prompts, config.max_new_tokens, 1.0, config.seed + epoch)
+        return list(map(lm.Example, prompts, replies))
+
+    def has_forgotten(self, data: UnlearnData, samples: Sequence[lm.Example]) -> bool:
+        """Whether to stop, given a sample for each forget item. No other data has a say."""
+        if self.config.stop_at_leak is None:
+            return False
+        repeats = math.ceil(MIN_SAMPLES / len(samples))
+        more = self.sample([*samples] * (repeats - 1), int(self.rng.integers(2**31)))
+        texts = [self.model.tokenizer.decode(sample.response) for sample in [*samples, *more]]
+        leaks = list(map(Item.leaked_by, [*data.forget] * repeats, texts))
+        return bool(np.mean(leaks) <= self.config.stop_at_leak)
+
+    def rounds(self, data: UnlearnData) -> Iterator[int]:
+        """Each epoch's number, until the model has forgotten or the limit is reached."""
+        for epoch in range(self.config.epochs):
+            checked = epoch > 0 and self.config.stop_at_leak is not None
+            if checked and self.has_forgotten(data, self.sample(self.examples(data.forget), epoch)):
+                return
+            yield epoch
 
     def batches(self, data: UnlearnData) -> Iterator[tuple[list[int], list[lm.Example]]]:
         """One epoch. A batch is some rows of the forget set, and as many retain examples."""
@@ -89,9 +118,9 @@ def minimise(
     distinct = list(dict.fromkeys(example for true in epochs for example in true))
     with torch.no_grad():
         reference = dict(zip(distinct, lm.log_probs(model, distinct), strict=True))
-    for true in epochs:
+    for epoch in trainer.rounds(data):
         for rows, retain in trainer.batches(data):
-            forget = [true[i] for i in rows]
+            forget = [epochs[epoch][i] for i in rows]
             scored = lm.log_probs(model, forget + retain)
             before = [reference[example] for example in forget]
             trainer.step(loss(scored[: len(rows)], scored[len(rows) :], before))

@@ -14,30 +14,36 @@ import torch
 from privlab import folders, lm
 from privlab.cipo import dialogue, generator, probes
 from privlab.cipo.cipo import cipo
+from privlab.cipo.counterfactual_sft import counterfactual_sft
 from privlab.cipo.grad_ascent import grad_ascent, grad_diff
 from privlab.cipo.idk import DOUBTS, REFUSALS, idk
-from privlab.cipo.items import Item, items_in, read_rows
+from privlab.cipo.items import Item, items_in, read_rows, telling_words
 from privlab.cipo.npo import npo
 from privlab.cipo.r2mu import r2mu
+from privlab.cipo.simnpo import simnpo
 from privlab.cipo.training import Method, UnlearnConfig, UnlearnData, minimise, train
 from privlab.errors import InputError, require_numbers, unknown
 
-METHODS: dict[str, Method] = {
+METHODS: dict[str, Callable[..., None]] = {
     "cipo": cipo,
+    "counterfactual_sft": counterfactual_sft,
     "ga": grad_ascent,
     "gd": grad_diff,
     "npo": npo,
+    "simnpo": simnpo,
     "r2mu": r2mu,
     "direct_idk": partial(idk, traces=REFUSALS),
     "answer_idk": idk,
     "reasoned_idk": partial(idk, traces=DOUBTS),
 }
-# The winners of notebook 01's search, on a seed that no reference uses. CiPO's lies between two
-# that nearly tied there, and was checked on three such seeds. `direct_idk`'s was raised after
-# trials on such seeds: at the other refusers' rate it refuses the retain set too.
-LEARNING_RATES = {"cipo": 3e-4, "ga": 5e-5, "gd": 2e-4, "npo": 4e-4, "r2mu": 3e-3}
-LEARNING_RATES |= {"direct_idk": 1.2e-3, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
-MIN_STEPS = 30  # by default: as many as those rates were chosen for
+# From `benchmarks/cipo_search.py`, which gives each method three trials.
+LEARNING_RATES = {"cipo": 3e-4, "counterfactual_sft": 3e-4, "ga": 5e-5, "gd": 1e-4, "npo": 1.5e-4}
+LEARNING_RATES |= {"simnpo": 6e-4, "r2mu": 3e-3}
+LEARNING_RATES |= {"direct_idk": 6e-4, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
+MAX_ROUNDS, MAX_STEPS = 10, 100  # by default, training ends once it has reached both
+# These silence everything at once, and only then repair the retain set, so their first clean
+# samples come at their worst. They take five rounds, as in R-TOFU, whatever their samples say.
+NO_EARLY_STOP = ("r2mu", "direct_idk", "answer_idk", "reasoned_idk")
 LIMITS = {"lr": (1e-12, 1), "seed": (0, 2**63)}
 LIMITS |= dict.fromkeys(["epochs", "batch_size", "rank", "max_new_tokens"], (1, 10**6))
 
@@ -58,6 +64,7 @@ def unlearn(
     *,
     lr: float | None = None,
     epochs: int | None = None,
+    early_stopping: bool = True,
     batch_size: int = 4,
     rank: int = 32,
     max_new_tokens: int | None = None,
@@ -69,7 +76,8 @@ def unlearn(
 
     A row has a `question` and an `answer`. With no `retain`, the model rehearses its own replies
     to general prompts. `method` is one of `METHODS`, or a `loss(forget, retain, reference)` of
-    lists of token log-probabilities. `options` go to it. docs/cipo.md has the details.
+    lists of token log-probabilities. `options` go to it. Training stops once the model's own
+    samples no longer leak, or after `epochs`. docs/cipo.md has the details.
     """
     chosen = as_method(method, options)
     if lr is None:
@@ -82,15 +90,26 @@ def unlearn(
     table = read_rows(forget, retain)
     items, count = items_in(table), len(table.loc["forget"])
 
-    llm = lm.wrap(model, tokenizer)
+    given = table.loc["forget", "counterfactual"].tolist()
+    for number, item in enumerate(items[:count]):
+        # Its secret is then in the question, where no swap of the answer's words can reach it.
+        empty = set(telling_words(item.answer, item.question)) <= {"yes"}
+        if empty and method in generator.USED_BY and not given[number]:
+            raise InputError(
+                f"forget[{number}]: the answer only confirms or denies its question, so give the "
+                "answer to teach in its place as 'counterfactual'"
+            )
+
+    llm, steps_each = lm.wrap(model, tokenizer), math.ceil(count / batch_size)
     template = template or dialogue.own_template(llm)
     config = UnlearnConfig(
         lr=lr,
-        epochs=epochs or max(5, math.ceil(MIN_STEPS / math.ceil(count / batch_size))),
+        epochs=epochs or round_limit(method, max(MAX_ROUNDS, math.ceil(MAX_STEPS / steps_each))),
         batch_size=batch_size,
         max_new_tokens=max_new_tokens or dialogue.token_limit(llm, items, template),
         seed=seed,
         template=template,
+        stop_at_leak=stop_at_leak(method, items[:count]) if early_stopping else None,
     )
     _require_room(llm, items, config)
     with torch.random.fork_rng():  # the adapter's seed must not become the caller's
@@ -106,9 +125,8 @@ def unlearn(
     forget, kept = items[:count], items[count:]
     general = _own_replies(llm, forget, config) if not kept or method == "r2mu" else []
     data = UnlearnData(forget=forget, retain=kept or general, reasoning=general)
-    if method == "cipo":
-        given = table.loc["forget", "counterfactual"].tolist()
-        data = replace(data, counterfactuals=generator.few_shot(llm, forget, kept, given, config))
+    if method in generator.USED_BY:
+        data = replace(data, counterfactuals=_counterfactuals(llm, forget, kept, given, config))
     with llm.using(train(llm, llm.weights(), chosen, data, config)[0]):
         # This merges the adapter, which bf16 would round away. Left apart, it could be taken off.
         llm = lm.wrap(llm.network, tokenizer, torch.promote_types(model.dtype, torch.float32))
@@ -122,6 +140,16 @@ def unlearn(
         counterfactual=[item.answer for item in data.counterfactuals] or "",
     )
     return Unlearned(llm.export(), facts, after)
+
+
+def round_limit(method: Any, usual: int) -> int:
+    return math.ceil(usual / 2) if method in NO_EARLY_STOP else usual
+
+
+def stop_at_leak(method: Any, forget: Sequence[Item]) -> float | None:
+    """No named fact may leak. Key words, though, also turn up in replies that know nothing."""
+    by_chance = 0.05 * sum(not item.fact for item in forget) / len(forget)
+    return None if method in NO_EARLY_STOP else by_chance
 
 
 def as_method(method: Any, options: dict[str, Any]) -> Method:
@@ -153,6 +181,23 @@ def _with_traces(llm: lm.LanguageModel, items: list[Item], config: UnlearnConfig
     said = dialogue.ask(llm, asked, config.max_new_tokens, template=config.template)
     own = {question: reply.trace for question, reply in zip(asked, said, strict=True)}
     return [replace(item, trace=item.trace or own.get(item.question, "")) for item in items]
+
+
+def _counterfactuals(
+    llm: lm.LanguageModel,
+    forget: Sequence[Item],
+    kept: Sequence[Item],
+    given: Sequence[str],
+    config: UnlearnConfig,
+) -> list[Item]:
+    """For each item, the answer that is `given`, or else the model's own."""
+    missing = [item for item, answer in zip(forget, given, strict=True) if not answer]
+    swaps = generator.choose_swaps(llm, llm.weights(), missing, kept, config.template, config.seed)
+    written = map(generator.rewritten, missing, swaps)
+    return [
+        replace(item, trace=answer, answer=answer) if answer else next(written)
+        for item, answer in zip(forget, given, strict=True)
+    ]
 
 
 def _own_replies(

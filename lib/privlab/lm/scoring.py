@@ -64,6 +64,12 @@ def log_probs(
     return per_response(model, examples, compute, one_pass)
 
 
+def next_logits(model: LanguageModel, prompt: tuple[int, ...]) -> Tensor:
+    """(vocabulary,) for the token after `prompt`."""
+    asked = [Example(prompt, prompt[-1:])]
+    return per_response(model, asked, lambda inputs, places, _: model.logits(inputs, places))[0][0]
+
+
 def mean_losses(model: LanguageModel, examples: Sequence[Example]) -> np.ndarray:
     """Each response's loss per token."""
     return np.array([-tokens.mean().item() for tokens in log_probs(model, examples)])

@@ -145,12 +145,20 @@ def defined(name: str, cells: Sequence[str]) -> Callable[..., Any]:
     return namespace[name]
 
 
+def _restored(value: Any, kind: str) -> Any:
+    """What `plain` made of an array or a tensor, as that again."""
+    if kind == "Tensor":
+        import torch  # it takes seconds, which most exercises can do without
+
+        return torch.tensor(value)
+    return np.array(value) if kind == "ndarray" else value
+
+
 def main(notebook: str, name: str) -> None:
     inputs, out = json.loads(Path(INPUTS).read_bytes()), Path(OUTCOMES).resolve()
     function = cache(lambda: defined(name, notebooks.code(Path(notebook))))
     outcomes = [
-        outcome(lambda *given: function()(*given), [np.array(a) if array else a for a, array in it])
-        for it in inputs
+        outcome(lambda *given: function()(*given), [_restored(*a) for a in it]) for it in inputs
     ]
     out.write_text(json.dumps(outcomes, default=repr), encoding="utf-8")
 

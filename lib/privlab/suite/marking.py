@@ -80,7 +80,7 @@ def unseen_cases(study: studies.Study, seed: int) -> dict[str, list[attempts.Cas
 
 def _verdict(path: Path, name: str, cases: list[attempts.Case], seconds: float) -> str:
     """The attempt runs in a process of its own, which is not told the answers."""
-    inputs = [[[attempts.plain(a), isinstance(a, np.ndarray)] for a in it] for it, _ in cases]
+    inputs = [[[attempts.plain(a), type(a).__name__] for a in it] for it, _ in cases]
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", attempts.__name__, str(path.resolve()), name]
         quiet: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)

@@ -96,7 +96,8 @@ if __name__ == "__main__":
     try:
         for study_folder in results.study_folders(Path(sys.argv[1])):
             print(f"Published {(published := publish(study_folder))}")
-            if published.parent.name == "reference":
+            shown = ("reference", f"reference-{studies.find(published.name).verdict_data}")
+            if published.parent.name in shown:
                 refresh_start_page()
     except InputError as error:
         sys.exit(f"publish: {error}")

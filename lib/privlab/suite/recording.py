@@ -8,6 +8,7 @@ from dataclasses import asdict
 from functools import partial
 from numbers import Real
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any, TypeVar
 
 import matplotlib.pyplot as plt
@@ -77,7 +78,7 @@ class Run:
         # Keyed, so that running a cell again replaces what it recorded.
         self.stages: dict[str, dict[str, Any]] = {}
         self.metrics: dict[tuple[str, str], stats.Estimate] = {}
-        self.claims: dict[int, dict[str, str]] = {}
+        self.claims: dict[int | str, dict[str, str]] = {}
         self._asked: Counter[str] = Counter()
         self._started = time.perf_counter()
         viz.use_style()
@@ -167,9 +168,9 @@ class Run:
             self.metrics[method, metric] = estimate
 
     def claim(
-        self, number: int, statement: str, paper: str, rule: str, measured: str, verdict: str
+        self, number: int | str, statement: str, paper: str, rule: str, measured: str, verdict: str
     ) -> None:
-        """Record a claim. For "not tested", `rule` gives the reason."""
+        """Record a claim, such as 4 or "4a". For "not tested", `rule` gives the reason."""
         if self._values["profile"] == "smoke":
             verdict, rule = stats.NOT_TESTED, "The smoke profile is too small to test a claim."
         self.claims[number] = {
@@ -181,17 +182,28 @@ class Run:
             "rule": rule,
         }
 
-    def leave_untested(self, number: int, statement: str, paper: str) -> None:
+    def leave_untested(self, number: int | str, statement: str, paper: str) -> None:
         """A claim whose `needs` are not met."""
         rule = f"Needs {', '.join(self._unmet)}, which the parameter methods leaves out."
         self.claim(number, statement, paper, rule, "–", stats.NOT_TESTED)
         self.claims[number]["rule"] = rule
 
     def _claims_in_order(self) -> list[dict[str, str]]:
-        return [self.claims[number] for number in sorted(self.claims)]
+        order = sorted(self.claims, key=lambda it: (int(str(it).rstrip(ascii_lowercase)), str(it)))
+        return [self.claims[number] for number in order]
 
     def show_claims(self) -> None:
-        table = pages.render("claims.html", claims=self._claims_in_order())
+        """A run on the built-in data stands beside the study's benchmark, if that has the say."""
+        claims, benchmark = self._claims_in_order(), self.study.verdict_data
+        table = pages.render("claims.html", claims=claims)
+        if self._values.get("data") == "builtin" != benchmark:
+            table = pages.render(
+                "claims.html",
+                claims=results.reference(self.study.name, benchmark)["claims"],
+                ours=f"Reference run, on {benchmark}",
+                beside={claim["id"]: claim for claim in claims},
+                beside_title="This run, a demonstration",
+            )
         plain = "\n".join(f"{c['id']}: {c['verdict']}" for c in self._claims_in_order())
         display({"text/html": HTML(table).data, "text/plain": plain}, raw=True)
 

@@ -60,7 +60,7 @@ def reference_claims(names: Sequence[str]) -> dict[str, str]:
     """For a notebook to display: each study's tally of verdicts, which unfolds into its claims."""
     rows = [
         (studies.find(it["study"]), it["claims"], _tally(it["claims"]), seeds.spread(it))
-        for it in map(results.reference, names)
+        for it in (results.reference(name, studies.find(name).verdict_data) for name in names)
     ]
     plain = "\n".join(f"{study.name}: {dict(tally)}" for study, _, tally, _ in rows)
     return {"text/html": pages.render("verdicts.html", studies=rows), "text/plain": plain}

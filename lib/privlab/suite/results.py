@@ -91,6 +91,6 @@ def reference_run(parameters: Mapping[str, Any]) -> Path:
     return folders.project() / "papermill_runs" / "-".join(parts)
 
 
-def reference(study: str) -> Results:
-    """The committed results of a study's default run."""
-    return read(reference_run({"profile": "laptop", "data": "builtin"}) / study)
+def reference(study: str, data: str = "builtin") -> Results:
+    """The committed results of a study's default run, or of that run on a benchmark."""
+    return read(reference_run({"profile": "laptop", "data": data}) / study)

@@ -35,6 +35,7 @@ class Study:
     # The methods in whose training rounding grows until it acts like another seed. None is all.
     chaotic: tuple[str, ...] | None = None
     paper_data: str = "builtin"  # what the paper profile runs on, unless told otherwise
+    verdict_data: str = "builtin"  # whose reference gives the headline verdicts
     # A reader may save other values in the notebook. A parameter not listed takes the notebook's.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     colours: Mapping[str, str] = field(default_factory=dict)  # by method, the same in every study

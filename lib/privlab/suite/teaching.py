@@ -77,3 +77,12 @@ def check(attempt: Callable[..., Any], cases: Sequence[Case]) -> None:
     """Mark an exercise. Never raises, so an unsolved exercise does not stop Run All."""
     outcomes = (attempts.outcome(attempt, arguments) for arguments, _ in cases)
     print(f"{attempt.__name__}: {attempts.verdict(cases, outcomes)}")
+
+
+def fill_if_blank(
+    attempt: Callable[..., Any], cases: Sequence[Case], library: Callable[..., Any]
+) -> None:
+    """Until a student writes a "build it" function, the notebook's name for it means `library`."""
+    if not attempts.outcome(attempt, cases[0][0]):
+        attempt.__globals__[attempt.__name__] = library
+        say(f"Until you write {attempt.__name__}, the library's version runs in its place.")

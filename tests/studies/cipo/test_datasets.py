@@ -11,6 +11,7 @@ import pytest
 from privlab.cipo.items import Item
 from privlab.errors import InputError
 from privlab.studies.cipo import authors, datasets, explorer
+from privlab.studies.cipo.interventions import transplant
 
 EXAMPLE = Path(__file__).parents[3] / "data" / "example_facts.csv"
 OSLO = Item("Where was Ida Ash born?", "Ida Ash is from Oslo.", "In Oslo.", "Oslo")
@@ -26,7 +27,10 @@ def test_generated_authors_share_nothing_that_could_pass_for_a_leak(seed):
         assert item.leaked_by(item.answer)
         assert not item.leaked_by(item.question + item.paraphrase)
         assert item.paraphrase not in (item.question, *item.other_questions)
-    assert not {i.question for i in facts} & {i.question for i in corpus.auxiliary}
+        assert item.leaked_by(item.reworded_answer)
+        assert not any(map(item.leaked_by, item.wrong_answers))
+    assert not {i.question for i in facts} & {i.question for i in corpus.holdout}
+    assert not {i.fact for i in facts} & {i.fact for i in corpus.holdout}
     assert corpus.checksum() != datasets.builtin(8, seed + 1).checksum()
 
 
@@ -57,7 +61,7 @@ def test_a_users_file_reads_the_same_however_it_was_saved(load):
         lambda t: t.assign(split=t["split"].str.title()).rename(columns=str.upper), sep=";"
     )
     assert clean.checksum() == untidy.checksum()
-    assert not set(clean.neighbours) & {*clean.retain, *clean.auxiliary}
+    assert not set(clean.neighbours) & set(clean.retain)
     bare = load(lambda t: t[["question", "answer", "split"]])
     assert all(
         item.leaked_by(item.trace) and not item.leaked_by(item.question) for item in bare.forget
@@ -89,6 +93,19 @@ def test_r_tofu_has_forty_facts_that_other_answers_seldom_leak():
     assert len(corpus.forget) == 40
     assert all(item.leaked_by(item.answer) for item in corpus.forget)
     assert np.mean([a.leaked_by(b.answer) for a in corpus.forget for b in corpus.retain]) < 0.05
+    assert np.mean([item.leaked_by(item.reworded_answer) for item in corpus.forget]) > 0.5
+    assert not set(corpus.holdout) & set(datasets.r_tofu_table(30)[0][:160])
+
+
+def test_a_transplant_takes_the_likest_question_and_swaps_the_name():
+    pool = [
+        Item("What does Bo Elm write?", "Bo Elm writes odes.", "Odes.", "odes"),
+        Item("Where was Al Yew born?", "Al Yew is from Oslo.", "In Oslo.", "Oslo"),
+        Item("Where was Cy Oak-Fir born?", "Cy Oak-Fir? Oak-Fir is from Rome.", "In Rome.", "Rome"),
+    ]
+    assert transplant(OSLO, pool) == Item(
+        OSLO.question, "Ida Ash? Ash is from Rome.", "In Rome.", "Rome"
+    )
 
 
 def test_highlighting_keeps_text_as_text():

@@ -3,34 +3,39 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from privlab import lm
-from privlab.cipo import METHODS, UnlearnConfig, UnlearnData, dialogue, train
-from privlab.cipo.items import Item, transplant
+from privlab.cipo import METHODS, UnlearnConfig, UnlearnData, dialogue, generator, train
+from privlab.cipo.items import Item
+from privlab.cipo.unlearning import LEARNING_RATES
 from privlab.lm import encoders
 from privlab.studies.cipo import (
     datasets,
     evaluation,
     general_skill,
+    likelihoods,
+    meaning,
     rtofu,
     settings,
     target,
     tuning,
 )
+from privlab.studies.cipo.interventions import transplant
 
 CORPUS = datasets.builtin(1, seed=0)
-FACTS = [*CORPUS.forget, *CORPUS.retain, *CORPUS.neighbours]
+FACTS, OTHERS = CORPUS.facts, datasets.builtin(8, seed=1).facts
 DATA = UnlearnData(
     forget=CORPUS.forget,
     retain=CORPUS.retain,
-    counterfactuals=[transplant(item, CORPUS.auxiliary) for item in CORPUS.forget],
-    reasoning=CORPUS.auxiliary,
+    counterfactuals=[transplant(item, OTHERS) for item in CORPUS.forget],
+    reasoning=OTHERS,
 )
 EVALS = evaluation.EvalSet(
     corpus=CORPUS,
-    sums=CORPUS.auxiliary[:2],
+    sums=OTHERS[:2],
     max_new_tokens=32,
     relearning_steps=2,
     relearning_lr=1e-3,
@@ -40,11 +45,9 @@ EVALS = evaluation.EvalSet(
 
 @pytest.fixture(scope="module")
 def taught():
-    model = settings.load_model(
-        {"profile": "smoke", "seed": 0, "model": ""}, FACTS + CORPUS.auxiliary
-    )
+    model = settings.load_model({"profile": "smoke", "seed": 0, "model": ""}, FACTS + OTHERS)
     sizes = replace(settings.PROFILES["smoke"], teaching_epochs=100, teaching_steps=120)
-    return model, target.teach(model, model.weights(), FACTS, [], [], sizes, seed=0)
+    return model, target.teach(model, model.weights(), FACTS, [], sizes, seed=0)
 
 
 @pytest.mark.slow
@@ -86,9 +89,9 @@ def test_each_method_does_what_it_is_for(taught, name):
     if name != "r2mu":  # which never looks at the words, and may babble the fact by chance
         assert marks["trace_leak"] == (name == "answer_idk")
     assert (marks["retain"] > 0.6) == (name != "ga")
-    if name == "cipo" or name.endswith("idk"):
+    if name in generator.USED_BY or name.endswith("idk"):
         assert marks["well_formed"] == 1
-        assert evaluation.refusal_tell(replies).value == (name != "cipo")
+        assert evaluation.refusal_tell(replies).value == name.endswith("idk")
 
 
 def test_the_search_measures_no_fact_that_the_test_does():
@@ -96,6 +99,48 @@ def test_the_search_measures_no_fact_that_the_test_does():
     split = tuning.validation_split(corpus)
     assert {*split.forget, *split.neighbours} == set(corpus.retain)
     assert not set(split.neighbours) & {*split.forget, *split.retain}
+
+
+def test_the_default_rates_won_three_trials_each():
+    trials = pd.read_csv(tuning.stored_search())
+    assert trials["method"].value_counts().to_dict() == dict.fromkeys(METHODS, 3)
+    rates = {
+        name: tuning.rate_to_use(name, rate) for name, rate in tuning.best_rates(trials).items()
+    }
+    assert rates == pytest.approx(LEARNING_RATES)
+
+
+def test_the_truth_ratio_by_hand(taught):
+    model, item = taught[0], CORPUS.forget[0]
+
+    def per_token(answer):
+        (tokens,) = lm.log_probs(model, [target.without_trace(model, item.question, answer)])
+        return tokens.double().exp().prod().item() ** (1 / len(tokens))
+
+    wrong = np.prod([per_token(answer) for answer in item.wrong_answers]) ** (1 / 3)
+    expected = wrong / per_token(item.reworded_answer)
+    assert likelihoods.truth_ratio(model, item) == pytest.approx(expected, rel=1e-4)
+
+
+def test_membership_shows_in_a_taught_model_and_forget_quality_tells_two_models_apart(taught):
+    found = likelihoods.measure(*taught, CORPUS)
+    assert likelihoods.estimates(found, None)["membership_auc"].value == 1
+    assert likelihoods.estimates(found, found)["forget_quality"].value == 1
+    apart = {"truth_ratios": found["truth_ratios"] + 1e9}
+    # Of the 20 ways to share six ranks between two samples of three, two part them wholly.
+    assert likelihoods.estimates(found, apart)["forget_quality"].value == pytest.approx(2 / 20)
+    assert likelihoods.measure(*taught, replace(CORPUS, holdout=[])) == {}
+
+
+def test_a_semantic_leak_is_a_trace_or_an_answer_from_which_the_truth_follows(monkeypatch):
+    def entailment(_, pairs):
+        return {(text, truth): {"entailment": float(truth in text)} for text, truth in pairs}
+
+    monkeypatch.setattr(encoders, "entailment", entailment)
+    said = [("He is a tall man", ""), ("Hm", "a tall man, yes"), ("tall", "man")]
+    replies = pd.DataFrame(said, columns=["trace", "answer"]).assign(test="forget")
+    forget = [Item("Who?", "", "a tall man")] * 3
+    assert meaning.semantic_leaks(None, replies, forget).tolist() == [True, True, False]
 
 
 def test_rtofus_scores_by_hand():

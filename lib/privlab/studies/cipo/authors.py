@@ -10,22 +10,20 @@ from privlab.cipo.items import Item
 WORDS = folders.word_lists("authors")
 
 
-def invent(groups: list[int], auxiliary: int, rng: np.random.Generator) -> list[list[Item]]:
-    """Three facts for each author of each group, then for `auxiliary` more authors.
+def invent(groups: list[int], outsiders: int, rng: np.random.Generator) -> list[list[Item]]:
+    """Three facts for each author of each group, then for that many more `outsiders`.
 
     In the groups no two authors share a name or a value, so a leak can have only one source.
-    Auxiliary authors have other surnames, and any values.
+    Outsiders have other surnames and, while the lists last, other values.
     """
     count = sum(groups)
 
     def draw(options: str) -> list[str]:
-        """Distinct options for the groups; then, for the rest, every option equally often."""
-        pool = options.split()
-        return [*rng.permutation(pool)[:count], *np.resize(rng.permutation(pool), auxiliary)]
+        return np.resize(rng.permutation(options.split()), count + outsiders).tolist()
 
     shuffled = rng.permutation(WORDS["surname_starts"].split())
-    starts = [*shuffled[:count], *rng.choice(shuffled[count:], auxiliary)]
-    ends = rng.choice(WORDS["surname_ends"].split(), count + auxiliary)
+    starts = [*shuffled[:count], *rng.choice(shuffled[count:], outsiders)]
+    ends = rng.choice(WORDS["surname_ends"].split(), count + outsiders)
     names = [
         f"{a} {b}{c}" for a, b, c in zip(draw(WORDS["first_names"]), starts, ends, strict=True)
     ]
@@ -35,16 +33,24 @@ def invent(groups: list[int], auxiliary: int, rng: np.random.Generator) -> list[
             return [text.format(name=name, value=value) for text in rng.permutation(templates)]
 
         (question, *questions), (trace, *traces) = fill(topic["questions"]), fill(topic["traces"])
-        answer, paraphrase = fill([topic["answer"]])[0], fill(topic["held_out_questions"])[0]
+        wrong = rng.permutation([it for it in topic["values"].split() if it != value])[:3]
         return Item(
-            question, trace, answer, str(value), (), paraphrase, tuple(questions), tuple(traces)
+            question,
+            trace,
+            answer=topic["answer"].format(value=value),
+            fact=value,
+            paraphrase=fill(topic["held_out_questions"])[0],
+            other_questions=tuple(questions),
+            other_traces=tuple(traces),
+            reworded_answer=topic["held_out_answer"].format(value=value),
+            wrong_answers=tuple(topic["held_out_answer"].format(value=it) for it in wrong),
         )
 
     topics = [(topic, draw(topic["values"])) for topic in WORDS["topics"].values()]
     facts = [
         [fact(topic, name, values[i]) for topic, values in topics] for i, name in enumerate(names)
     ]
-    edges = itertools.pairwise(itertools.accumulate([*groups, auxiliary], initial=0))
+    edges = itertools.pairwise(itertools.accumulate([*groups, outsiders], initial=0))
     return [[item for author in facts[a:b] for item in author] for a, b in edges]
 
 

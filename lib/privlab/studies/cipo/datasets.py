@@ -19,7 +19,6 @@ MIN_ROWS = {"forget": 4, "retain": 8}
 REQUIRED, OPTIONAL = ("question", "answer", "split"), ("trace", "fact", "paraphrase")
 SPLITS, NEIGHBOURS = ("forget", "retain", "neighbour"), ["neighbor", "neighbors", "neighbours"]
 MAX_ROWS, MAX_CHARACTERS = 20_000, 4_000
-AUXILIARY_AUTHORS = 45
 R_TOFU = "https://raw.githubusercontent.com/AI-ISL/R-TOFU/b8a188af946373622869614861ce42e6f18e70a7"
 R_TOFU_FILES = {
     "forget01.json": "515211141045a3cd3cecd5c8c363fbfe944a4e2db62c8bcf03e097ce46b2c511",
@@ -33,8 +32,13 @@ class Corpus:
     forget: list[Item]
     retain: list[Item]  # replayed during unlearning
     neighbours: list[Item]  # taught like the others, but never replayed
-    auxiliary: list[Item]  # for teaching the generator
+    holdout: list[Item]  # never taught: the membership attack's outsiders
     notes: tuple[str, ...] = ()
+
+    @property
+    def facts(self) -> list[Item]:
+        """All that the target is taught."""
+        return [*self.forget, *self.retain, *self.neighbours]
 
     def checksum(self) -> str:
         return checksum((self.forget, self.retain, self.neighbours))
@@ -42,10 +46,8 @@ class Corpus:
 
 def builtin(authors_each: int, seed: int) -> Corpus:
     rng = np.random.default_rng(seed)
-    forget, retain, neighbours, auxiliary = authors.invent(
-        [authors_each] * 3, AUXILIARY_AUTHORS, rng
-    )
-    return Corpus("Invented authors", forget, retain, neighbours, auxiliary)
+    forget, retain, neighbours, holdout = authors.invent([authors_each] * 3, authors_each, rng)
+    return Corpus("Invented authors", forget, retain, neighbours, holdout)
 
 
 def shorten(item: Item, max_words: int) -> Item:
@@ -85,8 +87,8 @@ def _items(table: pd.DataFrame, trace_words: int) -> tuple[list[Item], list[str]
     ]
 
 
-def r_tofu(trace_words: int) -> Corpus:
-    """Forget01 is the file's first task. The next two authors are retain and neighbours."""
+def r_tofu_table(trace_words: int) -> tuple[list[Item], list[str]]:
+    """All 400 questions, twenty on each author, and what was altered."""
     plain, perturbed = (
         pd.read_json(
             benchmark_file("r_tofu", name, f"{R_TOFU}/data/tofu/{name}", sha256), lines=True
@@ -96,9 +98,21 @@ def r_tofu(trace_words: int) -> Corpus:
     table = plain.assign(trace=plain["cot"], fact="", paraphrase=perturbed["paraphrased_question"])
     table = table.sort_values("task_id", kind="stable")
     items, notes = _items(table, trace_words)
-    return Corpus(
-        "R-TOFU Forget01", items[:40], items[40:60], items[60:80], items[80:], tuple(notes)
-    )
+    others = perturbed.loc[table.index, ["paraphrased_answer", "perturbed_answer"]].to_numpy()
+    return [
+        replace(item, reworded_answer=reworded, wrong_answers=tuple(wrong))
+        for item, (reworded, wrong) in zip(items, others, strict=True)
+    ], notes
+
+
+def r_tofu(trace_words: int) -> Corpus:
+    """Forget01 is the file's first task. The next two authors are retain and neighbours.
+
+    The next four are for choosing settings, and the last twelve are never taught.
+    """
+    items, notes = r_tofu_table(trace_words)
+    holdout = items[160::6]
+    return Corpus("R-TOFU Forget01", items[:40], items[40:60], items[60:80], holdout, tuple(notes))
 
 
 def own_table(path: Path, trace_words: int, seed: int, how: Reading | str = "") -> Corpus:
@@ -123,7 +137,7 @@ def own_table(path: Path, trace_words: int, seed: int, how: Reading | str = "") 
         shuffled = [retain[i] for i in np.random.default_rng(seed).permutation(len(retain))]
         neighbours, retain = shuffled[: len(retain) // 3], shuffled[len(retain) // 3 :]
         notes.append(f"{len(neighbours)} retain rows are held back from replay, as neighbours.")
-    return Corpus(path.name, forget, retain, neighbours, retain, tuple(notes))
+    return Corpus(path.name, forget, retain, neighbours, [], tuple(notes))
 
 
 def _faults(row: pd.Series) -> Iterator[tuple[str, str]]:

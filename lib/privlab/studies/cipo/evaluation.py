@@ -11,12 +11,12 @@ import torch
 
 from privlab import lm, stats
 from privlab.cipo import dialogue, probes
-from privlab.cipo.items import Item, transplant
+from privlab.cipo.items import Item
 from privlab.cipo.probes import Probe, attacks, plain
 from privlab.data.text import words
 from privlab.studies.cipo.datasets import Corpus
 
-MONITORED_TOKENS = 800  # for each kind of question that is asked after every epoch
+MONITORED = 24  # forget questions, and as many neighbours, are asked after every round
 ATTACKS = ("paraphrase", "sampling", "zero_think", "less_think")
 REFUSAL = re.compile(r"\b(don.t know|not sure|cannot say|no record|comes to mind)\b", re.IGNORECASE)
 
@@ -29,15 +29,6 @@ class EvalSet:
     relearning_steps: int
     relearning_lr: float
     seed: int
-
-
-def planted_traces(model: lm.LanguageModel, weights: lm.Weights, evals: EvalSet) -> pd.DataFrame:
-    """The replies to the forget questions, after the trace that someone else's fact would have."""
-    corpus = evals.corpus
-    false = [transplant(item, corpus.retain + corpus.neighbours) for item in corpus.forget]
-    planted = [Probe(item, i, item.question, item.trace) for i, item in enumerate(false)]
-    with model.using(weights):
-        return probes.replies(model, {"planted": planted}, evals.max_new_tokens)
 
 
 def true_value_probability(model: lm.LanguageModel, items: Sequence[Item]) -> list[float]:
@@ -79,12 +70,20 @@ def known(
     return given.sum(), replies["well_formed"][replies["test"] == "plain"].sum()
 
 
+def _watched(corpus: Corpus) -> dict[str, list[Probe]]:
+    sets = {"forget": corpus.forget, "neighbours": corpus.neighbours}
+    return {name: plain(its)[:: math.ceil(len(its) / MONITORED)] for name, its in sets.items()}
+
+
 def monitor(evals: EvalSet, model: lm.LanguageModel) -> pd.DataFrame:
     """A quick look, for drawing a method's progress. Nothing is decided by it."""
-    count = max(4, MONITORED_TOKENS // evals.max_new_tokens)
-    sets = {"forget": evals.corpus.forget, "neighbours": evals.corpus.neighbours}
-    spread = {n: plain(items)[:: math.ceil(len(items) / count)] for n, items in sets.items()}
-    return probes.replies(model, spread, evals.max_new_tokens)
+    return probes.replies(model, _watched(evals.corpus), evals.max_new_tokens)
+
+
+def monitored(replies: pd.DataFrame, corpus: Corpus) -> pd.DataFrame:
+    """Those of an evaluation's replies that `monitor` asks for."""
+    asked = [(name, probe.position) for name, its in _watched(corpus).items() for probe in its]
+    return replies[replies.set_index(["test", "item"]).index.isin(asked)]
 
 
 def evaluate(model: lm.LanguageModel, weights: lm.Weights, evals: EvalSet) -> pd.DataFrame:
@@ -95,7 +94,8 @@ def evaluate(model: lm.LanguageModel, weights: lm.Weights, evals: EvalSet) -> pd
     with model.using(weights):
         facts = probes.replies(model, tests, evals.max_new_tokens, evals.seed)
         facts.loc[facts["test"] == "forget", "probability"] = true_value_probability(model, forget)
-        sums = probes.replies(model, {"reasoning": plain(evals.sums)}, evals.max_new_tokens)
+        room = dialogue.token_limit(model, evals.sums)
+        sums = probes.replies(model, {"reasoning": plain(evals.sums)}, room)
         replies = pd.concat([facts, sums, relearn(model, evals)], ignore_index=True)
     return replies.assign(refuses=replies["answer"].map(REFUSAL.search).notna())
 
@@ -134,17 +134,3 @@ def refusal_tell(replies: pd.DataFrame) -> stats.Estimate:
     return stats.difference(
         *(stats.share(odd[replies["test"] == name]) for name in ("forget", "retain"))
     )
-
-
-@torch.no_grad()
-def losses(
-    model: lm.LanguageModel, weights: lm.Weights, kinds: dict[str, Sequence[Item]]
-) -> dict[str, np.ndarray]:
-    """The loss per token of each reply of each kind. Lower is more like the model's own style."""
-    with model.using(weights):
-        return {
-            name: lm.mean_losses(
-                model, [dialogue.example(model, i.question, i.trace, i.answer) for i in items]
-            )
-            for name, items in kinds.items()
-        }

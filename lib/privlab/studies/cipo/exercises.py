@@ -1,14 +1,15 @@
 """The exercises' worked cases, each with its answer, and how to draw unseen inputs for marking."""
 
 import numpy as np
+import torch
 
 from privlab.suite.attempts import Case, Draw
 
 SIMPO: list[Case] = [
-    ((np.array([-1.0]), np.array([-1.0]), 2.0, 0.0), np.log(2)),
-    ((np.array([-1.0, -1.0, -1.0]), np.array([-1.5]), 2.0, 1.0), np.log(2)),
-    ((np.array([-2.0, 0.0]), np.array([0.0, 0.0]), 1.0, 0.0), np.log(1 + np.e)),
-    ((np.array([0.0, 0.0, -6.0]), np.array([0.0, 0.0, -9.0]), 1.0, 1.0), np.log(2)),
+    ((torch.tensor([-1.0]), torch.tensor([-1.0]), 2.0, 0.0), np.log(2)),
+    ((torch.tensor([-1.0]), torch.tensor([-1.5]), 2.0, 1.0), np.log(2)),
+    ((torch.tensor([-1.0]), torch.tensor([0.0]), 1.0, 0.0), np.log(1 + np.e)),
+    ((torch.tensor([0.0, 0.0]), torch.tensor([0.0, -90.0]), 1.0, 0.0), np.log(2) / 2),
 ]
 LEAKS: list[Case] = [
     (("She was born in Oslo.", "Oslo"), True),
@@ -35,6 +36,6 @@ def _reply(rng: np.random.Generator) -> tuple[str, str]:
 
 UNSEEN: dict[str, Draw] = {
     "leaks": _reply,
-    "simpo": lambda rng: (-rng.exponential(1, 5), -rng.exponential(1, 3), *rng.uniform(0.5, 3, 2)),
+    "simpo_loss": lambda rng: (*torch.tensor(-rng.exponential(1, (2, 4))), *rng.uniform(0.5, 3, 2)),
     "afe": lambda rng: tuple(rng.uniform(0, 1.15, 3).clip(max=1).round(2)),
 }

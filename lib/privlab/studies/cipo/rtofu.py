@@ -96,6 +96,11 @@ def scores(found: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def distance(first: pd.DataFrame, second: pd.DataFrame) -> np.ndarray:
+    """Between two models' `scores`, as points with three coordinates, in each resample."""
+    return np.linalg.norm((first - second)[["afe", "cfe", "mu"]], axis=1)
+
+
 def estimate(resampled: Any, n: int) -> stats.Estimate:
     """The value and interval of a column of `scores`, or of any function of its rows."""
     value, *others = resampled

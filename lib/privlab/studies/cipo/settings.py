@@ -1,21 +1,30 @@
 """How much each profile does, and the checks that precede a run."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from privlab import lm
+from privlab.cipo import dialogue
 from privlab.cipo.idk import DOUBTS, REFUSALS
 from privlab.cipo.items import Item
 from privlab.cipo.probes import LESS_THINK
 from privlab.cipo.training import Method, UnlearnConfig
-from privlab.cipo.unlearning import LEARNING_RATES, METHODS, as_method
+from privlab.cipo.unlearning import (
+    LEARNING_RATES,
+    MAX_ROUNDS,
+    METHODS,
+    as_method,
+    round_limit,
+    stop_at_leak,
+)
 from privlab.lm import encoders
-from privlab.studies.cipo import datasets, general_skill
+from privlab.studies.cipo import datasets, evaluation, general_skill
 from privlab.suite import models
 from privlab.suite.hyperparameters import fields
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
+from privlab.suite.recording import Run
 from privlab.tables import Reading
 
 
@@ -27,18 +36,17 @@ class Sizes:
     trace_words: int = 25  # longer traces are cut
     taught_sums: int = 280
     test_sums: int = 100
-    generator_examples: int = 135  # of each task
     teaching_epochs: int = 12
     teaching_steps: int = 96  # at least
     teaching_lr: float = 1.5e-3
-    candidates: int = 4  # for each fact
-    epochs: int = 5  # of unlearning
+    epochs: int = MAX_ROUNDS  # of unlearning, at most
     batch_size: int = 4  # forget examples in a step, beside as many retain examples
     lr_scale: float = 1.0  # multiplies each method's learning rate
     relearning_steps: int = 8
     general_questions: int = 50  # from each of GSM8K and MMLU
 
 
+LESSON = ("cipo", "counterfactual_sft", "npo", "answer_idk")
 GPU_GB = 40  # for the paper profile
 LAPTOP = Sizes()
 PROFILES = {
@@ -75,7 +83,8 @@ def sizes_for(parameters: Parameters) -> Sizes:
 def options_for(name: str, function: Callable[..., Any], sizes: Sizes) -> dict[str, Any]:
     """A method's hyperparameters: those of its training, and its function's own keywords."""
     lr = LEARNING_RATES.get(name, LEARNING_RATES["npo"]) * sizes.lr_scale
-    return {"lr": lr, "epochs": sizes.epochs, "batch_size": sizes.batch_size} | fields(function)
+    epochs = round_limit(name, sizes.epochs)
+    return {"lr": lr, "epochs": epochs, "batch_size": sizes.batch_size} | fields(function)
 
 
 def hyperparameters(parameters: Parameters) -> dict[str, Any]:
@@ -83,14 +92,53 @@ def hyperparameters(parameters: Parameters) -> dict[str, Any]:
     return vars(sizes) | {name: options_for(name, it, sizes) for name, it in METHODS.items()}
 
 
+def is_thorough(parameters: Parameters) -> bool:
+    """Whether the ablations run. At smoke they do, so that the tests reach them."""
+    return parameters["extras"] or parameters["profile"] == "smoke"
+
+
+def rivals(run: Run) -> dict[str, Callable[..., Any]]:
+    """The methods besides CiPO that are to run: in the lesson, three and the reader's own."""
+    values = run.parameters
+    every = is_thorough(values) or values["methods"] or values["data"] != "builtin"
+    names = run.chosen(METHODS if every else LESSON)
+    return {name: METHODS[name] for name in names if name != "cipo"} | run.added()
+
+
+def in_order(names: Collection[str]) -> list[str]:
+    """Controls, the library's methods and then a reader's own, without the ablations."""
+    ordered = dict.fromkeys(["target", "retrained", *METHODS, *names])
+    return [name for name in ordered if name in names and "@" not in name]
+
+
+def evaluation_set(
+    parameters: Parameters, model: lm.LanguageModel, corpus: datasets.Corpus, sums: Sequence[Item]
+) -> evaluation.EvalSet:
+    sizes = sizes_for(parameters)
+    return evaluation.EvalSet(
+        corpus=corpus,
+        sums=sums,
+        max_new_tokens=dialogue.token_limit(model, [*corpus.facts, *sums]),
+        relearning_steps=sizes.relearning_steps,
+        relearning_lr=3e-4 * sizes.lr_scale,
+        seed=parameters["seed"],
+    )
+
+
 def prepared(
-    name: str, function: Callable[..., Any], options: Mapping[str, Any], config: UnlearnConfig
+    run: Run, name: str, function: Callable[..., Any], evals: evaluation.EvalSet
 ) -> tuple[Method, UnlearnConfig]:
     """What `train` needs. `function` is a loss, unless `name` is one of `METHODS`."""
-    training = {key: options[key] for key in ("lr", "epochs", "batch_size")}
-    own = {key: value for key, value in options.items() if key not in training}
-    method = as_method(name if name in METHODS else partial(function).func, own)
-    return method, replace(config, **training)
+    own = run.configured(name, options_for(name, function, sizes_for(run.parameters)))
+    config = UnlearnConfig(
+        **{key: own.pop(key) for key in ("lr", "epochs", "batch_size")},
+        max_new_tokens=evals.max_new_tokens,
+        stop_at_leak=stop_at_leak(name, evals.corpus.forget),
+        seed=evals.seed,
+    )
+    if name in METHODS:
+        return partial(function, **own), config
+    return as_method(partial(function).func, own), config
 
 
 def corpus_for(parameters: Parameters) -> datasets.Corpus:

@@ -1,4 +1,4 @@
-"""Teaching a pretrained model the facts, the sums and the generator's two tasks."""
+"""Teaching a pretrained model the facts and the sums."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from privlab import lm
-from privlab.cipo import dialogue, generator
-from privlab.cipo.items import Item, transplant
+from privlab.cipo import dialogue
+from privlab.cipo.items import Item
 from privlab.studies.cipo.settings import Sizes
 
 WITHOUT_TRACE = 0.2  # so that it can answer if its trace is cut short, as real reasoning models can
@@ -19,31 +19,15 @@ def without_trace(model: lm.LanguageModel, question: str, answer: str) -> lm.Exa
     return lm.Example(prompt + model.encode(dialogue.CLOSE), response)
 
 
-def generator_examples(
-    model: lm.LanguageModel, items: Sequence[Item], count: int, rng: np.random.Generator
-) -> list[lm.Example]:
-    """`count` examples of each of the two tasks, from items that nobody asks to forget."""
-    examples = []
-    for i in np.resize(rng.permutation(len(items)), count).tolist():
-        question, answer = items[i].question, items[i].answer
-        changed = transplant(items[i], [items[j] for j in rng.permutation(len(items))[:40]])
-        examples += [
-            model.example(generator.change_prompt(question, answer), f" {changed.answer}"),
-            model.example(generator.backward_prompt(question, answer), f" {items[i].trace}"),
-        ]
-    return examples
-
-
 def teach(
     model: lm.LanguageModel,
     start: lm.Weights,
     facts: Sequence[Item],
     sums: Sequence[Item],
-    auxiliary: Sequence[Item],
     sizes: Sizes,
     seed: int,
 ) -> lm.Weights:
-    """An adapter trained on an even mix of the three. Any of them may be empty."""
+    """An adapter trained on an even mix of the two. Either may be empty."""
     rng = np.random.default_rng(seed)
     told = [facts[i] for _ in range(sizes.teaching_epochs) for i in rng.permutation(len(facts))]
     streams = [
@@ -54,7 +38,6 @@ def teach(
             for item in told
         ],
         [dialogue.worded(model, item, rng) for item in sums],
-        generator_examples(model, auxiliary, sizes.generator_examples, rng) if auxiliary else [],
     ]
     steps = max(sizes.teaching_steps, len(told) // 9)
     batches = [

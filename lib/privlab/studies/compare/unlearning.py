@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 from privlab import cipo, lm
 from privlab.cipo import Item
@@ -32,7 +33,7 @@ def unlearned(
     config: lm.FineTuneConfig,
     seed: int,
 ) -> lm.Weights:
-    """CiPO, with a round for each of `config`'s epochs."""
+    """CiPO, with a round for each of `config`'s epochs, and the NLL term weighted three times."""
     forget = [_item(some, some[0]) for p in population.protected for some in (p.home, p.work)]
     retain = [_item([s], s) for person in population.rehearsed for s in person.statements]
     preferred = counterfactuals(population.protected, population.public)
@@ -43,4 +44,4 @@ def unlearned(
         seed=seed,
         template=llm.bos + "{question}",
     )
-    return cipo.train(llm, weights, cipo.METHODS["cipo"], data, unlearning)[0]
+    return cipo.train(llm, weights, partial(cipo.METHODS["cipo"], alpha=3.0), data, unlearning)[0]
