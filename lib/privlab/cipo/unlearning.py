@@ -39,7 +39,7 @@ METHODS: dict[str, Callable[..., None]] = {
 # From `benchmarks/cipo_search.py`, which gives each method three trials.
 LEARNING_RATES = {"cipo": 3e-4, "counterfactual_sft": 3e-4, "ga": 5e-5, "gd": 1e-4, "npo": 1.5e-4}
 LEARNING_RATES |= {"simnpo": 6e-4, "r2mu": 3e-3}
-LEARNING_RATES |= {"direct_idk": 6e-4, "answer_idk": 6e-4, "reasoned_idk": 6e-4}
+LEARNING_RATES |= {"direct_idk": 3e-4, "answer_idk": 1.2e-3, "reasoned_idk": 1.5e-4}
 MAX_ROUNDS, MAX_STEPS = 10, 100  # by default, training ends once it has reached both
 # These silence everything at once, and only then repair the retain set, so their first clean
 # samples come at their worst. They take five rounds, as in R-TOFU, whatever their samples say.
