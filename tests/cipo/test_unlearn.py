@@ -84,7 +84,7 @@ def test_a_users_loss_is_trained_on_and_takes_options(knowing):
         return torch.cat(forget).mean() - weight * torch.cat(retain).mean()
 
     given = knowing.model, knowing.tokenizer, FORGET, RETAIN, loss
-    result = unlearn(*given, lr=3e-3, epochs=40, weight=5)
+    result = unlearn(*given, lr=3e-3, epochs=40, early_stopping=False, weight=5)
     assert knowing.cities(result.model) == [False, False, True, True, True]
 
 

@@ -21,7 +21,8 @@ def test_a_students_notebooks_hold_no_solution(tmp_path):
         assert "Solution" not in text
         for name, solution in marking.solutions(study.notebook):
             assert f"def {name}(" in text
-            assert solution.strip().splitlines()[-1] not in text
+            returns = [line for line in solution.splitlines() if line.startswith("    return")]
+            assert returns[-1] not in text
 
 
 def test_a_build_it_cell_keeps_its_signature_and_is_its_own_solution(tmp_path):

@@ -228,9 +228,7 @@ CLAIMS = {
 }
 
 
-def why_missing(seen: Measurements, names: list[str]) -> str:
-    if left_out := [name for name in names if not seen.run.has(name)]:
-        return f"Needs {', '.join(left_out)}, which the parameter methods leaves out."
+def why_missing(names: list[str]) -> str:
     if "retrained" in names:
         return "The model came knowing the facts, so there is no retrained model to judge by."
     return "Needs extras = True."
@@ -240,9 +238,12 @@ def judge(seen: Measurements) -> None:
     """Record every claim in the run."""
     is_demonstration = seen.run.parameters["data"] == "builtin"
     for number, (statement, rule, test, needs, paper) in CLAIMS.items():
+        if not seen.run.needs(*needs):
+            seen.run.leave_untested(number, statement, paper)
+            continue
         measured, verdict = "–", stats.NOT_TESTED
         if missing := [name for name in needs if name not in seen.adapters]:
-            rule = why_missing(seen, missing)
+            rule = why_missing(missing)
         elif test:
             measured, verdict = test(seen)
             if verdict == stats.NOT_TESTED:
