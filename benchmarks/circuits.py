@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM
 from benchmarks import timing
 from benchmarks.timing import OURS
 from privlab import lm
-from privlab.patch import Pair, Patch, Task, circuits, eap_ig
+from privlab.patch import Pair, Patch, Task, circuits, lens
 from privlab.patch.finding import TOP_K
 from privlab.patch.graph import Graph
 from privlab.studies.patch import datasets, ioi
@@ -79,7 +79,10 @@ def cutting_hooks(graph: Graph, patch: Patch) -> list[tuple[str, Callable]]:
         points |= {f"blocks.{i}.attn.hook_result": f"a{i}.h0", f"blocks.{i}.hook_mlp_out": f"m{i}"}
     hooks = [(name, partial(write, graph.writers.get_loc(u))) for name, u in points.items()]
     widths = [*[graph.heads, graph.heads, graph.heads, 1] * graph.layers, 1]
-    shares = zip(eap_ig.reader_hooks(graph), cut.split(widths, dim=1), strict=True)
+    inputs = ["attn.hook_q_input", "attn.hook_k_input", "attn.hook_v_input", "hook_mlp_in"]
+    readers = [f"blocks.{layer}.{name}" for layer in range(graph.layers) for name in inputs]
+    readers.append(f"blocks.{graph.layers - 1}.hook_resid_post")
+    shares = zip(readers, cut.split(widths, dim=1), strict=True)
     return hooks + [(name, partial(read, s)) for name, s in shares if s.any()]
 
 
@@ -103,7 +106,7 @@ def sample_with_privlab(
 
 def main(rounds: int) -> None:
     llm = lm.load(LAPTOP.model, "cpu", torch.float32)
-    bridge = eap_ig.bridge_to(AutoModelForCausalLM.from_pretrained(lm.locate(LAPTOP.model)[0]))
+    bridge = lens.bridge_to(AutoModelForCausalLM.from_pretrained(lm.locate(LAPTOP.model)[0]))
     bridge.requires_grad_().set_use_attn_result(True)
     pairs = ioi.pairs(llm, PAIRS, 0)
     sides: dict[str, Any] = {

@@ -105,7 +105,8 @@ def test_the_circuits_example_runs(documented, tmp_path, monkeypatch):
     lm.tiny(re.findall(r'"(.*?)"', example) * 2, seed=0).save(tmp_path / "tiny")
     monkeypatch.chdir(tmp_path)
     exec(example.replace("distilbert/distilgpt2", "tiny"), namespace := {})
-    assert len(namespace["Patch"].load("patch.json").edges) == 5
+    assert len(namespace["Patch"].load("patch.json").edges) == min(len(namespace["circuit"]), 5) > 0
+    assert {"embed", "logits"} <= set(namespace["graph"])
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from privlab import dp, explorers, stats
 from privlab.explorers.circuits import PERCENTILES
 from privlab.grasp import Reward
 from privlab.grasp.grpo import advantages
+from privlab.patch import Patch
 from privlab.patch.graph import Graph
 from privlab.studies.compare.explorer import Chooser, Needs
 from privlab.studies.grasp.explorer import rewards
@@ -110,6 +111,17 @@ def test_a_saved_mask_of_edges_opens_on_those_edges():
     for form in (pd.read_csv(StringIO(table.to_csv())), table.set_index(["writer", "reader"])):
         cut = explorers.circuit(form).evaluate("cut")
         assert sorted(cut["edges"]) == sorted(table.query("score").iloc[:, :2].to_numpy().tolist())
+
+
+def test_a_chosen_circuit_opens_whole_as_a_table_a_list_or_a_patch():
+    table = random_scores(Graph(6, 12, 12)).sample(300, random_state=0)
+    edges = list(zip(table["writer"], table["reader"], strict=True))
+    for form in (
+        table,
+        edges,
+        Patch.from_dict({"edges": edges, "means": {}, "model_checksum": ""}),
+    ):
+        assert set(map(tuple, explorers.circuit(form).evaluate("cut")["edges"])) == set(edges)
 
 
 def test_a_deep_model_with_shared_keys_is_drawn_whole():

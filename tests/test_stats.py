@@ -59,6 +59,16 @@ def test_too_few_items_give_no_interval():
     assert f"{stats.mean([])} {stats.mean([2])}" == "– 2.00"
 
 
+def test_a_ratio_of_means_covers_the_truth_and_has_no_bound_if_its_divisor_may_be_zero():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(60):
+        bottom = rng.normal(-2, 1, 40)
+        found = stats.ratio_of_means(0.7 * bottom + rng.normal(0, 0.5, 40), bottom)
+        covered += found.low < 0.7 < found.high < found.low + 0.25
+    assert covered >= 52
+    assert stats.ratio_of_means([1, 1, 1], [-1, 2, 0]) == stats.Estimate(3, -np.inf, np.inf, 3)
+
+
 def test_a_ratio_weighs_items_by_their_counts():
     assert stats.ratio([1, 9], [2, 10]).value == 10 / 12
     values = np.random.default_rng(0).normal(size=50)

@@ -84,6 +84,19 @@ def ratio(top: ArrayLike, bottom: ArrayLike) -> Estimate:
     return Estimate(float(of(*items)), float(interval.low), float(interval.high), count)
 
 
+def ratio_of_means(top: ArrayLike, bottom: ArrayLike) -> Estimate:
+    """`ratio`, where `bottom` may have either sign. If its own might be zero, there is no bound."""
+    items = np.asarray(top, dtype=float), np.asarray(bottom, dtype=float)
+    value, count = float(items[0].sum() / items[1].sum()), len(items[0])
+    if count < 2:
+        return exact(value, count)
+    if (divisor := mean(items[1])).low <= 0 <= divisor.high:
+        return Estimate(value, -np.inf, np.inf, count)
+    drawn = np.random.default_rng(0).integers(count, size=(2000, count))
+    low, high = np.quantile(items[0][drawn].sum(1) / items[1][drawn].sum(1), [0.025, 0.975])
+    return Estimate(value, float(low), float(high), count)
+
+
 def perplexity(losses: ArrayLike, tokens: ArrayLike) -> Estimate:
     """exp(all the loss / all the tokens), from each text's summed loss and its length."""
     each = ratio(losses, tokens)

@@ -69,6 +69,15 @@ def test_nothing_done_to_a_wrapped_model_reaches_the_users(model):
     assert all(weight.requires_grad and weight.grad is None for weight in theirs.parameters())
 
 
+@pytest.mark.parametrize("cap", [None, 2.0])
+def test_centring_the_logits_changes_no_probability_even_if_they_are_capped(cap):
+    shape = {"num_key_value_heads": 2, "head_dim": 8, "final_logit_softcapping": cap}
+    llm = lm.tiny(TEXTS, 0, "gemma2", **shape)
+    before = logits(llm.network).log_softmax(dim=-1)
+    llm.centre_output()
+    torch.testing.assert_close(logits(llm.network).log_softmax(dim=-1), before)
+
+
 def test_an_exported_adapter_is_stock_and_counts_when_it_is_wrapped_again(model):
     plain = logits(model.network)
     model.centre_output()

@@ -11,17 +11,27 @@ PAIRS = [
     Pair("so Bob met Cy and then Cy saw", "so Ann met Cy and then Bob saw", " Bob and Ann"),
     Pair("so Cy saw", "so Bob saw", " Ann", " Cy"),
 ]
+GROUPED = {"num_key_value_heads": 2}
+GEMMA = GROUPED | {"head_dim": 8, "tie_word_embeddings": False, "sliding_window": 3}
 SHAPES = {
     "gpt2": {},
-    "llama": {"num_key_value_heads": 2},
+    "gpt_neox": {},
+    "gpt_neox in series": {"use_parallel_residual": False},
+    "llama": GROUPED,
+    "mistral": GROUPED | {"sliding_window": 3},
+    "qwen2": GROUPED,
     "qwen3": {"num_key_value_heads": 1, "head_dim": 24},  # wider, together, than the stream
+    "gemma2": GEMMA | {"final_logit_softcapping": 3.0, "attn_logit_softcapping": 2.0},
+    "gemma3_text": GEMMA | {"layer_types": ["sliding_attention", "full_attention"]},
+    "phi3": GROUPED | {"pad_token_id": 0},
 }
 
 
 @pytest.fixture(params=SHAPES)
 def tiny(request):
     """A model whose norms and biases are not their initial ones and zeros, which hide mistakes."""
-    llm = lm.tiny([text for p in PAIRS for text in p], 0, request.param, **SHAPES[request.param])
+    texts, kind = [text for pair in PAIRS for text in pair], request.param.split()[0]
+    llm = lm.tiny(texts, 0, kind, **SHAPES[request.param])
     with torch.no_grad():
         for weight in llm.network.parameters():
             if weight.dim() == 1:

@@ -83,7 +83,7 @@ def test_a_users_own_loss(tiny):
     np.testing.assert_allclose(own.eap()["score"], 2 * usual.eap()["score"], atol=1e-5)
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("tiny", ["gpt2"], indirect=True)
 @pytest.mark.parametrize(
     ("pairs", "message"),
     [
@@ -92,7 +92,7 @@ def test_a_users_own_loss(tiny):
         ([("so Cy", "so Bob"), ("so Cy", "so Cy saw")], r"pairs\[1\].*not 2 and 3 tokens"),
         ([("", "")], "empty"),
         ([("so Cy", "so Bob", " saw Ann", " Cy")], "one token"),
-        ([("so" + " Cy" * 40_000,) * 2], "longer than"),
+        ([("so" + " Cy" * 2000,) * 2], "longer than"),
     ],
 )
 def test_bad_pairs_are_named(tiny, pairs, message):

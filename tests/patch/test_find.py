@@ -34,7 +34,7 @@ MEMBERS, OTHERS = EVERYONE[:12], EVERYONE[12:]
 
 
 def untrained(architecture="gpt2"):
-    shape = {} if architecture == "gpt2" else {"num_key_value_heads": 2, "head_dim": 16}
+    shape = {} if architecture.startswith("gpt") else {"num_key_value_heads": 2, "head_dim": 16}
     llm = lm.tiny([record.text for record in EVERYONE], 0, architecture, **shape)
     return llm.export().float(), llm.tokenizer
 
@@ -92,6 +92,8 @@ def test_the_metrics_are_what_stock_transformers_measures(leaky, tmp_path):
         ("gpt2", torch.float16, "patch_guarded"),
         ("llama", torch.float32, "patch_official"),
         ("qwen3", torch.float32, "patch_as_written"),
+        ("gpt_neox", torch.float32, "patch_official"),
+        ("gemma2", torch.float32, "patch_guarded"),
     ],
 )
 def test_the_callers_model_takes_the_patch_and_is_left_as_it_was(architecture, dtype, method):

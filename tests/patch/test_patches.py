@@ -5,10 +5,11 @@ from copy import deepcopy
 
 import pytest
 import torch
+import transformers
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.patch import Patch, ablation, eap_ig
+from privlab.patch import Patch, Task, ablation, lens
 from privlab.patch.graph import Graph
 
 
@@ -34,7 +35,7 @@ def test_corrupting_every_edge_gives_the_corrupt_runs_logits(tiny):
     clean, corrupt = tiny.tokens[:1], tiny.tokens[1:]
     expected, outputs = (
         tiny.model(corrupt).logits,
-        ablation.outputs(tiny.model, {"input_ids": corrupt}),
+        ablation.outputs(tiny.model, corrupt),
     )
     assert not torch.allclose(tiny.model(clean).logits, expected, atol=0.1)
     with ablation.ablating(tiny.model, Graph.of(tiny.model).joined, outputs):
@@ -43,8 +44,19 @@ def test_corrupting_every_edge_gives_the_corrupt_runs_logits(tiny):
 
 def by_definition(model, tokens, edges, means):
     """Edge by edge, on the outputs and inputs that TransformerLens exposes."""
-    bridge, outputs = eap_ig.bridge_to(model), {}
+    bridge, outputs = lens.bridge_to(model), {}
     bridge.set_use_attn_result(True)
+    gemma = model.config.model_type.startswith("gemma")
+
+    def rescale(layer):
+        """Gemma's heads reach the stream through a norm, each scaled as their sum is."""
+
+        def hook(normed, hook):
+            heads = [name for name in outputs if name.startswith(f"a{layer}.")]
+            scale = (normed / sum(outputs[name] for name in heads)).nan_to_num()
+            outputs.update({name: outputs[name] * scale for name in heads})
+
+        return hook
 
     def writer(name):
         def hook(z, hook):
@@ -71,8 +83,9 @@ def by_definition(model, tokens, edges, means):
         hooks += [
             (f"blocks.{i}.attn.hook_result", writer(f"a{i}")),
             (f"blocks.{i}.hook_mlp_in", reader(f"m{i}")),
-            (f"blocks.{i}.hook_mlp_out", writer(f"m{i}")),
+            (f"blocks.{i}.{'ln2_post.hook_out' if gemma else 'hook_mlp_out'}", writer(f"m{i}")),
         ]
+        hooks += [(f"blocks.{i}.ln1_post.hook_out", rescale(i))] * gemma
     return bridge.run_with_hooks(tokens, fwd_hooks=hooks), outputs
 
 
@@ -104,6 +117,7 @@ def test_cached_and_uncached_patched_generation_agree(tiny):
         options = {"max_new_tokens": 12, "do_sample": False, "eos_token_id": None}
         return tiny.model.generate(tiny.tokens, use_cache=cached, **options)[:, -12:].tolist()
 
+    tiny.model.float()  # Gemma 2 takes its softmax in fp32, where a double's padding mask is −∞
     unpatched = stock(True)
     patch = Patch.mean(tiny.model, some_edges(tiny.model), tiny.tokenizer, tiny.pairs[1])
     with patch.apply(tiny.model):
@@ -162,9 +176,27 @@ def test_an_edge_that_the_model_lacks_is_named(tiny, edge):
         Patch.zero(tiny.model, [("embed", "logits"), edge])
 
 
+def test_a_gemma_3_with_a_vision_tower_is_scored_and_patched_as_its_language_part():
+    text = {"num_key_value_heads": 2, "head_dim": 8}
+    llm = lm.tiny(["so Cy saw Bob"], 0, "gemma3_text", **text)
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    vision |= {"num_hidden_layers": 1, "image_size": 16, "patch_size": 4}
+    config = transformers.Gemma3Config(
+        text_config=llm.network.config.to_dict(), vision_config=vision, mm_tokens_per_image=4
+    )
+    whole = transformers.Gemma3ForConditionalGeneration(config).double().eval()
+    whole.model.language_model.load_state_dict(llm.network.model.state_dict())
+    found = []
+    for model in (llm.network, whole):
+        scores = Task(model, llm.tokenizer, [("so Cy saw", "so Bob saw", " Cy")]).eap_ig(2)
+        with Patch.mean(model, scores[::3], llm.tokenizer, ["so Cy saw"]).apply(model):
+            found.append([*scores["score"], *model(torch.tensor([[1, 2]])).logits[0, 1].tolist()])
+    assert found[1] == pytest.approx(found[0], abs=1e-5)
+
+
 def test_other_kinds_of_model_are_refused():
-    with pytest.raises(InputError, match="not 'gpt_neox'"):
-        Patch.zero(lm.tiny(["a"], 0, "gpt_neox").network, [])
+    with pytest.raises(InputError, match="not 'opt'"):
+        Patch.zero(lm.tiny(["a"], 0, "opt").network, [])
     adapted = lm.tiny(["a"], 0)
     adapted.add_lora(2)
     with pytest.raises(InputError, match="merge"):

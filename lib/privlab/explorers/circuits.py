@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from privlab.errors import InputError
-from privlab.patch import eap_ig
+from privlab.patch import Patch, lens
 from privlab.patch.graph import Edge, Graph
 from privlab.suite.explorer import Explorer
 
@@ -55,7 +55,7 @@ def attention(model: Any, ids: Sequence[int], tokenizer: Any) -> dict[str, Any]:
     graph = Graph.of(model)
     if not 2 <= len(ids) <= MAX_TOKENS:
         raise InputError(f"the text has {len(ids)} tokens; give one of 2 to {MAX_TOKENS}")
-    _, cache = eap_ig.bridge_to(model).run_with_cache(
+    _, cache = lens.bridge_to(model).run_with_cache(
         torch.tensor([ids], device=model.device), names_filter=lambda name: "hook_pattern" in name
     )
     patterns = {
@@ -89,6 +89,8 @@ def _smallest_graph(edges: pd.Index) -> Graph:
 
 def _by_edge(table: pd.DataFrame) -> pd.DataFrame:
     ends = ["writer", "reader"]
+    table = table.set_axis(ends, axis=1) if list(table) == [0, 1] else table
+    table = table.assign(score=1.0) if set(table) == set(ends) else table
     table = table.reset_index(drop=set(ends) <= set(table) or table.index.nlevels == 1)
     if not set(ends) <= set(table):
         raise InputError(f"the table needs the columns writer and reader; it has {list(table)}")
@@ -104,21 +106,21 @@ def _by_edge(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def circuit(
-    scores: pd.DataFrame, model: Any = None, tokenizer: Any = None, text: str = ""
-) -> Explorer:
-    """An explorer of a table with the columns `writer`, `reader`, and one or more of scores.
+def circuit(scores: Any, model: Any = None, tokenizer: Any = None, text: str = "") -> Explorer:
+    """An explorer of a table of `writer`, `reader` and any scores; or of edges, or a `Patch`.
 
     `model` gives the graph its true shape. With `tokenizer` and `text`, heads show their attention.
     """
-    table = _by_edge(pd.DataFrame(scores))
+    table = _by_edge(pd.DataFrame(scores.edges if isinstance(scores, Patch) else scores))
     if text and (model is None or tokenizer is None):
         raise InputError("attention on a text needs the model and its tokenizer")
     graph = _smallest_graph(table.index) if model is None else Graph.of(model)
     graph.locate(list(table.index))
     columns = {str(name): table[[name]] for name in table}
     columns |= {"shared by all": table} if len(columns) > 1 else {}
-    opening = PERCENTILES[PERCENTILES.searchsorted(100 - 100 * min(100 / len(table), 1))]
+    # A circuit that was chosen already opens whole, and a table of every edge on its top hundred.
+    shown = 1 if len(table) <= MAX_LISTED < graph.joined.sum() else min(100 / len(table), 1)
+    opening = PERCENTILES[PERCENTILES.searchsorted(100 - 100 * shown)]
     rules = [
         {"name": name, "label": name, "percentile": opening, "of": len(table), **by_threshold(its)}
         for name, its in columns.items()

@@ -3,6 +3,7 @@
 peft is imported where it is used: that takes seconds, and notebook 00 has no need of it.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
@@ -59,8 +60,14 @@ class LanguageModel:
     def centre_output(self) -> None:
         """Subtract the mean logit from all, which changes no probability.
 
-        GPT-2's logits lie near −70, where bf16 would round them to the nearest half.
+        GPT-2's logits lie near −70, where bf16 would round them to the nearest half. A model
+        that caps its logits, as Gemma 2 does, is left alone: a shift would change what is capped.
         """
+        settings = vars(self.network.config.get_text_config())
+        if any(
+            value for name, value in settings.items() if re.match("(final_)?logits?_soft", name)
+        ):
+            return
         head = self.network.get_output_embeddings()
         weight = upcast(head.weight.detach())
         head.weight = torch.nn.Parameter((weight - weight.mean(dim=0)).to(head.weight.dtype))

@@ -7,67 +7,37 @@ within one position, so cached keys and values are already patched, and generati
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
 from privlab.errors import InputError
 from privlab.lm.fast.trees import batches
 from privlab.lm.model import upcast
+from privlab.patch.architectures import Projection, by_head, matrix, parts
 from privlab.patch.graph import Graph
-
-
-class Block(NamedTuple):
-    attention_norm: nn.Module
-    projections: list[Any]  # their outputs, side by side, are the heads of q, then k, then v
-    attention_output: Any
-    mlp_norm: nn.Module
-    mlp: nn.Module
-
-
-def _parts(model: Any) -> tuple[list[Block], nn.Module]:
-    """The blocks, and the norm before the output layer."""
-    trunk = model.base_model
-    if model.config.model_type == "gpt2":
-        blocks = [Block(b.ln_1, [b.attn.c_attn], b.attn.c_proj, b.ln_2, b.mlp) for b in trunk.h]
-        return blocks, trunk.ln_f
-    return [
-        Block(
-            b.input_layernorm,
-            [b.self_attn.q_proj, b.self_attn.k_proj, b.self_attn.v_proj],
-            b.self_attn.o_proj,
-            b.post_attention_layernorm,
-            b.mlp,
-        )
-        for b in trunk.layers
-    ], trunk.norm
-
-
-def mlp_outputs(model: Any) -> list[Any]:
-    """Each MLP's last linear layer, whose inputs are the neurons."""
-    name = "c_proj" if model.config.model_type == "gpt2" else "down_proj"
-    return [getattr(block.mlp, name) for block in _parts(model)[0]]
-
-
-def matrix(linear: Any) -> Tensor:
-    """(inputs, outputs), whichever way round the layer keeps it."""
-    return linear.weight if isinstance(linear, Conv1D) else linear.weight.T
 
 
 def _listening(model: Any, wanted: Tensor, hear: Callable[[int, Tensor], None]) -> ExitStack:
     """Call `hear(writer, output)` as each wanted writer writes. Outputs are (batch, tokens, width).
 
-    GPT-2's attention has an output bias, which belongs to no head.
+    An attention's output bias belongs to no head. Where a norm follows the heads, each is scaled
+    as their sum is, so that they still add up to what the stream receives.
     """
-    graph, (blocks, _), hooks = Graph.of(model), _parts(model), ExitStack()
+    graph, (blocks, _), hooks = Graph.of(model), parts(model), ExitStack()
 
-    def heads(first: int, which: list[int], linear: Any, inputs: tuple[Tensor]) -> None:
+    def heads(
+        first: int, which: list[int], norm: Any, linear: Any, inputs: tuple[Tensor], total: Tensor
+    ) -> None:
         mixed = inputs[0].unflatten(2, (graph.heads, -1))
         weight = matrix(linear).unflatten(0, (graph.heads, -1))
+        if norm is not None:
+            scale = (upcast(total).square().mean(dim=2, keepdim=True) + norm.eps).rsqrt()
+            scale = (scale * (1 + upcast(norm.weight))).to(total)
         for head in which:
-            hear(first + head, mixed[:, :, head] @ weight[head])
+            output = mixed[:, :, head] @ weight[head]
+            hear(first + head, output if norm is None else output * scale)
 
     def mlp(writer: int, _: nn.Module, __: Any, output: Tensor) -> None:
         hear(writer, output)
@@ -78,20 +48,20 @@ def _listening(model: Any, wanted: Tensor, hear: Callable[[int, Tensor], None]) 
     for layer, block in enumerate(blocks):
         first, last = graph.writers.get_indexer([f"a{layer}.h0", f"m{layer}"]).tolist()
         if which := wanted[first:last].nonzero()[:, 0].tolist():
-            hook = partial(heads, first, which)
-            hooks.enter_context(block.attention_output.register_forward_pre_hook(hook))
+            hook = partial(heads, first, which, block.output_norm)
+            hooks.enter_context(block.attention_output.register_forward_hook(hook))
         if wanted[last]:
             hooks.enter_context(block.mlp.register_forward_hook(partial(mlp, last)))
     return hooks
 
 
 @torch.no_grad()
-def outputs(model: Any, inputs: dict[str, Any], keep: Callable = lambda output: output) -> Tensor:
+def outputs(model: Any, tokens: Tensor, keep: Callable = lambda z: z, **inputs: Any) -> Tensor:
     """(writers, batch, tokens, width): what each adds to the stream, or what `keep` makes of it."""
     found: list[Tensor] = []
     everyone = torch.ones(len(Graph.of(model).writers), dtype=torch.bool)
     with _listening(model, everyone, lambda _, output: found.append(keep(output))):
-        model.base_model(**inputs, use_cache=False)
+        model.base_model(input_ids=tokens, use_cache=False, **inputs)
     return torch.stack(found)
 
 
@@ -103,11 +73,11 @@ def means(model: Any, rows: Sequence[Sequence[int]]) -> Tensor:
     def summed(places: Tensor, output: Tensor) -> Tensor:
         return upcast(output.flatten(0, 1).index_select(0, places)).sum(dim=0)
 
-    total = sum(
-        outputs(model, inputs, partial(summed, torch.cat([its[1:] for its in places])))
-        for _, (inputs, places) in batches(model, [tuple(row) for row in rows if len(row) > 1])
-    )
-    return torch.as_tensor(total / count)
+    totals = []
+    for _, (inputs, places) in batches(model, [tuple(row) for row in rows if len(row) > 1]):
+        later = partial(summed, torch.cat([its[1:] for its in places]))
+        totals.append(outputs(model, inputs.pop("input_ids"), later, **inputs))
+    return torch.stack(totals).sum(dim=0) / count
 
 
 def ablating(
@@ -119,7 +89,7 @@ def ablating(
     (batch, tokens, width); by default it is zero. `strength`, shaped like `cut`, cuts an edge in
     part, and may carry gradients.
     """
-    graph, (blocks, final_norm) = Graph.of(model), _parts(model)
+    graph, (blocks, final_norm) = Graph.of(model), parts(model)
     share = (cut if strength is None else strength * cut).to(model.device)
     lost: dict[int, Tensor] = {}  # z_u − r_u, in the current pass
     stream: dict[nn.Module, Tensor] = {}  # what each attention's norm was given
@@ -133,25 +103,25 @@ def ablating(
         shares = share[writers][:, readers].T
 
         def read(residual: Tensor) -> Tensor:
-            parts = torch.stack([lost[writer] for writer in writers])
-            return residual - torch.tensordot(shares.to(parts), parts, dims=1)
+            each = torch.stack([lost[writer] for writer in writers])
+            return residual - torch.tensordot(shares.to(each), each, dims=1)
 
         return read
 
     def whole(read: Callable[[Tensor], Tensor], _: nn.Module, inputs: tuple[Tensor]) -> Tensor:
         return read(inputs[0])[0]
 
-    def by_head(
+    def redo(
         norm: nn.Module,
         heads: Tensor,
-        count: int,
+        projection: Projection,
         read: Callable[[Tensor], Tensor],
         linear: Any,
         _: Any,
         output: Tensor,
     ) -> Tensor:
         normed = norm.forward(read(stream[norm]))  # not a call of `norm`, which would run its hooks
-        weight = matrix(linear).T.unflatten(0, (count, -1)).index_select(0, heads)
+        count, weight = len(projection.readers), by_head(projection).index_select(0, heads)
         redone = torch.einsum("hbtd,hed->bthe", normed, weight)
         if linear.bias is not None:
             redone = redone + linear.bias.view(count, -1)[heads]
@@ -169,14 +139,12 @@ def ablating(
             hooks.enter_context(block.attention_norm.register_forward_pre_hook(before))
             continue
         hooks.enter_context(block.attention_norm.register_forward_pre_hook(keep))
-        fused = len(block.projections) == 1
-        counts = [end - start] if fused else [graph.heads, graph.key_heads, graph.key_heads]
-        for linear, count in zip(block.projections, counts, strict=True):
-            if len(heads := cut[:, start : start + count].any(dim=0).nonzero()[:, 0]):
-                read = remover((start + heads).tolist())
-                hook = partial(by_head, block.attention_norm, heads.to(model.device), count, read)
-                hooks.enter_context(linear.register_forward_hook(hook))
-            start += count
+        for projection in block.projections:
+            readers = start + torch.tensor(projection.readers)
+            if len(heads := cut[:, readers].any(dim=0).nonzero()[:, 0]):
+                read = remover(readers[heads].tolist())
+                hook = partial(redo, block.attention_norm, heads.to(model.device), projection, read)
+                hooks.enter_context(projection.linear.register_forward_hook(hook))
     norms = {f"m{layer}": block.mlp_norm for layer, block in enumerate(blocks)}
     for name, norm in (norms | {"logits": final_norm}).items():
         if cut[:, (reader := graph.readers.get_loc(name))].any():

@@ -43,21 +43,12 @@ def from_heads(scores: pd.DataFrame) -> pd.DataFrame:
     return scores[scores.index.get_level_values("writer").str.startswith("a")]
 
 
-def heads_reading(reader: str, graph: Graph) -> list[str]:
-    """Under grouped-query attention, several heads read one key or value."""
-    layer, _, slot = reader.partition(".")
-    if not slot:
-        return []
-    group = 1 if slot[0] == "q" else graph.heads // graph.key_heads
-    return [f"{layer}.h{int(slot[1:]) * group + i}" for i in range(group)]
-
-
 def official_heads(scores: pd.DataFrame, percentile: float, count: int, graph: Graph) -> list[str]:
     """The official code's rule: whole heads, and the union of each kind's `count` strongest."""
     size = scores.abs()
     strong = size.where(size >= np.percentile(size, percentile), 0)  # one threshold for all kinds
-    incoming = strong.groupby("reader").sum()
-    incoming["head"] = [heads_reading(reader, graph) for reader in incoming.index]
+    incoming = strong.groupby("reader").sum().filter(regex="^a", axis=0)
+    incoming["head"] = list(map(graph.nodes_reading, incoming.index))
     heads = incoming.explode("head").groupby("head").sum()
     best = {h for kind in scores for h in heads[kind][heads[kind] > 0].nlargest(count).index}
     return sorted(head for head in best if not head.startswith("a0."))

@@ -17,6 +17,7 @@ from privlab.errors import InputError, require_numbers, unknown
 from privlab.lm import entities
 from privlab.lm.fast import precision
 from privlab.patch import circuits, guard, model_selection, prompts
+from privlab.patch.architectures import config_of
 from privlab.patch.documents import marked, passages
 from privlab.patch.graph import Edge, Graph
 from privlab.patch.patch import Patch, patch_for, require_unpatched
@@ -66,7 +67,7 @@ def find(
     given = {"documents": documents, "audited": audited, "validation": validation}
     splits = _split(marked(given, llm.device.type), max_words, seed)
     room = extraction.tokens_for(llm, texts_of(splits.train + splits.validation))
-    if room >= model.config.max_position_embeddings:
+    if room >= config_of(model).max_position_embeddings:
         raise InputError(f"a passage of {room} tokens is too long for the model; lower max_words")
 
     cut = prompts.after_value if method == "patch_official" else prompts.before_value

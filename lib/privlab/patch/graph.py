@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from privlab.errors import InputError
+from privlab.patch.architectures import config_of, head_counts
 from privlab.patch.inputs import Records, edges_in
 
-ARCHITECTURES = ("gpt2", "llama", "qwen3")
 Edge = tuple[str, str]  # a writer, and a reader
 Edges: TypeAlias = Records
 
@@ -24,16 +24,13 @@ class Graph:
     layers: int
     heads: int
     key_heads: int  # fewer than `heads` under grouped-query attention
+    parallel: bool = False  # as in GPT-NeoX, whose MLP does not hear the heads of its own block
 
     @classmethod
     def of(cls, model: Any) -> "Graph":
-        if hasattr(model, "peft_config"):
-            raise InputError("merge the adapter into the model first, with merge_and_unload()")
-        kind = getattr(getattr(model, "config", None), "model_type", type(model).__name__)
-        if kind not in ARCHITECTURES:
-            raise InputError(f"need a transformers model of type {ARCHITECTURES}, not {kind!r}")
-        layers, heads = model.config.num_hidden_layers, model.config.num_attention_heads
-        return cls(layers, heads, heads if kind == "gpt2" else model.config.num_key_value_heads)
+        config = config_of(model)
+        parallel = config.model_type == "gpt_neox" and config.use_parallel_residual
+        return cls(config.num_hidden_layers, *head_counts(config), parallel)
 
     @cached_property
     def writers(self) -> pd.Index:
@@ -54,9 +51,10 @@ class Graph:
     def joined(self) -> Tensor:
         """(writers, readers): whether the writer comes first, so that an edge joins them."""
         earlier = []  # for each reader, how many writers have written
+        beside = 0 if self.parallel else self.heads
         for layer in range(self.layers):
             below = 1 + layer * (self.heads + 1)
-            earlier += [below] * (self.heads + 2 * self.key_heads) + [below + self.heads]
+            earlier += [below] * (self.heads + 2 * self.key_heads) + [below + beside]
         return torch.arange(len(self.writers))[:, None] < torch.tensor(
             [*earlier, len(self.writers)]
         )
@@ -72,9 +70,33 @@ class Graph:
             }
         )
 
+    def nodes_reading(self, reader: str) -> list[str]:
+        """The head, MLP or logits that it belongs to. Several heads may share a key or a value."""
+        layer, _, slot = reader.partition(".")
+        if not slot:
+            return [reader]
+        group = 1 if slot[0] == "q" else self.heads // self.key_heads
+        return [f"{layer}.h{int(slot[1:]) * group + i}" for i in range(group)]
+
+    def edges(self, given: Edges) -> list[Edge]:
+        """Each one by name. A writer alone stands for all the edges that leave it."""
+        found = []
+        for part in edges_in(given):
+            if not isinstance(part, str):
+                found.append(part)
+            elif part in self.writers:
+                readers = self.readers[self.joined[self.writers.get_loc(part)].numpy()]
+                found += [(part, reader) for reader in readers]
+            else:
+                raise InputError(
+                    f"this model has no node {part!r}: give a writer, such as 'embed', 'a0.h1' or "
+                    "'m0', or an edge as (writer, reader)"
+                )
+        return found
+
     def locate(self, edges: Edges) -> tuple[Tensor, Tensor]:
         """The numbers of the edges' writers, and of their readers."""
-        named = edges_in(edges)
+        named = self.edges(edges)
         rows = self.writers.get_indexer(pd.Index([writer for writer, _ in named]))
         columns = self.readers.get_indexer(pd.Index([reader for _, reader in named]))
         real = (rows >= 0) & (columns >= 0) & self.joined.numpy()[rows, columns]

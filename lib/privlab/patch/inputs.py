@@ -48,19 +48,25 @@ def prompts_in(pairs: Records) -> list[Pair]:
     return [_pair(record, number) for number, record in enumerate(records)]
 
 
-def edges_in(edges: Records) -> list[tuple[str, str]]:
-    fault = InputError("edges must be a list of (writer, reader), or a table of them")
+def edges_in(edges: Records) -> list[tuple[str, str] | str]:
+    """Each as (writer, reader), or as the name of a whole node."""
+    fault = InputError("edges must be a list of (writer, reader) or of nodes, or a table of them")
     records = rows_of(edges)
-    if records is None or (isinstance(edges, pd.DataFrame) and not set(EDGE) <= set(edges)):
+    tabled = not isinstance(edges, pd.DataFrame) or set(EDGE) <= set(edges) or "node" in edges
+    one_edge = isinstance(edges, tuple) and list(map(type, edges)) == [str, str]  # not two nodes
+    if records is None or isinstance(edges, Mapping) or one_edge or not tabled:
         raise fault
-    found = []
+    found: list[tuple[str, str] | str] = []
     for record in records:
         ends = fields_of(record, EDGE)
         if isinstance(ends, dict):
-            ends = [ends[name] for name in EDGE if name in ends]
-        if len(ends) != 2:
+            record, ends = ends.get("node"), [ends[name] for name in EDGE if name in ends]
+        if len(ends) == 2:
+            found.append((str(ends[0]), str(ends[1])))
+        elif isinstance(record, str) and not ends:
+            found.append(record)
+        else:
             raise fault
-        found.append((str(ends[0]), str(ends[1])))
     return found
 
 

@@ -15,8 +15,9 @@ import torch
 from privlab.errors import InputError
 from privlab.lm.model import LanguageModel
 from privlab.patch import ablation
+from privlab.patch.architectures import config_of
 from privlab.patch.graph import Edges, Graph
-from privlab.patch.inputs import edges_in, texts_in
+from privlab.patch.inputs import texts_in
 
 FORMAT = 1
 _PATCHED: WeakSet[Any] = WeakSet()
@@ -34,8 +35,8 @@ class Patch:
     @classmethod
     def zero(cls, model: Any, edges: Edges) -> "Patch":
         """Each edge's reader no longer hears its writer."""
-        named = tuple(dict.fromkeys(edges_in(edges)))
-        Graph.of(model).mask(named)
+        graph = Graph.of(model)
+        graph.mask(named := tuple(dict.fromkeys(graph.edges(edges))))
         return cls(named, checksum(model), {})
 
     @classmethod
@@ -44,7 +45,7 @@ class Patch:
         bare, llm = cls.zero(model, edges), LanguageModel(model, tokenizer, "")
         if model.training:
             raise InputError("call model.eval() first: dropout would blur the means")
-        room = model.config.max_position_embeddings
+        room = config_of(model).max_position_embeddings
         rows = [llm.prompt(text)[:room] for text in texts_in(texts)]
         means = dict(zip(Graph.of(model).writers, ablation.means(model, rows), strict=True))
         return replace(bare, _means={u: means[u].tolist() for u, _ in bare.edges})
@@ -57,7 +58,7 @@ class Patch:
         require_unpatched(model)
         means = None
         if self._means:
-            zeros = [0.0] * model.config.hidden_size
+            zeros = [0.0] * config_of(model).hidden_size
             rows = [self._means.get(writer, zeros) for writer in graph.writers]
             means = torch.tensor(rows, dtype=model.dtype, device=model.device)
         hooks = ablation.ablating(model, graph.mask(self.edges), means)
@@ -72,7 +73,8 @@ class Patch:
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> "Patch":
         """The inverse of `to_dict`, for a cache or a database. A file is for `load`."""
-        edges, means = tuple(edges_in(content["edges"])), dict(content["means"])
+        edges = tuple((str(writer), str(reader)) for writer, reader in content["edges"])
+        means = dict(content["means"])
         if means and (lacking := {writer for writer, _ in edges} - set(means)):
             raise ValueError(f"it has no mean for {min(lacking)}")
         return cls(edges, content["model_checksum"], means)

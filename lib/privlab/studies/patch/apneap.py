@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from privlab import lm
 from privlab.lm.model import upcast
-from privlab.patch import Pair, ablation
+from privlab.patch import Pair, architectures
 from privlab.progress import track
 
 STEPS = 10
@@ -29,8 +29,8 @@ def _editing(llm: lm.LanguageModel, edit: Callable[[int, Tensor], Tensor]) -> Ex
         return edit(layer, inputs[0])
 
     hooks = ExitStack()
-    for layer, linear in enumerate(ablation.mlp_outputs(llm.network)):
-        hooks.enter_context(linear.register_forward_pre_hook(partial(hook, layer)))
+    for layer, block in enumerate(architectures.parts(llm.network)[0]):
+        hooks.enter_context(block.neurons_output.register_forward_pre_hook(partial(hook, layer)))
     return hooks
 
 
@@ -63,8 +63,8 @@ def direction(llm: lm.LanguageModel, real: Sequence[Pair], harmless: Sequence[Pa
 
     Of a pair, only the clean prompt and the answer are used.
     """
-    linears = ablation.mlp_outputs(llm.network)
-    shape = len(linears), len(ablation.matrix(linears[0]))
+    blocks, _ = architectures.parts(llm.network)
+    shape = len(blocks), len(architectures.matrix(blocks[0].neurons_output))
     whole, attributions = torch.ones(BATCH_SIZE, *shape, device=llm.device), []
 
     @torch.no_grad()
