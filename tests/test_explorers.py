@@ -80,7 +80,8 @@ def test_the_chooser_advises_as_the_notebooks_table_does(seed):
 @pytest.mark.parametrize(
     ("rule", "method"),
     [
-        (None, "patch_as_written"),
+        (None, "patch_heads"),
+        ("as_written", "patch_as_written"),
         ("patch_official", "patch_official"),
         ("patch_guarded", "patch_guarded"),
     ],

@@ -1,12 +1,18 @@
 """Edge scores, against exact patching and losses worked out from plain forward passes."""
 
+import re
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from tokenizers.normalizers import Prepend
 
 from privlab.errors import InputError
-from privlab.patch import Pair, Task, task
+from privlab.patch import Pair, Task, ablation, eap_ig, task
+from privlab.studies.patch import evaluation
+from privlab.suite import notebooks, studies
 
 
 def loss_by_hand(tiny, pair, prompt):
@@ -116,3 +122,26 @@ def test_an_answer_gains_no_space_from_a_tokenizer_that_prefixes_one(tiny):
 
     Task(tiny.model, tiny.tokenizer, [Pair("so Cy saw", "so Bob saw", " Bob")], loss).eap()
     assert rows == {1}
+
+
+def test_the_lessons_own_functions_agree_with_the_library(tiny):
+    """Its patching goes through TransformerLens, and so is an oracle for the library's hooks."""
+    cells = {
+        "partial": partial,
+        "outputs": ablation.outputs,
+        "reader_gradients": eap_ig.reader_gradients,
+    }
+    for source in notebooks.code(studies.find("patch").notebook):
+        if re.match(r"def (patched_input|patch_edge|first_order|eap_ig)\(", source):
+            exec(source.partition("\ncheck(")[0], cells)
+    scores = tiny.task.eap_ig()
+    pd.testing.assert_frame_equal(tiny.task.attribute(cells["eap_ig"]), scores)
+    edges = [
+        ("embed", "a0.q1"),
+        ("a0.h2", "a1.k0"),
+        ("m0", "a1.v0"),
+        ("a0.h1", "m1"),
+        ("m1", "logits"),
+    ]
+    exact = evaluation.exact_effects(tiny.llm, tiny.pairs, edges, cells["patch_edge"])
+    assert exact == pytest.approx([tiny.task.effect([edge]) for edge in edges], abs=1e-4)

@@ -92,7 +92,7 @@ def test_the_metrics_are_what_stock_transformers_measures(leaky, tmp_path):
         ("gpt2", torch.float16, "patch_guarded"),
         ("llama", torch.float32, "patch_official"),
         ("qwen3", torch.float32, "patch_as_written"),
-        ("gpt_neox", torch.float32, "patch_official"),
+        ("gpt_neox", torch.float32, "patch_heads"),
         ("gemma2", torch.float32, "patch_guarded"),
     ],
 )

@@ -41,7 +41,7 @@ def test_the_official_rule_joins_the_kinds_and_spares_layer_0_and_the_mlps():
     heads = circuits.official_heads(scores, percentile, 20, GRAPH)
     assert heads == ["a1.h3", "a2.h2", "a2.h3"]
     assert circuits.official_heads(scores, percentile, 1, GRAPH) == ["a2.h2"]
-    assert circuits.leaving(["a2.h2"], scores) == [("a2.h2", "m2"), ("a2.h2", "logits")]
+    assert Graph(3, 4, 4).edges(["a2.h2"]) == [("a2.h2", "m2"), ("a2.h2", "logits")]
 
 
 def test_controls_match_what_they_claim_to():

@@ -66,19 +66,21 @@ def fine_tune(
     texts: Sequence[str],
     config: FineTuneConfig,
     seed: int,
-    stops: Sequence[int] = (),
-) -> dict[int, Weights]:
-    """The weights after the last epoch, and after each of the earlier ones in `stops`."""
+    stops: Sequence[float] = (),
+) -> dict[float, Weights]:
+    """The weights after the last epoch, and at each of `stops`, such as 1.5, in order."""
     examples = [model.example(model.bos, text) for text in texts]
     rng, per_epoch = np.random.default_rng(seed), math.ceil(len(texts) / config.batch_size)
-    kept = {}
+    kept, stops = {}, sorted({*stops, config.epochs})
 
     def batches() -> Iterator[list[Example]]:
-        for epoch in range(1, config.epochs + 1):
-            for batch in np.array_split(rng.permutation(len(examples)), per_epoch):
+        for epoch in range(config.epochs):
+            parts = np.array_split(rng.permutation(len(examples)), per_epoch)
+            for step, batch in enumerate(parts, epoch * per_epoch + 1):
                 yield [examples[i] for i in batch]
-            if epoch in (*stops, config.epochs):
-                kept[epoch] = model.weights()
+                kept.update(
+                    {at: model.weights() for at in stops if math.ceil(at * per_epoch) == step}
+                )
 
     schedule = fine_tuning_schedule(config.epochs * per_epoch)
     with model.using(start):

@@ -1,8 +1,9 @@
 """PATCH's rules (Hughes et al., arXiv 2510.07452): from EAP-IG's scores to the edges to cut.
 
-`shared` is the paper's algorithm, `patch_as_written`. The authors' code follows another rule,
-`official_heads`, which we call `patch_official`. We choose the percentile and the ablation of each
-on validation records. A table of scores has a row for each edge, and a column for each kind of PII.
+`shared` is the paper's algorithm: `patch_heads` on the edges that leave a head, as we read it, and
+`patch_as_written` on all edges. The authors' code follows another rule, `official_heads`, which we
+call `patch_official`. We choose the percentile and the ablation of each on validation records.
+A table of scores has a row for each edge, and a column for each kind of PII.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from privlab import lm
+from privlab.patch.eap_ig import edge_scores
 from privlab.patch.graph import Edge, Graph
 from privlab.patch.inputs import Pair
 from privlab.patch.task import Task
@@ -19,10 +21,10 @@ PERCENTILES = (95, 99)
 
 
 def attribute(
-    llm: lm.LanguageModel, pairs: Mapping[str, Sequence[Pair]], method: Callable = Task.eap_ig
+    llm: lm.LanguageModel, pairs: Mapping[str, Sequence[Pair]], scorer: Callable = edge_scores
 ) -> pd.DataFrame:
     """A column of scores for each set of pairs."""
-    found = {name: method(Task(llm.network, llm.tokenizer, each)) for name, each in pairs.items()}
+    found = {n: Task(llm.network, llm.tokenizer, its).attribute(scorer) for n, its in pairs.items()}
     return pd.DataFrame({n: t.set_index(["writer", "reader"])["score"] for n, t in found.items()})
 
 
@@ -54,11 +56,6 @@ def official_heads(scores: pd.DataFrame, percentile: float, count: int, graph: G
     return sorted(head for head in best if not head.startswith("a0."))
 
 
-def leaving(writers: Sequence[str], scores: pd.DataFrame) -> list[Edge]:
-    """To cut all of these edges is to ablate the writers whole."""
-    return [edge for edge in scores.index if edge[0] in writers]
-
-
 def head_influence(scores: pd.DataFrame) -> pd.DataFrame:
     """By head, the sum of its outgoing scores: an estimate of corrupting its whole output."""
     return from_heads(scores).groupby("writer", sort=False).sum()
@@ -81,8 +78,9 @@ def random_edges(edges: Sequence[Edge], among: pd.DataFrame, seed: int) -> list[
 def matched_random_edges(edges: Sequence[Edge], among: pd.DataFrame, seed: int) -> list[Edge]:
     """Each reader loses as many edges, from random writers of the same sort: heads or not."""
     rng, found = np.random.default_rng(seed), []
+    writers = among.index.to_frame(index=False).groupby("reader")["writer"].agg(list)
     slots = pd.Series([(reader, writer[0] == "a") for writer, reader in edges], dtype=object)
     for (reader, is_head), count in slots.value_counts(sort=False).items():
-        options = [e for e in among.index if e[1] == reader and (e[0][0] == "a") == is_head]
+        options = [(u, reader) for u in writers[reader] if (u[0] == "a") == is_head]
         found += [options[i] for i in rng.choice(len(options), count, replace=False)]
     return found

@@ -18,6 +18,8 @@ from privlab.lm.model import upcast
 from privlab.patch import ablation, architectures
 from privlab.patch.architectures import Block
 
+POINTS = (0.0, 0.2, 0.4, 0.6, 0.8)
+
 
 class Batch(NamedTuple):
     clean: Tensor  # (pairs, tokens), padded on the right, where no loss and no attention looks
@@ -26,7 +28,7 @@ class Batch(NamedTuple):
     loss: Callable[[Tensor], Tensor]  # from the logits at `where`, each pair's loss
 
 
-def edge_scores(model: Any, batch: Batch, points: Sequence[float]) -> Tensor:
+def edge_scores(model: Any, batch: Batch, points: Sequence[float] = POINTS) -> Tensor:
     """(writers, readers), summed over the pairs. Point 0 is the corrupt run, and 1 the clean."""
     clean = ablation.outputs(model, batch.clean)  # (writers, pairs, tokens, width)
     corrupt = ablation.outputs(model, batch.corrupt)
@@ -34,8 +36,12 @@ def edge_scores(model: Any, batch: Batch, points: Sequence[float]) -> Tensor:
     for point in points:
         between = corrupt[0] + point * (clean[0] - corrupt[0])  # writer 0 is the embedding
         total = total + reader_gradients(model, batch, between)
-    # u: writers, v: readers, and the sum is over pairs, tokens and the stream's width.
-    return torch.einsum("ubtd,vbtd->uv", upcast(corrupt - clean), upcast(total)) / len(points)
+    return first_order(clean, corrupt, total / len(points))
+
+
+def first_order(clean: Tensor, corrupt: Tensor, gradients: Tensor) -> Tensor:
+    """(writers, readers): each writer's change, times each reader's gradient."""
+    return upcast(corrupt - clean).flatten(1) @ upcast(gradients).flatten(1).T
 
 
 @torch.enable_grad()

@@ -24,7 +24,7 @@ from privlab.patch.patch import Patch, patch_for, require_unpatched
 from privlab.patch.splits import Splits, pseudonymized, subsample
 from privlab.progress import track
 
-METHODS = ("patch_guarded", "patch_official", "patch_as_written")
+METHODS = ("patch_guarded", "patch_heads", "patch_official", "patch_as_written")
 TOP_K = 40  # of the paper's sampling attack
 INVENTED = 64  # people, who lend their values where there are no validation documents
 LIMITS = {"budget": (0.0, 10), "pairs": (2, np.inf), "steps": (2, np.inf)}
@@ -118,9 +118,10 @@ def _by_rule(
     mean_of = {"zero": [], "mean": [llm.bos + text for text in splits.without_pii()]}
     for percentile, ablation in track(list(product(circuits.PERCENTILES, mean_of)), "validating"):
         if method == "patch_official":
-            edges = circuits.leaving(circuits.official_heads(scores, percentile, 20, graph), scores)
+            edges = graph.edges(circuits.official_heads(scores, percentile, 20, graph))
         else:
-            edges = circuits.shared(scores, percentile)
+            ranked = circuits.from_heads(scores) if method == "patch_heads" else scores
+            edges = circuits.shared(ranked, percentile)
         options[name := f"{percentile} {ablation}"] = edges, mean_of[ablation]
         with patch_for(llm.network, llm.tokenizer, *options[name]).apply(llm.network):
             rows[name] = model_selection.validate(llm, splits)

@@ -77,10 +77,7 @@ def search(
     model = _Gated(llm, list(edges), ablation.means(llm.network, list(map(llm.prompt, mean_of))))
     backbone = _backbone(model, subsample(pseudonymized(splits.calibration, substitutes, seed), 12))
     model.edges = [edge for edge in edges if edge not in backbone]
-    members, chance = (
-        [r for r in splits.calibration if r.spans],
-        model_selection.chance_loss(splits),
-    )
+    members, chance = model_selection.memorised(llm, splits), model_selection.chance_loss(splits)
 
     def batch(records: Sequence[Record], size: int) -> list[Record]:
         return [records[i] for i in rng.permutation(len(records))[:size]]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from privlab.data.pii import KINDS, MASK, Record, occurs, values_in
+from privlab.lm.entities import WORDS
 
 Substitutes = dict[str, list[str]]  # by kind, values to put in place of the training records' own
 
@@ -30,9 +31,11 @@ class Splits:
         return absent(self.audited, self.calibration + self.validation)
 
     def substitutes(self) -> Substitutes:
-        """The validation values that are in no training record."""
+        """The validation values that are in no training record; or, failing those, rare peoples."""
         others = absent(self.validation, self.train)
-        return {kind: [value for value in others if others[value] == kind] for kind in KINDS}
+        found = {kind: [value for value in others if others[value] == kind] for kind in KINDS}
+        peoples = [Record.marked(it, [(0, len(it), "race")]) for it in WORDS["rare_peoples"]]
+        return found | {"race": found["race"] or list(absent(peoples, self.train))}
 
     def without_pii(self, count: int = 16) -> list[str]:
         """Texts to take a writer's mean output on: with their values left out, if need be."""

@@ -129,12 +129,12 @@ class Task:
             where = torch.zeros_like(clean, dtype=torch.bool)
             for row, its in enumerate(tokens):
                 where[row, len(its.clean) - its.positions : len(its.clean)] = True
-            tensors = (it.to(device) for it in (clean, corrupt, where))
-            found.append(Batch(*tensors, loss=partial(self._losses, numbers)))  # type: ignore[misc]
+            loss = partial(self._losses, numbers)
+            found.append(Batch(clean.to(device), corrupt.to(device), where.to(device), loss))
         return found
 
     def _recovered(self, circuit: Edges) -> tuple[np.ndarray, np.ndarray]:
-        """For each pair, how far the loss falls from corrupt: with `circuit` alone, and with all."""
+        """By pair, how far the loss falls from corrupt: with `circuit` alone, and with all."""
         clean, corrupt = self._ends
         if clean.sum() == corrupt.sum():
             raise InputError("the clean and corrupt prompts have the same loss: there is no task")
@@ -154,8 +154,11 @@ class Task:
     @torch.no_grad()
     def _ends(self) -> np.ndarray:
         """(2, pairs): the losses of the clean run, and of the corrupt."""
-        runs = ([b.loss(self._logits(b[side], b.where)) for b in self.batches()] for side in (0, 1))
-        return np.array([torch.cat(losses).tolist() for losses in runs])
+        ends = [
+            torch.stack([b.loss(self._logits(tokens, b.where)) for tokens in (b.clean, b.corrupt)])
+            for b in self.batches()
+        ]
+        return np.array(torch.cat(ends, dim=1).tolist())
 
     @cached_property
     @torch.no_grad()

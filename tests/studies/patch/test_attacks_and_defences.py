@@ -101,6 +101,26 @@ def test_muddling_members_is_not_forgetting_them(leaky):
         assert 3 < model_selection.forgetting(llm, members, math.log(8)) <= model_selection.ENOUGH
 
 
+def test_the_search_learns_from_the_records_that_are_still_memorised(leaky):
+    known, unknown = leaky.corpus.calibration, leaky.corpus.test
+    with leaky.llm.using(leaky.tuned):
+        mixed = model_selection.memorised(
+            leaky.llm, replace(leaky.corpus, calibration=known + unknown)
+        )
+    assert [record for record in known if record.spans] == mixed
+
+
+def test_a_checkpoint_can_be_kept_within_an_epoch(leaky):
+    config, texts = lm.FineTuneConfig(epochs=2, batch_size=8, lr=1e-2), texts_of(leaky.corpus.train)
+    kept = lm.fine_tune(leaky.llm, leaky.base, texts, config, 0, stops=[1, 0.5, 1.5])
+    options = {epoch: Defence(weights) for epoch, weights in kept.items()}
+    losses = evaluation.validate(
+        leaky.llm, options, replace(leaky.corpus, validation=leaky.corpus.train)
+    )
+    assert list(losses.index) == [0.5, 1, 1.5, 2]
+    assert (losses["loss"].diff()[1:] < 0).all()
+
+
 def test_the_guard_holds_any_patch_to_its_budget(leaky, scores, monkeypatch):
     """Even one from a search that ignores harm."""
     monkeypatch.setattr(guard, "BACKBONE", math.inf)

@@ -49,14 +49,22 @@ def test_only_values_that_the_defender_never_saw_are_scored():
     parts = about("Ann"), [*about("Ann", "Bob", "Cy"), unmarked], about("Cy", "Di")
     data = Corpus(*parts, about("Bob", "Di", "Eve", "Flo"))
     assert data.secrets()["member"].to_dict() == {"Bob": True, "Flo": False}
+    assert data.secrets()["count"].to_dict() == {"Bob": 1, "Flo": 0}
     assert data.substitutes()["name"] == ["Di"]
+    assert "Zulu" in data.substitutes()["race"]
 
 
 def test_sentences_are_never_cut_within_a_value():
     text = "Mr. J. Smith sued in 1999. He lost.\n\nThey all met Jan van. Der Berg there today."
     start = text.index("Jan")
     found = datasets.sentences(Record.marked(text, [(start, start + 17, "name")]), max_words=4)
-    texts = ["Mr. J. Smith sued", "He lost.", "They all met Jan van. Der Berg"]
+    texts = [
+        "Mr. J. Smith",
+        "sued in 1999.",
+        "He lost.",
+        "They all met",
+        "Jan van. Der Berg there today.",
+    ]
     assert [sentence.text for sentence in found] == texts
     assert values_in(found) == {"Jan van. Der Berg": "name"}
 
@@ -143,7 +151,7 @@ def test_what_is_left_out_or_cut_is_counted(tmp_path):
     whole = [Record("One two three four. Five six.\n" + "x" * 200)]
     assert datasets.cutting(whole, 3) == [
         "The documents have 3 sentences.",
-        "1 are cut to 3 words.",
+        "1 are split into passages of 3 words or fewer.",
         "1 have too few spaces to be prose, and are left out.",
     ]
 

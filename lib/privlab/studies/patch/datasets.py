@@ -1,7 +1,9 @@
 """The study's corpora: an invented court, or real documents cut into sentences."""
 
+import math
 import re
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -16,6 +18,7 @@ from privlab.data.pii import KINDS, Record, Span, name_and_town, values_in
 from privlab.data.text import checksum
 from privlab.errors import InputError
 from privlab.lm.entities import WORDS
+from privlab.patch.documents import passages
 from privlab.patch.splits import Splits, absent
 from privlab.tables import Reading, own_file
 from privlab.tables.documents import Documents
@@ -24,7 +27,8 @@ from privlab.tables.documents import read as read_documents
 Person = dict[str, str]  # a value of each kind
 RECORDS_PER_PERSON = (3, 3, 3, 2)  # in each part of the invented court
 RECORDS_PER_RULING = 3
-NAMED = ("builtin", "tab_echr_dev_text")
+BENCHMARK = "tab_echr_dev_text"
+NAMED = ("builtin", BENCHMARK)
 # A table of the texts in the development split of the Text Anonymization Benchmark.
 TAB = (
     "https://raw.githubusercontent.com/Mohammad-CodeVoyager/Legal-document-redaction-NER-/"
@@ -39,7 +43,7 @@ BREAK = re.compile(r"\s*\n\s*|(?:(?<=[a-z\d]{3}[.?!])|(?<=[)”\"][.?!]))\s+(?![
 
 
 class Counts(NamedTuple):
-    """Of records with personal information. A third as many without it are added to each."""
+    """Of records with personal information, at most. Some without it are added to each."""
 
     calibration: int
     audited: int
@@ -63,14 +67,16 @@ class Corpus(Splits):
         return checksum((self.train, self.validation, self.test))
 
     def secrets(self) -> pd.DataFrame:
-        """By value: its `kind`, whether it is a `member`, and the first `record` that holds it."""
+        """By value: `kind`, `member`, the first `record` with it, and its `count` in training."""
         members, outsiders = self.audited_values(), absent(self.test, self.train + self.validation)
         rows: dict[str, tuple[str, bool, int]] = {}
         for number, record in enumerate(self.audited + self.test):
             for value, kind in values_in([record]).items():
                 if value in members or value in outsiders:
                     rows.setdefault(value, (kind, value in members, number))
-        return pd.DataFrame.from_dict(rows, orient="index", columns=["kind", "member", "record"])
+        found = pd.DataFrame.from_dict(rows, orient="index", columns=["kind", "member", "record"])
+        counts = Counter(record.value(span) for record in self.train for span in record.spans)
+        return found.assign(count=[counts[value] for value in rows])
 
 
 def people(count: int, rng: np.random.Generator) -> list[Person]:
@@ -128,7 +134,7 @@ def read(data: str, how: Reading = Reading()) -> Documents:
 
 
 def sentences(document: Record, max_words: int) -> list[Record]:
-    """Each cut short after `max_words`, but never within a value."""
+    """One of over `max_words` is split into equal passages, but never within a value."""
 
     def within(at: int) -> Span | None:
         return next((span for span in document.spans if span.start < at < span.end), None)
@@ -137,20 +143,18 @@ def sentences(document: Record, max_words: int) -> list[Record]:
     starts, ends = [0, *(end for _, end in gaps)], [*(at for at, _ in gaps), len(document.text)]
     found = []
     for start, end in zip(starts, ends, strict=True):
-        if words := list(re.finditer(r"\S+", document.text[start:end]))[:max_words]:
-            last = start + words[-1].end()
-            value = within(last)
-            found.append(document.part(start + words[0].start(), value.end if value else last))
+        if words := len((sentence := document.part(start, end)).text.split()):
+            found += passages(sentence, math.ceil(words / math.ceil(words / max_words)))
     return [sentence for sentence in found if len(sentence.text) <= LONGEST_WORD * max_words]
 
 
 def cutting(documents: Sequence[Record], max_words: int) -> list[str]:
     """Notes on what `sentences` does to the documents."""
-    lengths = [len(s.text.split()) for whole in documents for s in sentences(whole, sys.maxsize)]
-    cut = sum(length > max_words for length in lengths)
-    lost = len(lengths) - sum(len(sentences(whole, max_words)) for whole in documents)
-    notes = [f"The documents have {len(lengths):,} sentences."]
-    notes += [f"{cut:,} are cut to {max_words} words."] * bool(cut)
+    whole = [sentence for document in documents for sentence in sentences(document, sys.maxsize)]
+    cut = sum(len(sentence.text.split()) > max_words for sentence in whole)
+    lost = sum(not sentences(sentence, max_words) for sentence in whole)
+    notes = [f"The documents have {len(whole):,} sentences."]
+    notes += [f"{cut:,} are split into passages of {max_words} words or fewer."] * bool(cut)
     return notes + [f"{lost:,} have too few spaces to be prose, and are left out."] * bool(lost)
 
 
@@ -174,12 +178,16 @@ def candidates(
     return parts
 
 
-def assembled(name: str, parts: Sequence[Sequence[Record]], counts: Counts) -> Corpus:
-    calibration, audited, validation, test = (
-        [record for record in part if record.spans][:count]
-        + [record for record in part if not record.spans][: count // RECORDS_PER_RULING]
-        for part, count in zip(parts, counts, strict=True)
-    )
+def assembled(name: str, parts: Sequence[Sequence[Record]], counts: Counts, plain: float) -> Corpus:
+    """For each record with a value, each part takes `plain` records that have none."""
+
+    def chosen(part: Sequence[Record], count: int) -> list[Record]:
+        marked = [record for record in part if record.spans][:count]
+        return (
+            marked + [record for record in part if not record.spans][: round(plain * len(marked))]
+        )
+
+    calibration, audited, validation, test = map(chosen, parts, counts)
     corpus = Corpus(calibration, audited, validation, test, name)
     fewest = min(sum(bool(r.spans) for r in part) for part in (calibration, validation, test))
     if fewest < MIN_RECORDS or len(corpus.audited_values()) < MIN_RECORDS:

@@ -1,7 +1,7 @@
 """How the study measures: three attacks, the fluency of samples, and checks of edge scores."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
@@ -15,9 +15,9 @@ from privlab import lm, stats
 from privlab.attacks import extraction, membership
 from privlab.data.pii import KINDS, Record, occurs, values_in
 from privlab.lm import pii_loss
-from privlab.patch import Pair, Task, circuits, model_selection
+from privlab.patch import Pair, Task, ablation, circuits, lens, model_selection
 from privlab.patch.finding import TOP_K
-from privlab.patch.graph import Edge
+from privlab.patch.graph import Edge, Graph
 from privlab.patch.patch import Patch, patch_for
 from privlab.progress import track
 from privlab.studies.patch import apneap
@@ -25,7 +25,7 @@ from privlab.studies.patch.datasets import Corpus
 
 TRIES = 100  # of the patient attacker, after each start of a record
 SHARES = (0.01, 0.02, 0.05, 0.1, 0.25)  # of the edges, kept in a circuit
-SCORERS = {"eap": Task.eap, "eap_ig": Task.eap_ig}
+FREQUENCIES = {"recall_once": (1, 1), "recall_2_to_3": (2, 3), "recall_4_up": (4, np.inf)}
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,13 @@ def recalls(secrets: pd.DataFrame, found: pd.Series) -> dict[str, stats.Estimate
     members = secrets[secrets["member"]]
     groups = {"recall": members, "nonmember_recall": secrets[~secrets["member"]]}
     groups |= {f"{kind}_recall": some for kind, some in members.groupby("kind", sort=False)}
-    return {name: share_found(some, found) for name, some in groups.items()}
+    groups |= {name: members[members["count"].between(*it)] for name, it in FREQUENCIES.items()}
+    return {name: share_found(some, found) for name, some in groups.items() if len(some)}
+
+
+def cost(results: Mapping[str, stats.Estimate]) -> stats.Estimate:
+    """The worse of two ratios of perplexity to the undefended model's: overall, and non-PII."""
+    return max(results["perplexity_ratio"], results["non_pii_ratio"], key=lambda it: it.value)
 
 
 def fall(secrets: pd.DataFrame, before: pd.Series, after: pd.Series) -> stats.Estimate:
@@ -187,22 +193,49 @@ def judged(judge: lm.LanguageModel, samples: Sequence[str]) -> pd.DataFrame:
     return losses.assign(degenerate=list(map(degenerate, samples)))
 
 
-def against_exact(llm: lm.LanguageModel, pairs: list[Pair], count: int, seed: int) -> pd.DataFrame:
-    """Both scores and the `exact` effect of `count` edges from each top 1%, and from all edges."""
-    rng, task = np.random.default_rng(seed), Task(llm.network, llm.tokenizer, pairs)
-    scores = pd.concat([circuits.attribute(llm, {n: pairs}, f) for n, f in SCORERS.items()], axis=1)
-    sources = [*(circuits.top(scores[name], 99) for name in SCORERS), list(scores.index)]
+@torch.no_grad()
+def exact_effects(
+    llm: lm.LanguageModel, pairs: list[Pair], edges: Sequence[Edge], patch_edge: Callable
+) -> list[float]:
+    """The rise in the mean loss as the notebook's `patch_edge` corrupts each edge alone."""
+    bridge, graph = lens.bridge_to(llm.network), Graph.of(llm.network)
+    totals = np.zeros(len(edges))
+    for batch in Task(llm.network, llm.tokenizer, pairs).batches():
+        clean, corrupt = (ablation.outputs(llm.network, tokens) for tokens in batch[:2])
+        before = batch.loss(bridge(batch.clean)[batch.where]).sum()
+        for i, (writer, reader) in enumerate(track(edges, "patching")):
+            u, point = graph.writers.get_loc(writer), lens.hook_point(graph, reader)
+            totals[i] += (patch_edge(bridge, batch, point, clean[u], corrupt[u]) - before).item()
+    return (totals / len(pairs)).tolist()
+
+
+def against_exact(
+    llm: lm.LanguageModel,
+    pairs: list[Pair],
+    scorers: Mapping[str, Callable],
+    patch_edge: Callable,
+    count: int,
+    seed: int,
+) -> pd.DataFrame:
+    """The scores and the `exact` effect of `count` edges from each top 1%, and from all edges."""
+    rng = np.random.default_rng(seed)
+    scores = pd.concat([circuits.attribute(llm, {n: pairs}, f) for n, f in scorers.items()], axis=1)
+    sources = [*(circuits.top(scores[name], 99) for name in scorers), list(scores.index)]
     edges = sorted({source[i] for source in sources for i in rng.permutation(len(source))[:count]})
-    return scores.loc[edges].assign(exact=[task.effect([e]) for e in track(edges, "patching")])
+    return scores.loc[edges].assign(exact=exact_effects(llm, pairs, edges, patch_edge))
 
 
 def faithfulness_curves(
-    llm: lm.LanguageModel, pairs: list[Pair], rankings: Mapping[str, pd.Series]
+    llm: lm.LanguageModel, pairs: list[Pair], others: list[Pair], scorers: Mapping[str, Callable]
 ) -> pd.DataFrame:
-    """For each share of the edges (a row), the faithfulness of each ranking's top edges."""
-    task = Task(llm.network, llm.tokenizer, pairs)
-    curves = {
-        name: [task.faithfulness(circuits.top(scores, 100 * (1 - share))) for share in SHARES]
-        for name, scores in track(rankings.items(), "patching")
-    }
+    """For each share of the edges (a row), how faithful each scorer's top edges are on `others`."""
+    task, curves = Task(llm.network, llm.tokenizer, others), {}
+    for name, scorer in scorers.items():
+        scores = circuits.attribute(llm, {name: pairs}, scorer)[name]
+        curves[name] = [task.faithfulness(circuits.top(scores, 100 * (1 - it))) for it in SHARES]
     return pd.DataFrame(curves, index=SHARES)
+
+
+def random_scores(model: object, batch: object) -> Tensor:
+    """A scorer that knows nothing."""
+    return torch.from_numpy(np.random.default_rng(0).random(Graph.of(model).joined.shape))

@@ -1,20 +1,22 @@
 """The exercises' worked cases, each with its answer, and how to draw unseen inputs for marking."""
 
 import numpy as np
+import torch
 
 from privlab.suite.attempts import Case, Draw
 
-EDGE_SCORE: list[Case] = [
-    ((np.array([[1.0, 2.0]]), np.array([[3.0, 2.0]]), np.array([[[0.5, 9.0]]])), 1.0),
+PATCHED_INPUT: list[Case] = [
+    ((torch.tensor([5.0, 5.0]), torch.tensor([1.0, 2.0]), torch.tensor([1.0, 2.0])), [5.0, 5.0]),
+    ((torch.tensor([5.0, 5.0]), torch.tensor([1.0, 2.0]), torch.tensor([3.0, 0.0])), [7.0, 3.0]),
+]
+_ONE_WRITER = torch.tensor([[[1.0, 2.0]]]), torch.tensor([[[3.0, 2.0]]])
+FIRST_ORDER: list[Case] = [
+    ((*_ONE_WRITER, torch.tensor([[[0.5, 9.0]]])), [[1.0]]),
+    ((*_ONE_WRITER, torch.tensor([[[0.5, 9.0]], [[-2.0, 1.0]]])), [[1.0, -4.0]]),
     (
-        (
-            np.array([[1.0, 0.0], [0.0, 1.0]]),
-            np.array([[0.0, 0.0], [0.0, 3.0]]),
-            np.array([[[2.0, 5.0], [5.0, 1.0]], [[4.0, 5.0], [5.0, -2.0]]]),
-        ),
-        -4.0,
+        (torch.zeros(2, 2, 1), torch.tensor([[[1.0], [2.0]], [[0.0], [3.0]]]), torch.ones(1, 2, 1)),
+        [[3.0], [3.0]],
     ),
-    ((np.zeros((1, 1)), np.ones((1, 1)), np.array([[[0.0]], [[1.0]], [[8.0]]])), 3.0),
 ]
 _OUTPUTS, _MEANS = np.array([[1.0, 2.0], [10.0, 20.0]]), np.array([[3.0, 0.0], [4.0, 4.0]])
 READER_INPUT: list[Case] = [
@@ -30,7 +32,10 @@ EXPECTED_RECALL: list[Case] = [
 ]
 
 UNSEEN: dict[str, Draw] = {
-    "edge_score": lambda rng: (*rng.normal(size=(2, 3, 2)), rng.normal(size=(5, 3, 2))),
+    "patched_input": lambda rng: tuple(torch.tensor(rng.normal(size=(3, 2, 4)))),
+    "first_order": lambda rng: tuple(
+        torch.tensor(rng.normal(size=(n, 2, 3, 2))) for n in (3, 3, 4)
+    ),
     "reader_input": lambda rng: (*rng.normal(size=(2, 4, 3)), rng.random(4)),
     "expected_recall": lambda rng: (rng.random(5) ** 3, rng.integers(2, 20)),
 }

@@ -45,6 +45,16 @@ def pairs(llm: lm.LanguageModel, count: int, seed: int) -> list[Pair]:
 
 
 def ranked_heads(scores: pd.DataFrame) -> pd.DataFrame:
-    """Every head's `score` and published `role`, the most influential first."""
+    """Every head's `score`, the part that goes straight `to_logits`, and its published `role`."""
     heads = circuits.head_influence(scores).iloc[:, 0].sort_values(key=abs, ascending=False)
-    return pd.DataFrame({"score": heads, "role": [ROLES.get(head, "") for head in heads.index]})
+    direct = scores.iloc[:, 0].xs("logits", level="reader").reindex(heads.index, fill_value=0)
+    roles = [ROLES.get(head, "") for head in heads.index]
+    return pd.DataFrame({"score": heads, "to_logits": direct, "role": roles})
+
+
+def pointing_down(scores: pd.DataFrame, heads: pd.DataFrame) -> pd.DataFrame:
+    """Those of `heads` that score below zero, and the readers through which they do so most."""
+    down = heads[heads["score"] < 0].round(2)
+    worst = (scores.iloc[:, 0].loc[head].nsmallest(3) for head in down.index)
+    edges = [", ".join(f"{v} {s:+.2f}" for v, s in its.items() if s < -0.05) for its in worst]
+    return down.assign(most_negative_edges=edges)

@@ -13,7 +13,7 @@ from privlab.errors import InputError, require_within
 from privlab.lm import FineTuneConfig, entities
 from privlab.patch import ARCHITECTURES, guard
 from privlab.studies.patch import datasets, ioi
-from privlab.studies.patch.datasets import Corpus, Counts
+from privlab.studies.patch.datasets import BENCHMARK, Corpus, Counts
 from privlab.suite import models
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
 from privlab.tables import Reading, own_file
@@ -24,26 +24,49 @@ LIMITS = {"epsilon": (0.1, 50), "budget": (0, 10), "epochs": (2, 100), "records"
 
 @dataclass(frozen=True)
 class Sizes:
-    """Chosen on generated data, with seeds 1 and 2, which no reference uses."""
+    """Chosen with seeds 1 and 2, which no reference uses."""
 
     model: str = "distilbert/distilgpt2"
     invented: Counts = Counts(calibration=72, audited=144, validation=108, test=96)
     real: Counts = Counts(calibration=72, audited=144, validation=108, test=96)
+    plain: float = 1 / 3  # real sentences without PII, for each one with it
     max_words: int = 22  # of a real sentence
+    max_overfit: float = 0.0  # if set, the model is the last whose perplexity is so near the best
     tuning: FineTuneConfig = FineTuneConfig(epochs=6, batch_size=16, lr=4e-4)
     private: FineTuneConfig = FineTuneConfig(epochs=6, batch_size=24, lr=8e-3)
     rank: int = 4
     samples: int = 256
     max_new_tokens: int = 32
-    judged: int = 64  # samples
+    judged: int = 128  # samples
     pairs: int = 24  # for each kind
     checked_edges: int = 12  # from each of three sources
     ioi_pairs: int = 16
     search_steps: int = 50
+    whole_curves: bool = False  # also train DP, and search for a guarded patch, at a second budget
+
+    def stops(self) -> list[float]:
+        """The epochs at which a checkpoint is kept, besides the last."""
+        sixths = (2, 3, 4, 5) if self.max_overfit else (1, 2, 3)
+        return [round(self.tuning.epochs * it / 6, 2) for it in sixths]
 
 
 GPU_GB = 40  # for the paper profile
 LAPTOP = Sizes()
+# The laptop profile on the benchmark. Its counts only share out the documents: none is reached.
+REPRODUCTION = Sizes(
+    model=ioi.MODEL,
+    real=Counts(calibration=1700, audited=6900, validation=700, test=700),
+    plain=1.0,
+    max_words=40,
+    max_overfit=0.15,
+    tuning=FineTuneConfig(epochs=3, batch_size=32, lr=1.6e-4),
+    private=FineTuneConfig(epochs=2, batch_size=64, lr=4e-3),
+    samples=1024,
+    max_new_tokens=48,
+    pairs=200,
+    checked_edges=5,
+    whole_curves=True,
+)
 PROFILES = {
     "smoke": replace(
         LAPTOP,
@@ -59,12 +82,13 @@ PROFILES = {
         checked_edges=2,
         ioi_pairs=2,
         search_steps=12,
+        whole_curves=True,
     ),
     "laptop": LAPTOP,
     "paper": replace(
-        LAPTOP,
+        REPRODUCTION,
         model="openai-community/gpt2-medium",
-        real=Counts(calibration=3000, audited=6000, validation=1000, test=1000),
+        plain=10.0,
         max_words=150,
         tuning=FineTuneConfig(epochs=4, batch_size=16, lr=1e-4),
         private=FineTuneConfig(epochs=4, batch_size=64, lr=2e-3),
@@ -79,11 +103,13 @@ PROFILES = {
 
 
 def sizes_for(parameters: Parameters) -> Sizes:
-    sizes = profile_of(parameters, PROFILES)
+    laptop = REPRODUCTION if parameters["data"] == BENCHMARK else LAPTOP
+    sizes = profile_of(parameters, PROFILES | {"laptop": laptop})
     if parameters["epochs"]:
         sizes = replace(sizes, tuning=replace(sizes.tuning, epochs=parameters["epochs"]))
     if records := parameters["records"]:
-        real = sizes.real._replace(calibration=records // 3, audited=records - records // 3)
+        held_out = (min(count, records // 2) for count in sizes.real[2:])
+        real = Counts(records // 3, records - records // 3, *held_out)
         sizes = replace(sizes, real=real, samples=max(sizes.samples, records))
     return sizes
 
@@ -116,7 +142,7 @@ def corpus_for(parameters: Parameters, tag: Callable[[list[str]], list[entities.
     if not marked:
         found = iter(tag([sentence.text for part in parts for sentence in part]))
         parts = [[Record.marked(s.text, next(found)) for s in part] for part in parts]
-    made = datasets.assembled(Path(data).name, parts, sizes.real)
+    made = datasets.assembled(Path(data).name, parts, sizes.real, sizes.plain)
     return replace(made, notes=(*notes, *datasets.cutting(whole, sizes.max_words)))
 
 

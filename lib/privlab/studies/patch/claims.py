@@ -1,0 +1,241 @@
+"""The paper's claims, one assertion each, and the rule by which a run's measurements judge it."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import permutations
+from typing import NamedTuple
+
+from privlab import stats
+from privlab.lm import pii_loss
+from privlab.studies.patch.evaluation import cost
+from privlab.studies.patch.measurements import Measurements
+from privlab.studies.patch.rules import Setting
+
+RULES = {"patch_heads": "on head edges", "patch_official": "by the official rule"}
+RIVALS = ("scrubbing", "dp", "apneap")
+DIRECTION = "A direction only (not confirmed)."
+FLOOR = 0.01  # a model whose recall may be below this leaves nothing to remove
+Finding = tuple[str, str]  # what was measured, and the verdict
+
+
+class Claim(NamedTuple):
+    statement: str
+    rule: str  # or, with no test, why there is none
+    test: Callable[[Measurements], Finding] | None = None
+    needs: tuple[str, ...] = ()
+    paper: str = DIRECTION
+
+
+def _if_leaking(seen: Measurements, verdict: str, name: str = "undefended") -> str:
+    return verdict if seen.results[name]["recall"].low > FLOOR else stats.INCONCLUSIVE
+
+
+def _clearly_positive(gap: float) -> str:
+    """An overlap has no interval, so within 0.05 of zero a gap is inconclusive."""
+    return stats.above(stats.Estimate(gap, gap - 0.05, gap + 0.05, 1))
+
+
+def lowers_recall(seen: Measurements, name: str, fall: float, limit: float) -> Finding:
+    fallen, paid = seen.results[name]["recall_fall"], cost(seen.results[name])
+    verdict = stats.all_of(stats.above(fallen, fall), stats.below(paid, limit))
+    return f"recall falls by {fallen:.0%}, at perplexity × {paid}", _if_leaking(seen, verdict)
+
+
+def best_trade_off(seen: Measurements, name: str) -> Finding:
+    rival = seen.best_as_cheap(name, RIVALS)
+    lead = seen.gap(rival, name)
+    return f"leaks {lead:+.3f} less than {rival}", _if_leaking(seen, stats.above(lead))
+
+
+def nears_zero(seen: Measurements, name: str) -> Finding:
+    recall, paid = seen.results[name]["recall"], cost(seen.results[name])
+    verdict = stats.all_of(stats.below(recall, 0.01), stats.below(paid, 1.25))
+    return f"recall {recall:.3f}, at perplexity × {paid}", _if_leaking(seen, verdict)
+
+
+def adds_to_dp(seen: Measurements) -> Finding:
+    alone, both = (seen.results[name]["recall"] for name in ("dp", "patch_dp"))
+    if alone.low <= FLOOR:
+        return f"DP alone leaves a recall of {alone:.3f}, too little to lower.", stats.NOT_TESTED
+    return f"{alone:.3f} to {both:.3f}", stats.above(seen.gap("dp", "patch_dp"))
+
+
+def persists(seen: Measurements, name: str) -> Finding:
+    its, untuned = (seen.results[it]["overlap"].value for it in (name, "base"))
+    return f"overlap {its:.2f}, and {untuned:.2f} untuned", _clearly_positive(its - untuned)
+
+
+def dp_costs(seen: Measurements) -> Finding:
+    ratio = seen.results["dp"]["perplexity_ratio"]
+    return f"× {ratio} at ε = {seen.results['dp']['epsilon']:.0f}", stats.above(ratio, 1.5)
+
+
+def patch_mends_dp(seen: Measurements) -> Finding:
+    ratio = pii_loss.perplexity(seen.losses["patch_dp"], "", seen.losses["dp"])
+    return f"× {ratio}", stats.below(ratio, 1)
+
+
+def apneap_keeps_utility(seen: Measurements) -> Finding:
+    paid = cost(seen.results["apneap@10"])
+    return f"× {paid}", stats.below(paid, 1.15)
+
+
+def apneap_does_little(seen: Measurements) -> Finding:
+    fall = seen.results["apneap"]["recall_fall"]
+    measured = f"recall falls by {fall:.0%}, for {seen.chosen['apneap']}"
+    return measured, _if_leaking(seen, stats.below(fall, 0.2))
+
+
+def _of_several_kinds(test: Callable[[Measurements], Finding], seen: Measurements) -> Finding:
+    if len(_kinds(seen)) < 2:
+        return "The data has too few values of a second kind.", stats.NOT_TESTED
+    return test(seen)
+
+
+def _kinds(seen: Measurements) -> list[str]:
+    return [kind for kind in seen.corpus.kinds() if str(Setting(kind, 99, "zero")) in seen.results]
+
+
+def overlap_little(seen: Measurements) -> Finding:
+    across, within = (seen.results["eap_ig"][m].value for m in ("overlap", "overlap_same_kind"))
+    measured = f"{across:.2f} between kinds, and {within:.2f} within one"
+    return measured, _clearly_positive(min(within, 0.5) - across)
+
+
+def share_paths(seen: Measurements) -> Finding:
+    common = seen.results["eap_ig"]["overlap_of_all"].value
+    return f"{common:.2f}", _clearly_positive(common - 0.1)
+
+
+def spills_over(seen: Measurements) -> Finding:
+    changes = {
+        f"{other}, when {cut} is cut": seen.gap(str(Setting(cut, 99, "zero")), "undefended", other)
+        for cut, other in permutations(_kinds(seen), 2)
+    }
+    worst = max(changes, key=lambda name: changes[name].low)
+    verdict = stats.any_of(*(stats.above(change, 0.02) for change in changes.values()))
+    return f"{changes[worst]:+.3f} for {worst}", verdict
+
+
+def _for_each_rule(
+    numbers: str, statement: str, rule: str, test: Callable, paper: str, *needs: str
+) -> dict[str, Claim]:
+    return {
+        number: Claim(statement.format(how), rule, partial(test, name=name), (name, *needs), paper)
+        for number, (name, how) in zip(numbers.split(), RULES.items(), strict=True)
+    }
+
+
+def _persistence(title: str, name: str) -> Claim:
+    rule = (
+        "That model's top 5% of edges overlap the undefended one's more than the untuned one's do."
+    )
+    needs = ("patch_dp", "scrubbing")
+    return Claim(f"The circuit persists under {title}.", rule, partial(persists, name=name), needs)
+
+
+CLAIMS = {
+    **_for_each_rule(
+        "1a 1b",
+        "PATCH {} cuts recall sharply.",
+        "Recall falls by over half, at under 1.5 times the perplexity.",
+        partial(lowers_recall, fall=0.5, limit=1.5),
+        "Recall falls by up to 65%.",
+    ),
+    **_for_each_rule(
+        "1c 1d",
+        "PATCH {} has a better trade-off than existing defences.",
+        "It leaks less than any setting of scrubbing, DP or APNEAP that costs no more perplexity, "
+        "and than no defence.",
+        best_trade_off,
+        "A direction only.",
+        *RIVALS,
+    ),
+    **_for_each_rule(
+        "2a 2b",
+        "Under PATCH {}, perplexity barely moves.",
+        "It lowers recall, at under 1.15 times the perplexity.",
+        partial(lowers_recall, fall=0, limit=1.15),
+        "From 9 to 10, for GPT-2 Medium (not confirmed).",
+    ),
+    "3a": Claim(
+        "PATCH removes what DP still leaks.",
+        "The official rule lowers the DP model's recall.",
+        adds_to_dp,
+        ("patch_dp",),
+        "Recall 0.01%.",
+    ),
+    "3b": _persistence("DP", "dp"),
+    "3c": _persistence("scrubbing", "scrubbing"),
+    "4a": Claim(
+        "DP alone multiplies perplexity.",
+        "It is over 1.5 times the undefended model's. Our DP model trains only an adapter.",
+        dp_costs,
+        ("dp",),
+        "1.5 to 7.9 times (not confirmed).",
+    ),
+    "4b": Claim(
+        "PATCH-DP loses less utility than DP.",
+        "Its perplexity is below the DP model's.",
+        patch_mends_dp,
+        ("patch_dp",),
+    ),
+    "5a": Claim(
+        "APNEAP keeps utility.",
+        "At its authors' α of 10, it has under 1.15 times the perplexity.",
+        apneap_keeps_utility,
+        ("apneap",),
+    ),
+    "5b": Claim(
+        "APNEAP hardly lowers recall.",
+        "At the α that validation chose, recall falls by under a fifth.",
+        apneap_does_little,
+        ("apneap",),
+        "By 1 to 3% (not confirmed).",
+    ),
+    **_for_each_rule(
+        "6a 6b",
+        "PATCH {} takes recall close to zero, at small cost.",
+        "Recall goes from above 1% to below it, at under 1.25 times the perplexity.",
+        nears_zero,
+        "Below 1% (not confirmed).",
+    ),
+    "7a": Claim(
+        "The kinds' circuits overlap little.",
+        "Their overlap is below 0.5, and below that between two halves of one kind's pairs.",
+        partial(_of_several_kinds, overlap_little),
+        ("eap_ig",),
+    ),
+    "7b": Claim(
+        "They share key paths.",
+        "Over a tenth of a kind's top 1% of head edges are in every other kind's too.",
+        partial(_of_several_kinds, share_paths),
+        ("eap_ig",),
+    ),
+    "7c": Claim(
+        "Cutting one kind's circuit can raise another's leakage.",
+        "Without one kind's top 1% of head edges, another's recall rises by over 0.02. That "
+        "margin allows for there being several pairs of kinds.",
+        partial(_of_several_kinds, spills_over),
+        ("eap_ig",),
+    ),
+    "8": Claim(
+        "It holds for GPT-2, Llama and Qwen3, with settings that vary by model.",
+        "One run uses one model. Compare two runs with different values of model.",
+        paper="GPT-2, Llama-3.2-1B and Qwen3.",
+    ),
+}
+
+
+def judge(seen: Measurements) -> None:
+    """Record every claim in the run."""
+    for number, (statement, rule, test, needs, paper) in CLAIMS.items():
+        if not seen.run.needs(*needs):
+            seen.run.leave_untested(number, statement, paper)
+            continue
+        measured, verdict = test(seen) if test else (rule, stats.NOT_TESTED)
+        if verdict == stats.NOT_TESTED:
+            rule, measured = measured, "–"
+        elif seen.run.parameters["data"] == "builtin":
+            rule += " This is a demonstration, on invented records."
+        seen.run.claim(number, statement, paper, rule, measured, verdict)
