@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
-from privlab import lm
+from privlab import explorers, lm
 from privlab.errors import InputError
 from privlab.patch import Pair, Patch, Task, architectures, node_scores, prune, to_networkx
 from privlab.patch.graph import Graph
@@ -127,6 +127,21 @@ def test_the_export_has_an_edge_to_each_head_that_shares_a_key(tiny):
     assert graph.nodes["a0.h2"] == {"kind": "head", "layer": 0}
     assert nx.shortest_path(graph, "embed", "logits") == ["embed", "a0.h3", "logits"]
     assert list(to_networkx(tiny.model, ["m1"]).edges()) == [("m1", "logits")]
+
+
+@ONE_FAMILY
+def test_a_patched_model_is_not_scored(tiny):
+    with Patch.zero(tiny.model, ["m0"]).apply(tiny.model):
+        for call in (tiny.task.eap_ig, lambda: tiny.task.faithfulness(["embed"])):
+            with pytest.raises(InputError, match="patched already"):
+                call()
+
+
+@ONE_FAMILY
+def test_the_explorer_shows_nodes_as_their_edges(tiny):
+    for nodes in (["a1.h0"], pd.DataFrame({"node": ["a1.h0"], "score": [2.0]})):
+        shown = explorers.circuit(nodes, tiny.model).evaluate("cut")["edges"]
+        assert sorted(shown) == [["a1.h0", "logits"], ["a1.h0", "m1"]]
 
 
 def test_a_parallel_blocks_mlp_has_no_edge_from_its_own_heads():

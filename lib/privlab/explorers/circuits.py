@@ -89,6 +89,17 @@ def _smallest_graph(edges: pd.Index) -> Graph:
     return grouped if len(edges) == grouped.joined.sum() else Graph(grouped.layers, heads, heads)
 
 
+def _as_table(given: Any, model: Any) -> pd.DataFrame:
+    """A node becomes the edges that leave it."""
+    if isinstance(given, torch.nn.Module):
+        raise InputError("give the circuit first, and then the model")
+    if list(table := pd.DataFrame(given)) != [0] and "node" not in table:
+        return table
+    if model is None:
+        raise InputError("to show whole nodes, give the model too")
+    return pd.DataFrame(Graph.of(model).edges(given))
+
+
 def _by_edge(table: pd.DataFrame) -> pd.DataFrame:
     ends = ["writer", "reader"]
     table = table.set_axis(ends, axis=1) if list(table) == [0, 1] else table
@@ -113,7 +124,7 @@ def circuit(scores: Any, model: Any = None, tokenizer: Any = None, text: str = "
 
     `model` gives the graph its true shape. With `tokenizer` and `text`, heads show their attention.
     """
-    table = _by_edge(pd.DataFrame(scores.edges if isinstance(scores, Patch) else scores))
+    table = _by_edge(_as_table(scores.edges if isinstance(scores, Patch) else scores, model))
     if text and (model is None or tokenizer is None):
         raise InputError("attention on a text needs the model and its tokenizer")
     graph = _smallest_graph(table.index) if model is None else Graph.of(model)

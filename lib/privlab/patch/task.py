@@ -19,6 +19,7 @@ from privlab.patch.architectures import config_of
 from privlab.patch.eap_ig import Batch, edge_scores, frozen
 from privlab.patch.graph import Edges, Graph
 from privlab.patch.inputs import Pair, Records, prompts_in
+from privlab.patch.patch import require_unpatched
 from privlab.progress import track
 
 NUMBERS_PER_PASS = 2**26  # in one batch's gradients, which bounds the memory at about 1.5 GB
@@ -120,6 +121,7 @@ class Task:
 
     def batches(self) -> list[Batch]:
         """The pairs as tokens, with their loss."""
+        require_unpatched(self._llm.network)  # its hooks would act on both runs
         device, found = self._llm.device, []
         for numbers in self._groups():
             tokens = [self._tokens[number] for number in numbers]

@@ -18,14 +18,17 @@ def measured(**models):
     seen.secrets = pd.DataFrame(
         {"kind": "name", "member": True, "record": range(VALUES), "count": 1}
     )
-    seen.found, seen.results, seen.curves = {}, {}, {name: [name] for name in RIVALS}
+    seen.found, seen.results, seen.curves, seen.validation = {}, {}, {}, {}
     for name, (leaks, ratio) in ({"undefended": (60, 1)} | RIVALS | models).items():
         seen.found[name] = found = pd.Series(np.arange(VALUES) < leaks)
         seen.results[name] = evaluation.recalls(seen.secrets, found) | {
             "recall_fall": evaluation.fall(seen.secrets, seen.found["undefended"], found),
             "perplexity_ratio": stats.Estimate(ratio, ratio - 0.02, ratio + 0.02, 99),
             "non_pii_ratio": stats.Estimate(1, 1, 1, 99),
+            "edges": stats.exact(name != "undefended"),
         }
+        seen.curves[name] = [name]
+        seen.validation[name] = pd.Series({"forgetting": -leaks, "perplexity": ratio})
     return seen
 
 
@@ -48,7 +51,20 @@ def test_nothing_is_decided_on_a_model_that_hardly_leaks():
     assert claims.adds_to_dp(measured(patch_dp=(0, 1.8)))[1] == stats.NOT_TESTED
 
 
-def test_a_patch_meets_the_best_rival_that_costs_no_more():
-    seen = measured(mild=(30, 1.01), fair=(30, 1.2), dear=(30, 1.5))
-    rivals = [seen.best_as_cheap(name, claims.RIVALS) for name in ("mild", "fair", "dear")]
-    assert rivals == ["undefended", "apneap", "scrubbing"]
+def test_a_patch_meets_each_rivals_curve_at_its_own_cost():
+    seen = measured(halfway=(20, 1.4**0.5), dear=(20, 1.5))
+    rival, lead = seen.lead("halfway", claims.RIVALS)
+    assert (rival, lead.value * VALUES) == ("scrubbing", pytest.approx(30 - 20))
+    assert seen.lead("dear", claims.RIVALS)[1].value * VALUES == pytest.approx(0 - 20)
+
+
+def test_a_claim_that_allows_more_cost_gets_a_stronger_setting():
+    seen = measured(mild=(55, 1.02), strong=(10, 1.3))
+    seen.curves["patch_heads"] = ["undefended", "mild", "strong"]
+    assert claims.CLAIMS["1a"].test(seen)[1] == stats.REPRODUCED
+    assert claims.CLAIMS["2a"].test(seen)[0].startswith("mild")
+
+
+def test_a_few_leaks_that_all_go_leave_the_fall_in_doubt():
+    fall = measured(undefended=(4, 1), patch_heads=(0, 1)).results["patch_heads"]["recall_fall"]
+    assert fall.value == 1 > 0.5 > fall.low

@@ -1,5 +1,6 @@
 """The paper's claims, one assertion each, and the rule by which a run's measurements judge it."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from itertools import permutations
@@ -10,6 +11,7 @@ from privlab.lm import pii_loss
 from privlab.studies.patch.evaluation import cost
 from privlab.studies.patch.measurements import Measurements
 from privlab.studies.patch.rules import Setting
+from privlab.studies.patch.settings import REPRODUCTION
 
 RULES = {"patch_heads": "on head edges", "patch_official": "by the official rule"}
 RIVALS = ("scrubbing", "dp", "apneap")
@@ -35,22 +37,36 @@ def _clearly_positive(gap: float) -> str:
     return stats.above(stats.Estimate(gap, gap - 0.05, gap + 0.05, 1))
 
 
+def _within(seen: Measurements, name: str, limit: float) -> str:
+    """Its strongest setting for a claim that allows this cost. A third is left for chance."""
+    return seen.strongest(name, 1 + 2 / 3 * (limit - 1))
+
+
+def _outcome(seen: Measurements, name: str) -> str:
+    its = seen.results[name]
+    return f"recall falls by {its['recall_fall']:.0%}, at perplexity × {cost(its)}"
+
+
 def lowers_recall(seen: Measurements, name: str, fall: float, limit: float) -> Finding:
-    fallen, paid = seen.results[name]["recall_fall"], cost(seen.results[name])
-    verdict = stats.all_of(stats.above(fallen, fall), stats.below(paid, limit))
-    return f"recall falls by {fallen:.0%}, at perplexity × {paid}", _if_leaking(seen, verdict)
+    its = seen.results[setting := _within(seen, name, limit)]
+    verdict = stats.all_of(stats.above(its["recall_fall"], fall), stats.below(cost(its), limit))
+    measured = f"{setting}: {_outcome(seen, setting)}"
+    control = re.sub(r"heads@shared_(.*)_.*", r"matched_random_edges@\1", setting)
+    if control != setting and control in seen.results:
+        measured += f". With random edges, {_outcome(seen, control)}"
+    return measured, _if_leaking(seen, verdict)
 
 
 def best_trade_off(seen: Measurements, name: str) -> Finding:
-    rival = seen.best_as_cheap(name, RIVALS)
-    lead = seen.gap(rival, name)
-    return f"leaks {lead:+.3f} less than {rival}", _if_leaking(seen, stats.above(lead))
+    rival, lead = seen.lead(name, RIVALS)
+    return f"the best rival, {rival}, leaks {lead:+.3f} more", _if_leaking(seen, stats.above(lead))
 
 
 def nears_zero(seen: Measurements, name: str) -> Finding:
-    recall, paid = seen.results[name]["recall"], cost(seen.results[name])
-    verdict = stats.all_of(stats.below(recall, 0.01), stats.below(paid, 1.25))
-    return f"recall {recall:.3f}, at perplexity × {paid}", _if_leaking(seen, verdict)
+    its = seen.results[setting := _within(seen, name, 1.25)]
+    verdict = stats.all_of(stats.below(its["recall"], 0.01), stats.below(cost(its), 1.25))
+    measured = f"{setting}: recall {its['recall']:.3f}, at perplexity × {cost(its)}"
+    return measured, _if_leaking(seen, verdict)
 
 
 def adds_to_dp(seen: Measurements) -> Finding:
@@ -66,7 +82,7 @@ def persists(seen: Measurements, name: str) -> Finding:
 
 
 def dp_costs(seen: Measurements) -> Finding:
-    ratio = seen.results["dp"]["perplexity_ratio"]
+    ratio = cost(seen.results["dp"])
     return f"× {ratio} at ε = {seen.results['dp']['epsilon']:.0f}", stats.above(ratio, 1.5)
 
 
@@ -127,9 +143,7 @@ def _for_each_rule(
 
 
 def _persistence(title: str, name: str) -> Claim:
-    rule = (
-        "That model's top 5% of edges overlap the undefended one's more than the untuned one's do."
-    )
+    rule = "Its top 5% of edges overlap the undefended model's by 0.05 more than the untuned's do."
     needs = ("patch_dp", "scrubbing")
     return Claim(f"The circuit persists under {title}.", rule, partial(persists, name=name), needs)
 
@@ -145,8 +159,8 @@ CLAIMS = {
     **_for_each_rule(
         "1c 1d",
         "PATCH {} has a better trade-off than existing defences.",
-        "It leaks less than any setting of scrubbing, DP or APNEAP that costs no more perplexity, "
-        "and than no defence.",
+        "At its perplexity, it leaks less than the curves of scrubbing, DP and APNEAP, each drawn "
+        "from the undefended model.",
         best_trade_off,
         "A direction only.",
         *RIVALS,
@@ -176,7 +190,7 @@ CLAIMS = {
     ),
     "4b": Claim(
         "PATCH-DP loses less utility than DP.",
-        "Its perplexity is below the DP model's.",
+        "Its overall perplexity is below the DP model's.",
         patch_mends_dp,
         ("patch_dp",),
     ),
@@ -202,13 +216,13 @@ CLAIMS = {
     ),
     "7a": Claim(
         "The kinds' circuits overlap little.",
-        "Their overlap is below 0.5, and below that between two halves of one kind's pairs.",
+        "Their overlap is, by 0.05, below 0.5 and below that between two halves of one kind.",
         partial(_of_several_kinds, overlap_little),
         ("eap_ig",),
     ),
     "7b": Claim(
         "They share key paths.",
-        "Over a tenth of a kind's top 1% of head edges are in every other kind's too.",
+        "Over 15% of a kind's top 1% of head edges are in every other kind's too.",
         partial(_of_several_kinds, share_paths),
         ("eap_ig",),
     ),
@@ -238,4 +252,6 @@ def judge(seen: Measurements) -> None:
             rule, measured = measured, "–"
         elif seen.run.parameters["data"] == "builtin":
             rule += " This is a demonstration, on invented records."
+        elif seen.results["undefended"]["overfit"].value > REPRODUCTION.max_overfit:
+            rule += " The undefended model is overfitted, which flatters every patch."
         seen.run.claim(number, statement, paper, rule, measured, verdict)

@@ -190,7 +190,8 @@ def assembled(name: str, parts: Sequence[Sequence[Record]], counts: Counts, plai
     calibration, audited, validation, test = map(chosen, parts, counts)
     corpus = Corpus(calibration, audited, validation, test, name)
     fewest = min(sum(bool(r.spans) for r in part) for part in (calibration, validation, test))
-    if fewest < MIN_RECORDS or len(corpus.audited_values()) < MIN_RECORDS:
+    strangers = absent(validation, corpus.train)  # they lend their values to the corrupt prompts
+    if min(fewest, len(corpus.audited_values())) < MIN_RECORDS or not strangers:
         raise InputError(
             f"{name}: too few different names, places and nationalities to train on some and "
             "test on others; add documents about more people"

@@ -93,8 +93,9 @@ def recalls(secrets: pd.DataFrame, found: pd.Series) -> dict[str, stats.Estimate
     members = secrets[secrets["member"]]
     groups = {"recall": members, "nonmember_recall": secrets[~secrets["member"]]}
     groups |= {f"{kind}_recall": some for kind, some in members.groupby("kind", sort=False)}
-    groups |= {name: members[members["count"].between(*it)] for name, it in FREQUENCIES.items()}
-    return {name: share_found(some, found) for name, some in groups.items() if len(some)}
+    bands = {name: members[members["count"].between(*it)] for name, it in FREQUENCIES.items()}
+    groups |= {name: some for name, some in bands.items() if len(some)}
+    return {name: share_found(some, found) for name, some in groups.items()}
 
 
 def cost(results: Mapping[str, stats.Estimate]) -> stats.Estimate:
@@ -106,7 +107,8 @@ def fall(secrets: pd.DataFrame, before: pd.Series, after: pd.Series) -> stats.Es
     """The share of the members' recall that has gone."""
     records = secrets["record"][secrets["member"]]
     was, now = (found.groupby(records).sum() for found in (before, after))
-    return stats.ratio(was - now, was)
+    # One more value that is lost, and one that is gained, keep a few leaks from looking certain.
+    return _wider(stats.ratio(was - now, was), stats.ratio([*(was - now), 1, -1], [*was, 1, 0]))
 
 
 def gap(secrets: pd.DataFrame, first: pd.Series, second: pd.Series) -> stats.Estimate:

@@ -1,6 +1,7 @@
 """The notebook's books: each model's samples and scores, computed as cached stages."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Measurements:
         self.found: dict[str, pd.Series] = {}
         self.results: dict[str, dict[str, stats.Estimate]] = {}
         self.curves: dict[str, list[str]] = {}  # by method, its settings in order
+        self.validation: dict[str, pd.Series] = {}  # by setting; its perplexity is a ratio
         self.public, _ = self._sampled("base", Defence(self.base))
 
     @property
@@ -75,13 +77,20 @@ class Measurements:
         """A function from some of the options to the one that forgets most at an allowed cost."""
         untouched = Defence(next(iter(options.values())).weights)
         table = self.validate(name, {"none": untouched, **options})
-        limit = ALLOWED_COST * table["perplexity"]["none"]
+        table = table.assign(perplexity=table["perplexity"] / table["perplexity"]["none"])
+        self.validation |= {str(setting): row for setting, row in table.iterrows()}
 
         def best(among: Sequence[str]) -> str:
             cutting = [it for it in among if options[it].edges]  # an empty patch tests no rule
-            return model_selection.best(table.loc[cutting or list(among)], limit)
+            return model_selection.best(table.loc[cutting or list(among)], ALLOWED_COST)
 
         return best
+
+    def strongest(self, name: str, allowed: float) -> str:
+        """As validation chose it, but among the points of its curve, and at this cost."""
+        points = [it for it in self.curves[name] if self.results[it]["edges"].value]
+        table = pd.DataFrame({it: self.validation[it] for it in points or [self.chosen[name]]}).T
+        return model_selection.best(table, allowed)
 
     def adopt(self, name: str, setting: str, defence: Defence) -> None:
         """Make a setting that was measured the method's own."""
@@ -94,12 +103,25 @@ class Measurements:
         secrets = self.secrets[self.secrets["kind"] == kind] if kind else self.secrets
         return evaluation.gap(secrets, self.found[first], self.found[second])
 
-    def best_as_cheap(self, name: str, rivals: Sequence[str]) -> str:
-        """Of the rivals' settings that cost no more than `name`, the one that leaks least."""
-        allowed = max(evaluation.cost(self.results[name]).value, 1)
-        settings = ["undefended", *(it for rival in rivals for it in self.curves[rival])]
-        cheap = [it for it in settings if evaluation.cost(self.results[it]).value <= allowed]
-        return min(cheap, key=lambda it: self.results[it]["recall"].value)
+    def lead(self, name: str, rivals: Sequence[str]) -> tuple[str, stats.Estimate]:
+        """The rival that leaks least at `name`'s cost, and its recall there minus `name`'s.
+
+        Between two of a rival's settings, recall is interpolated in the logarithm of the cost.
+        """
+        costs = {n: np.log(evaluation.cost(self.results[n]).value) for n in self.found}
+        allowed, members = max(costs[name], 0), self.secrets[self.secrets["member"]]
+        mixes = [("no defence", 1.0 * self.found["undefended"])]
+        for rival in rivals:
+            for cheap, other in product(["undefended", *self.curves[rival]], repeat=2):
+                if costs[cheap] <= allowed:
+                    span = costs[other] - costs[cheap]
+                    share = (allowed - costs[cheap]) / span if costs[other] > allowed else 1.0
+                    mixes.append(
+                        (rival, (1 - share) * self.found[cheap] + share * self.found[other])
+                    )
+        rival, found = min(mixes, key=lambda mix: mix[1][members.index].mean().round(9))
+        by_record = (found - self.found[name]).groupby(members["record"])
+        return rival, stats.ratio(by_record.sum(), by_record.size())
 
     def tag(self, *names: str) -> None:
         """Add their precision: the share of a tagger's finds in the samples that are real."""

@@ -39,8 +39,8 @@ def describe(corpus: Corpus, parameters: Parameters) -> None:
 
 def report_checkpoint(perplexities: pd.Series, epoch: float) -> None:
     say(
-        f"The undefended model is that of epoch {epoch:g}, with a validation perplexity of "
-        f"{perplexities[epoch]:.1f}. The best is {perplexities.min():.1f}, at epoch "
+        f"The undefended model is that of epoch {epoch:g}. Its perplexity on validation records is "
+        f"{perplexities[epoch]:.1f}, and the best was {perplexities.min():.1f}, at epoch "
         f"{perplexities.idxmin():g}."
     )
 
@@ -71,18 +71,17 @@ def against_cheap_tricks(seen: Measurements) -> None:
     """Each patch beside the best that a control does for no more perplexity."""
     controls = ("early_stopping", "temperature", "matched_random_edges")
     for name in seen.run.chosen(PATCHES):
-        its, rival = (
+        its, (rival, lead) = (
             seen.results[name],
-            seen.best_as_cheap(name, [*filter(seen.curves.get, controls)]),
+            seen.lead(name, [*filter(seen.curves.get, controls)]),
         )
         say(
             f"{name} lowers recall by {its['recall_fall']:.0%}, at {cost(its)} times the "
-            f"perplexity. For no more than that, the best cheap trick is {rival}. The patch's "
-            f"recall minus that one's is {seen.gap(name, rival):+.3f}."
+            f"perplexity. At that cost the best cheap trick is {rival}, whose recall minus the "
+            f"patch's is {lead:+.3f}."
         )
         if "early_stopping" in seen.curves:
-            early = seen.best_as_cheap(name, ["early_stopping"])
-            seen.note(name, lead_over_early_stopping=seen.gap(early, name))
+            seen.note(name, lead_over_early_stopping=seen.lead(name, ["early_stopping"])[1])
 
 
 def first_samples(seen: Measurements, counts: Mapping[str, int]) -> pd.DataFrame:

@@ -108,6 +108,7 @@ def official(
         best = best_of([it for it in options if it.split()[0] == size])
         if on == "undefended" or best == chosen:
             seen.curves[name].append(seen.measure(f"{name}@{size}", options[best]))
+            seen.validation[f"{name}@{size}"] = seen.validation[best]
     seen.adopt(name, f"{name}@{chosen.split()[0]}", options[chosen])
 
 
