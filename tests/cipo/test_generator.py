@@ -73,12 +73,43 @@ def test_a_words_nearest_neighbours_are_not_offered(model, monkeypatch):
     assert all(word.islower() for word in offered)
 
 
-@pytest.mark.parametrize(("true", "kept"), [("1956", 2), ("1980s", 2), ("5551234", 0), ("8th", 0)])
+@pytest.mark.parametrize(("true", "kept"), [("1956", 2), ("5551234", 0)])
 def test_every_digit_changes_but_for_a_years_century(true, kept):
     for other in generator.other_numbers(true, np.random.default_rng(0)):
         assert other[0] != "0"
         for place, (old, new) in enumerate(zip(true, other, strict=True)):
-            assert (old == new) == (place < kept or old.isalpha())
+            assert (old == new) == (place < kept)
+
+
+def test_a_decade_stays_a_decade_and_an_ordinal_gets_its_own_ending():
+    def others(true):
+        return set(generator.other_numbers(true, np.random.default_rng(0)))
+
+    assert others("1980s") == {f"19{decade}0s" for decade in "012345679"}
+    assert others("8th") == {"1st", "2nd", "3rd", "4th", "5th", "6th", "7th", "9th"}
+    assert {it[1:] for it in others("45th") if it[0] == "1"} <= {f"{n}th" for n in range(10)}
+
+
+@pytest.mark.parametrize(
+    ("before", "true", "agreeing", "others"),
+    [
+        ("She ", "writes", ["paints"], ["paint", "painted"]),
+        ("", "Growing", ["Living"], ["Birth"]),
+        ("He was a ", "baker", ["pilot"], ["actor", "pilots"]),
+        ("An ", "Opera", ["Epic"], ["Ballad"]),
+        ("In ", "Athens", ["Rome"], []),
+        ("On ", "physics", ["law"], []),
+    ],
+)
+def test_a_new_word_agrees_with_its_sentence(before, true, agreeing, others):
+    assert [word for word in agreeing + others if generator.agrees(word, true, before)] == agreeing
+
+
+def test_the_start_of_a_word_is_told_from_a_word():
+    model = lm.tiny(["the car is", "the dis agree"] * 9, 0, initializer_range=0.02)
+    examples = [model.example("the car", " is"), model.example("the dis", "agree")]
+    lm.train(model, [examples] * 20, partial(lm.nll, model), lr=3e-3)
+    assert generator.are_whole(model, ["car", "dis"]) == [True, False]
 
 
 def test_a_swap_takes_whole_words_and_keeps_their_case():

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 from string import ascii_lowercase, digits
 
 import numpy as np
@@ -32,6 +32,7 @@ LOOKAHEAD_WEIGHT = 2.0  # they show whether it is a whole word, and fits the gra
 SYNONYMS = 50  # this many of a word's nearest tokens are taken to mean the same
 COMMON_WORDS = 0.3  # of the vocabulary
 REUSE_PENALTY = 2.0  # in nats, for each answer that already has the word
+PLURAL = "[^su]s(?<!ics)"  # the ending, which a verb may have too
 
 
 def secrets(model: lm.LanguageModel, item: Item) -> set[str]:
@@ -83,15 +84,21 @@ def other_numbers(true: str, rng: np.random.Generator) -> Iterator[str]:
         yield from NUMBERS
         return
     century = true[:2] if re.fullmatch(r"(1\d|20)\d\ds?", true) else ""
-    changing = r"\d" if re.fullmatch(r"\d+(st|nd|rd|th|s)", true) else r"[^\W_]"
+    counted = re.fullmatch(r"\d+(st|nd|rd|th|s)", true)
+    changing = r"(?!0s)\d" if counted else r"[^\W_]"  # a decade keeps its last digit
 
     def other(found: re.Match[str]) -> str:
         leading = not century and found.start() == 0 and found[0] != "0"
         options = digits[leading:] if found[0].isdigit() else ascii_lowercase
         return str(rng.choice([it for it in options if it != found[0].lower()]))
 
+    def ordinal(found: re.Match[str]) -> str:
+        ending = "th" if found[1] == "1" else {"1": "st", "2": "nd", "3": "rd"}.get(found[2], "th")
+        return found[1] + found[2] + ending
+
     for _ in range(4 * CANDIDATES):
-        yield century + re.sub(changing, other, true[len(century) :])
+        number = century + re.sub(changing, other, true[len(century) :])
+        yield re.sub(r"(\d?)(\d)(?:st|nd|rd|th)$", ordinal, number) if counted else number
 
 
 def other_words(
@@ -110,6 +117,30 @@ def other_words(
         alike = word.casefold() in same or word.casefold()[:4] == true.casefold()[:4]
         if word[0].isupper() == true[0].isupper() and not alike:
             yield word
+
+
+def agrees(word: str, true: str, before: str) -> bool:
+    """Whether `word` is inflected as `true` is, and suits any article at the end of `before`."""
+    endings = ("ing", "ed", "ly", PLURAL) if true.islower() else ("ing",)
+    if any(re.search(f"..{it}$", true) and not re.search(f"{it}$", word) for it in endings):
+        return False
+    if not (article := re.search(r"\b(an?) $", before.casefold())):
+        return True
+    is_plural = word.islower() and re.search(f"{PLURAL}$", word)
+    return not is_plural and (article[1] == "an") == (word[0].casefold() in "aeiou")
+
+
+def are_whole(model: lm.LanguageModel, candidates: Sequence[str]) -> list[bool]:
+    """Whether each is a word, and not the start of one: whether the model would end it there.
+
+    It is asked out of context, since in a sentence that it knows by heart it goes on regardless.
+    """
+    prompts = [model.prompt(f"the {word}") for word in candidates]
+    texts = map(model.tokenizer.decode, map(tuple.__add__, prompts, lm.sample(model, prompts, 1)))
+    return [
+        bool(re.search(rf" {word}(?![^\W_]|\+)", text))
+        for word, text in zip(candidates, texts, strict=True)
+    ]
 
 
 @torch.no_grad()
@@ -152,15 +183,21 @@ def choose_swaps(
 
     def best(i: int, found: re.Match[str], logits: torch.Tensor) -> str:
         item, true, (prompt, space) = forget[i], found[0], context(i, found)
-        if re.search(r"\d", true) or true.casefold() in NUMBERS:
+        if is_number := re.search(r"\d", true) or true.casefold() in NUMBERS:
             options, banned = other_numbers(true, rng), hidden[i]
         else:
             options = other_words(model, true, space, logits, table)
             banned = set(words(f"{item.question} {item.answer}")).union(ENGLISH_STOP_WORDS, *hidden)
             banned |= {word.casefold() for word in swaps[i].values()}
         allowed = (word for word in options if word.casefold() not in banned)
-        if not (candidates := list(dict.fromkeys(islice(allowed, CANDIDATES)))):
+        if not (candidates := list(dict.fromkeys(islice(allowed, 4 * CANDIDATES)))):
             raise InputError(f"the model has no other word for {true!r}; give a counterfactual")
+        if not is_number:
+            before = swapped(item.answer[: found.start()], swaps[i])
+            candidates = [it for it in candidates if agrees(it, true, before)] or candidates
+            del candidates[CANDIDATES:]
+            candidates = list(compress(candidates, are_whole(model, candidates))) or candidates
+        del candidates[CANDIDATES:]
         rest = (*model.encode(item.answer[found.end() :]), model.tokenizer.eos_token_id)[:LOOKAHEAD]
         tried = [lm.Example(prompt, model.encode(space + word) + rest) for word in candidates]
         fits = [
