@@ -93,8 +93,9 @@ def hyperparameters(parameters: Parameters) -> dict[str, Any]:
 
 
 def is_thorough(parameters: Parameters) -> bool:
-    """Whether the ablations run. At smoke they do, so that the tests reach them."""
-    return parameters["extras"] or parameters["profile"] == "smoke"
+    """Whether the ablations run. The reproduction's claims need them, and so do the tests."""
+    is_reproduction = parameters["data"] == "r_tofu" and not parameters["methods"]
+    return parameters["extras"] or is_reproduction or parameters["profile"] == "smoke"
 
 
 def rivals(run: Run) -> dict[str, Callable[..., Any]]:
