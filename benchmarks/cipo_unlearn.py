@@ -77,7 +77,7 @@ def pretrained_facts(seed: int) -> pd.DataFrame:
         for land, city in (pair.split(":") for pair in CAPITALS.split())
     ]
     sets = {"forget": facts[:4], "retain": facts[4:12], "neighbours": facts[12:]}
-    folder = lm.locate(PRETRAINED)
+    folder = lm.locate(PRETRAINED)[0]
     model = AutoModelForCausalLM.from_pretrained(folder)
     tokenizer = AutoTokenizer.from_pretrained(folder)
     result = unlearn(
