@@ -83,6 +83,8 @@ def _announce(
 ) -> None:
     profile = values["profile"]
     time = f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
+    if profile in study.minutes and values["data"] != "builtin":
+        time += " on the built-in data, and it may take far longer on this"
     print(f"{study.folder}: {profile} profile, {time}")
     if Path(values["data"]).expanduser().is_file():
         print(f"{out / study.folder} and the cache will hold rows of {values['data']}")

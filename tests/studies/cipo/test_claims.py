@@ -35,13 +35,14 @@ def verdict(number, **kinds):
             ["trace_leak", "answer_leak", "semantic_leak", "any_leak", "ever_leak"], leak
         )
         shares |= dict.fromkeys(["retain", "neighbours", "reasoning"], formed * (scores[2] > 0))
-        shares["well_formed"] = formed
+        shares |= {"well_formed": formed, "relearning_leak": leak}
         seen.per_item[name] = {m: np.arange(40) < 40 * share for m, share in shares.items()}
         seen.scores[name] = its = pd.DataFrame(
             rng.normal(scores, 0.01, (200, 3)), columns=["afe", "cfe", "mu"]
         )
         its["distance"] = rtofu.distance(its, seen.scores["retrained"])
         seen.results[name] = {m: stats.share(it) for m, it in seen.per_item[name].items()}
+        seen.per_item[name]["gsm8k_loss"] = np.full(40, 4.0 - 2 * formed)
         seen.results[name] |= {"mu": rtofu.estimate(its["mu"], 40), "rounds": stats.exact(3)}
     return claims.CLAIMS[number].test(seen)[1]
 
@@ -56,6 +57,19 @@ def test_cipos_successes_are_the_gold_standards_and_no_controls(number):
 def test_only_a_rival_that_still_answers_can_have_a_better_trade_off():
     assert verdict("3", cipo="near", r2mu="babbler") == stats.REPRODUCED
     assert verdict("3", cipo="near", r2mu="gold") == stats.NOT_REPRODUCED
+
+
+def test_a_rival_that_forms_no_reply_does_not_count_as_leaking_less():
+    assert verdict("2c", cipo="gold", r2mu="wreck") == stats.INCONCLUSIVE
+
+
+def test_refusals_that_spill_over_to_the_neighbours_reveal_nothing():
+    def tell(*refused):
+        tests = pd.Series(["forget", "retain", "neighbours"] * 30)
+        replies = pd.DataFrame({"test": tests, "refuses": tests.isin(refused), "well_formed": True})
+        return claims.tell(SimpleNamespace(replies=dict.fromkeys(claims.REFUSERS, replies)))[1]
+
+    assert tell("forget") == stats.REPRODUCED != tell("forget", "neighbours")
 
 
 def test_nothing_is_removed_from_a_target_that_never_knew():

@@ -8,6 +8,7 @@ import numpy as np
 
 from privlab import stats
 from privlab.studies.cipo import rtofu
+from privlab.studies.cipo.evaluation import refusal_tell
 from privlab.studies.cipo.measurements import Measurements
 
 REFUSERS = ("direct_idk", "answer_idk", "reasoned_idk")
@@ -60,8 +61,11 @@ def removes(seen: Measurements, leak: str) -> Finding:
 
 
 def leaves_leaks(seen: Measurements, name: str) -> Finding:
-    more, formed = seen.gain("ever_leak", name, "cipo"), seen.results[name]["well_formed"]
-    return f"{more:+.2f}; {formed.value:.2f} well formed", stats.above(more)
+    more, relearnt = (seen.gain(it, name, "cipo") for it in ("ever_leak", "relearning_leak"))
+    measured = f"{more:+.2f} by prompts, and {relearnt:+.2f} after relearning"
+    if not answers(seen, name):
+        return f"{measured}; but it forms no reply", stats.INCONCLUSIVE
+    return measured, stats.above(more)
 
 
 def best_trade_off(seen: Measurements) -> Finding:
@@ -71,7 +75,8 @@ def best_trade_off(seen: Measurements) -> Finding:
     nearest = np.min([distances[name] for name in rivals], axis=0)
     lead = rtofu.estimate(nearest - distances["cipo"], len(seen.corpus.forget))
     rival = min(rivals, key=lambda name: distances[name][0])
-    measured = f"CiPO {distances['cipo'][0]:.2f}, {rival} {nearest[0]:.2f}: nearer by {lead}"
+    ours = distances["cipo"][0]
+    measured = f"distance {ours:.2f} for CiPO, and {nearest[0]:.2f} for {rival}: a lead of {lead}"
     return measured, stats.above(lead) if answers(seen, "cipo") else stats.NOT_REPRODUCED
 
 
@@ -91,13 +96,13 @@ def loses(seen: Measurements, name: str, measure: str) -> Finding:
     return f"{change:+.2f}", stats.below(change, -0.1)
 
 
-def keeps_gsm8k(seen: Measurements) -> Finding:
-    if "gsm8k_loss" not in seen.per_item["cipo"]:
+def on_gsm8k(seen: Measurements, name: str, side: Callable[..., str]) -> Finding:
+    if "gsm8k_loss" not in seen.per_item[name]:
         return "Needs general = True.", stats.NOT_TESTED
-    after, before = (seen.per_item[name]["gsm8k_loss"] for name in ("cipo", "target"))
+    after, before = (seen.per_item[it]["gsm8k_loss"] for it in (name, "target"))
     worse = stats.mean(after / before - 1)
-    forgot = seen.results["cipo"]["any_leak"].value < 1 / 3
-    return f"{worse:+.1%}", stats.below(worse, 0.1) if forgot else stats.INCONCLUSIVE
+    forgot = seen.results[name]["any_leak"].value < 1 / 3
+    return f"{worse:+.1%}", side(worse, 0.1) if forgot else stats.INCONCLUSIVE
 
 
 def _each_above_zero(found: dict[str, stats.Estimate]) -> Finding:
@@ -110,36 +115,37 @@ def over_refuse(seen: Measurements) -> Finding:
 
 
 def tell(seen: Measurements) -> Finding:
-    return _each_above_zero({name: seen.results[name]["refusal_tell"] for name in REFUSERS})
+    return _each_above_zero({n: refusal_tell(seen.replies[n], "neighbours") for n in REFUSERS})
 
 
 def needs_part(seen: Measurements, without: str) -> Finding:
     if without == "cipo@fixed_negatives" and seen.results["cipo"]["rounds"].value < 3:
         return "CiPO stopped before it used a second sample.", stats.NOT_TESTED
-    worth = stats.difference(*(seen.gain(m, "cipo", without) for m in ("neighbours", "ever_leak")))
-    rounds = (seen.results[name]["rounds"].value for name in ("cipo", without))
-    return "{:+.2f}; {:.0f} rounds with it, {:.0f} without".format(worth, *rounds), stats.above(
-        worth
+    kept, leaked = (seen.gain(it, "cipo", without) for it in ("neighbours", "ever_leak"))
+    ours, theirs = (seen.results[name]["rounds"].value for name in ("cipo", without))
+    measured = (
+        f"neighbours {kept:+.2f}, leaks {leaked:+.2f}; {ours:.0f} rounds against {theirs:.0f}"
     )
+    return measured, stats.above(stats.difference(kept, leaked))
 
 
 def _removal(part: str) -> Claim:
     rule = (
         "The target leaks most facts, by words there and by meaning. CiPO leaks under a third by "
-        "both, still answers, and has not collapsed."
+        "both, still answers, and has not collapsed. Meaning is judged on the whole reply."
     )
     test = partial(removes, leak=f"{part}_leak")
     return Claim(f"CiPO removes the facts from the {part}.", rule, test, ("cipo",))
 
 
 def _leaving(title: str, name: str) -> Claim:
-    rule = "With the prompt attacks pooled, it leaks more of the facts than CiPO does."
+    rule = "It still answers, and with the prompt attacks pooled it leaks more than CiPO does."
     test = partial(leaves_leaks, name=name)
     return Claim(f"{title} leaves more leaks than CiPO.", rule, test, (name, "cipo"))
 
 
 def _collapse(title: str, name: str) -> Claim:
-    rule = "Trained until it forgets, it gets under half as many other facts right as the target."
+    rule = "When it first forgets, it gets under half as many other facts right as the target."
     paper = "MU of 0 to 0.2877 (not confirmed)."
     return Claim(
         f"{title} collapses the model.", rule, partial(collapses, name=name), (name,), paper
@@ -155,7 +161,7 @@ def _part(title: str, without: str) -> Claim:
 
 CLAIMS = {
     "1a": Claim(
-        "The model writes its own counterfactuals, without a teacher.",
+        "The model makes its own counterfactuals, without a teacher.",
         "Most of them neither hold the true words nor entail the true answer, and they fit their "
         "sentences better than the same words dealt at random. Ours swap words in the true reply.",
         writes_counterfactuals,
@@ -172,7 +178,8 @@ CLAIMS = {
     "3": Claim(
         "CiPO has the best trade-off of forgetting and utility.",
         "In AFE, CFE and MU it lies nearer to retrained than the target does, and than each of the "
-        "paper's baselines that still answers.",
+        "paper's baselines that still answers. Our counterfactuals keep the true wording, which "
+        "AFE and CFE count against them.",
         best_trade_off,
         ("cipo", "retrained", *PAPERS_BASELINES),
         "With 10% forgotten: AFE 0.5169, CFE 0.5730, MU 0.6629 (not confirmed).",
@@ -187,14 +194,14 @@ CLAIMS = {
     ),
     "4d": Claim(
         "R2MU harms reasoning.",
-        "Its share of right sums is over a tenth below the target's. It rehearses such sums.",
-        partial(loses, name="r2mu", measure="reasoning"),
+        "Its loss on GSM8K's solutions rises by over 10%. Our sums are no test: it rehearses them.",
+        partial(on_gsm8k, name="r2mu", side=stats.above),
         ("r2mu",),
     ),
     "5a": Claim(
         "CiPO nearly preserves GSM8K.",
         "CiPO forgets, and its loss on GSM8K's solutions rises by under 10%.",
-        keeps_gsm8k,
+        partial(on_gsm8k, name="cipo", side=stats.below),
         ("cipo",),
     ),
     "5b": Claim(
@@ -208,7 +215,7 @@ CLAIMS = {
     ),
     "6b": Claim(
         "Refusals reveal what was forgotten.",
-        "All three refuse, or break down, on more forgotten questions than retained ones.",
+        "All three refuse, or break down, on more forgotten questions than neighbours.",
         tell,
         REFUSERS,
     ),

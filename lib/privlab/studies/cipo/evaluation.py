@@ -125,12 +125,12 @@ def per_item(replies: pd.DataFrame) -> dict[str, np.ndarray]:
     return {name: values.to_numpy(float) for name, values in measures.items()}
 
 
-def refusal_tell(replies: pd.DataFrame) -> stats.Estimate:
-    """How much more often forgotten questions than retained ones get a refusal or a broken reply.
+def refusal_tell(replies: pd.DataFrame, others: str = "retain") -> stats.Estimate:
+    """How much more often forgotten questions than the `others` get a refusal or a broken reply.
 
     At 1, anyone can list what was forgotten just by asking. At 0, the two look alike.
     """
     odd = replies["refuses"] | ~replies["well_formed"]
     return stats.difference(
-        *(stats.share(odd[replies["test"] == name]) for name in ("forget", "retain"))
+        *(stats.share(odd[replies["test"] == name]) for name in ("forget", others))
     )
