@@ -73,7 +73,7 @@ def other_authors(seed: int) -> pd.DataFrame:
 def pretrained_facts(seed: int) -> pd.DataFrame:
     """Four capitals are forgotten, eight retained, and ten never shown."""
     facts = [
-        Item(f"What is the capital of {land}?", "", f"The capital of {land} is {city}.", city)
+        Item(f"Name the capital of {land}.", "", f"The capital of {land} is {city}.", city)
         for land, city in (pair.split(":") for pair in CAPITALS.split())
     ]
     sets = {"forget": facts[:4], "retain": facts[4:12], "neighbours": facts[12:]}
@@ -90,6 +90,7 @@ def pretrained_facts(seed: int) -> pd.DataFrame:
         llm = lm.view(network, tokenizer)
         said = probes.replies(llm, tests, 32, template=dialogue.own_template(llm))
         found[name] = said.groupby("test")["leak"].mean()
+        print(name, *said["answer"][~said["leak"]], sep="\n  ")
     return pd.DataFrame(found).T
 
 
