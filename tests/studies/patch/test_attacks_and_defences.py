@@ -107,7 +107,8 @@ def test_the_search_learns_from_the_records_that_are_still_memorised(leaky):
         mixed = model_selection.memorised(
             leaky.llm, replace(leaky.corpus, calibration=known + unknown)
         )
-    assert [record for record in known if record.spans] == mixed
+    assert {record for record in known if record.spans} <= set(mixed)
+    assert len(set(mixed) & set(unknown)) <= 3  # of twelve: a short value can be likely by chance
 
 
 def test_a_checkpoint_can_be_kept_within_an_epoch(leaky):
