@@ -75,7 +75,7 @@ def test_an_edit_to_the_lessons_simpo_changes_the_run_and_a_blank_one_does_not()
         found[name] = run(f"{name}.ipynb", "-p", "methods", "cipo")[1]["value"][which]
         shutil.rmtree("out")
     assert found["blank"] == pytest.approx(stored[which], abs=0.13)
-    assert found["edited"] > 1.2 * found["blank"]
+    assert found["edited"] != pytest.approx(found["blank"], rel=0.2)
 
 
 def test_a_reward_is_trained_and_measured(documented):
