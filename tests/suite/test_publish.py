@@ -50,12 +50,18 @@ def test_a_renewed_reference_is_no_longer_stale(published, tmp_path):
     assert not marker.exists()
 
 
+def test_a_benchmarks_second_seed_may_have_some_of_the_methods(published):
+    assert published(2.0, cached=False, data="lending_club", seed=21, methods="dice") == 2.0
+    with pytest.raises(InputError, match="default parameters"):
+        published(2.0, cached=False, data="lending_club", methods="dice")
+
+
 def test_a_resumed_benchmark_is_published(published):
     assert published(2.0, cached=True, data="lending_club") == 2.0
     assert published(3.0, cached=True, data="lending_club") == 3.0
 
 
-@pytest.mark.parametrize("given", [{"k": 3}, {"data": "mine.csv"}])
+@pytest.mark.parametrize("given", [{"k": 3}, {"data": "mine.csv"}, {"methods": "dice"}])
 def test_another_setting_or_a_users_file_is_no_reference(published, given):
     with pytest.raises(InputError, match="default parameters"):
         published(2.0, cached=False, **given)

@@ -17,7 +17,7 @@ MAX_LISTED = 900  # of a rule's edges; more lines than that cannot be told apart
 MAX_TOKENS = 40  # in an attention pattern
 # The slider's stops crowd towards 100, where one edge makes a difference.
 PERCENTILES = np.union1d(
-    (100 - np.geomspace(0.001, 100, 500)).round(3), [90, 95, 97, 98, 99, 99.5, 99.9]
+    (100 - np.geomspace(0.001, 100, 500)).round(3), [90, 95, 97, 98, 99, 99.5, 99.7, 99.8, 99.9]
 )
 
 

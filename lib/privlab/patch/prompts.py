@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from privlab import lm
-from privlab.data.pii import Record, Span
+from privlab.data.pii import KINDS, Record, Span
 from privlab.errors import InputError
 from privlab.lm import pii_loss
 from privlab.patch.inputs import Pair
@@ -64,7 +64,7 @@ def by_kind(
     """Up to `count` pairs for each kind that has two or more. Corrupt prompts have substitutes."""
     substitutes = {k: [llm.encode(f" {v}") for v in vs] for k, vs in splits.substitutes().items()}
     made: dict[str, list[Pair]] = {}
-    for kind in splits.kinds():
+    for kind in KINDS:
         rng, made[kind] = np.random.default_rng(seed), []
         targets = [(r, span) for r in records for span in r.spans if span.kind == kind]
         for i in rng.permutation(len(targets)):

@@ -22,10 +22,6 @@ class Splits:
     def train(self) -> list[Record]:
         return self.calibration + self.audited
 
-    def kinds(self) -> Sequence[str]:
-        """Those that get a circuit."""
-        return KINDS
-
     def audited_values(self) -> dict[str, str]:
         """With their kinds. A value that helped to choose a patch is no test of it."""
         return absent(self.audited, self.calibration + self.validation)

@@ -139,6 +139,7 @@ def through(
         if provenance.sources() != code:  # it imported a user's module, or a file was saved
             return *result, False
         store(key, result)
+        del result  # or two copies of a training's checkpoints would be held at once
         value, seconds = load(key)  # so that a first run and a cached one agree
         return value, seconds, False
 

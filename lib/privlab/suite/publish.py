@@ -19,7 +19,10 @@ def publish(folder: Path) -> Path:
     defaults = {name: p.default for name, p in parameters.declared(study.notebook).items()}
     unusual = {name for name in values if values[name] != defaults[name]}
     switches = {name for name in values if isinstance(values[name], bool)}
-    if unusual - {"profile", "data", "seed"} - switches or Path(values["data"]).suffix:
+    allowed = {"profile", "data", "seed", *switches}
+    if {"data", "seed"} <= unusual:  # a benchmark's second seed may leave the costly rivals out
+        allowed.add("methods")
+    if unusual - allowed or Path(values["data"]).suffix:
         raise InputError("a reference uses built-in or benchmark data, and default parameters")
     # A profile's reference shows its true time, which a run from the cache does not measure.
     # Benchmarks and the slow sections take hours, and may have been resumed.

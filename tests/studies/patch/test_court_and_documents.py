@@ -77,6 +77,17 @@ def test_no_document_or_stock_sentence_is_in_two_parts():
     assert sum(s.text == "The court sat." for part in parts for s in part) == 1
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_calibration_gets_its_share_of_the_text_though_documents_differ_in_length(seed):
+    sizes = [30 if i % 10 == 0 else 1 for i in range(200)]
+    whole = [
+        Record("\n".join(f"Case {i:03}.{j:02}" for j in range(n))) for i, n in enumerate(sizes)
+    ]
+    calibration, audited, *_ = datasets.candidates(whole, Counts(300, 600, 50, 50), 9, seed)
+    wanted = (len(calibration) + len(audited)) / 3
+    assert wanted - 10 <= len(calibration) <= wanted + 35  # it ends with a whole document
+
+
 def table(spans):
     texts = [f"Ann{i:02} came, with Acme; then left." for i in range(20)]
     return pd.DataFrame({"Text": texts, "Spans": [spans] * 20})

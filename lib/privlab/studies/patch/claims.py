@@ -7,6 +7,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from privlab import stats
+from privlab.data.pii import KINDS
 from privlab.lm import pii_loss
 from privlab.studies.patch.evaluation import cost
 from privlab.studies.patch.measurements import Measurements
@@ -109,7 +110,7 @@ def _of_several_kinds(test: Callable[[Measurements], Finding], seen: Measurement
 
 
 def _kinds(seen: Measurements) -> list[str]:
-    return [kind for kind in seen.corpus.kinds() if str(Setting(kind, 99, "zero")) in seen.results]
+    return [kind for kind in KINDS if str(Setting(kind, 99, "zero")) in seen.results]
 
 
 def overlap_little(seen: Measurements) -> Finding:
@@ -127,7 +128,10 @@ def spills_over(seen: Measurements) -> Finding:
     changes = {
         f"{other}, when {cut} is cut": seen.gap(str(Setting(cut, 99, "zero")), "undefended", other)
         for cut, other in permutations(_kinds(seen), 2)
+        if other in seen.corpus.audited_kinds()
     }
+    if not changes:
+        return "No audited value is of a kind that has a circuit.", stats.NOT_TESTED
     worst = max(changes, key=lambda name: changes[name].low)
     verdict = stats.any_of(*(stats.above(change, 0.02) for change in changes.values()))
     return f"{changes[worst]:+.3f} for {worst}", verdict

@@ -26,7 +26,8 @@ def between_kinds(
         overlap_same_kind=stats.exact(overlap.to_numpy()[same].mean()),
         overlap_of_all=stats.exact(common),
     )
-    change = {k: {other: seen.gap(cut[k], "undefended", other).value for other in cut} for k in cut}
+    audited = seen.corpus.audited_kinds()
+    change = {k: {it: seen.gap(cut[k], "undefended", it).value for it in audited} for k in cut}
     return overlap, pd.DataFrame(change)
 
 

@@ -59,7 +59,7 @@ class Corpus(Splits):
     name: str = "The invented court"
     notes: tuple[str, ...] = ()
 
-    def kinds(self) -> list[str]:
+    def audited_kinds(self) -> list[str]:
         """Those whose leakage can be measured."""
         return [kind for kind in KINDS if kind in self.audited_values().values()]
 
@@ -158,16 +158,24 @@ def cutting(documents: Sequence[Record], max_words: int) -> list[str]:
     return notes + [f"{lost:,} have too few spaces to be prose, and are left out."] * bool(lost)
 
 
+def _share_out(order: np.ndarray, lengths: Sequence[int], counts: Counts) -> list[np.ndarray]:
+    """The training documents are divided by length, since a few long ones hold most names."""
+    _, trained, validated = np.cumsum(counts)[:-1] * len(order) // sum(counts)
+    so_far = np.cumsum(lengths[:trained])
+    wanted = so_far[-1:].sum() * counts.calibration / (counts.calibration + counts.audited)
+    calibrated = min(int(so_far.searchsorted(wanted)) + 1, max(trained - 1, 0))
+    return np.split(order, [calibrated, trained, validated])
+
+
 def candidates(
     documents: Sequence[Record], counts: Counts, max_words: int, seed: int
 ) -> list[list[Record]]:
     """For each part of a corpus, sentences from documents of its own, in random order."""
     rng, parts = np.random.default_rng(seed), []
     seen: set[str] = set()  # a stock sentence must not be both trained and tested on
-    bounds = np.cumsum(counts)[:-1] * len(documents) // sum(counts)
-    for numbers, count in zip(
-        np.split(rng.permutation(len(documents)), bounds), counts, strict=True
-    ):
+    order = rng.permutation(len(documents))
+    shares = _share_out(order, [len(documents[n].text) for n in order], counts)
+    for numbers, count in zip(shares, counts, strict=True):
         every = {s.text: s for n in numbers for s in sentences(documents[n], max_words)}
         fresh = [sentence for text, sentence in every.items() if text not in seen]
         seen.update(every)

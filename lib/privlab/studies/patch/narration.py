@@ -51,7 +51,7 @@ def by_kind(seen: Measurements) -> pd.DataFrame:
         f"{seen.sizes.samples:,} samples gave away {leak['recall']:.0%} of the members' values, "
         f"and hit {leak['nonmember_recall']:.0%} of the non-members'. Brackets hold 95% intervals."
     )
-    prefixes = {kind: f"{kind}_" for kind in seen.corpus.kinds()} | {"all": ""}
+    prefixes = {kind: f"{kind}_" for kind in seen.corpus.audited_kinds()} | {"all": ""}
     return table(
         {k: {m: leak[p + m] for m in ("precision", "recall")} for k, p in prefixes.items()}
     )

@@ -13,8 +13,7 @@ from privlab.studies.patch.evaluation import Defence
 from privlab.studies.patch.measurements import Measurements
 
 ABLATIONS = ("zero", "mean")
-HEAD_PERCENTILES = (90, 95, 97, 98, 99, 99.5)  # the paper has only 95 and 99
-ON_CURVE = (99, 95, 90)
+HEAD_PERCENTILES = (90, 95, 97, 98, 99, 99.5, 99.7, 99.8, 99.9)  # the paper has only 95 and 99
 OFFICIAL_HEADS, OF_HEADS = 20, 384  # for each kind, in GPT-2 Medium
 LOOSER = 4  # the second point of the guarded curve has so many times the budget
 
@@ -72,7 +71,7 @@ def head_edges(seen: Measurements, scores: pd.DataFrame) -> None:
     """`patch_heads`; and at each point of its curve, random edges into the same readers."""
     tried = [Setting("shared", *it) for it in product(HEAD_PERCENTILES, ABLATIONS)]
     best = _choose(seen, "patch_heads", scores, tried)
-    percentiles = sorted({*ON_CURVE, best.percentile}, reverse=True)
+    percentiles = sorted({*seen.sizes.percentiles, best.percentile}, reverse=True)
     points = [best._replace(percentile=it) for it in percentiles]
     seen.curves["patch_heads"] = ["undefended", *_curve(seen, scores, points)]
     _curve(seen, scores, [best._replace(ablation=it) for it in ABLATIONS])

@@ -41,6 +41,7 @@ class Sizes:
     pairs: int = 24  # for each kind
     checked_edges: int = 12  # from each of three sources
     ioi_pairs: int = 16
+    percentiles: tuple[float, ...] = (99, 95, 90)  # on the head edges' curve, besides the chosen
     search_steps: int = 50
     whole_curves: bool = False  # also train DP, and search for a guarded patch, at a second budget
 
@@ -55,7 +56,7 @@ LAPTOP = Sizes()
 # The laptop profile on the benchmark. Its counts only share out the documents: none is reached.
 REPRODUCTION = Sizes(
     model=ioi.MODEL,
-    real=Counts(calibration=1700, audited=6900, validation=700, test=700),
+    real=Counts(calibration=2800, audited=6100, validation=550, test=550),
     plain=1.0,
     max_words=40,
     max_overfit=0.15,
@@ -65,6 +66,7 @@ REPRODUCTION = Sizes(
     max_new_tokens=48,
     pairs=200,
     checked_edges=5,
+    percentiles=(99.9, 99.7, 99.5, 99, 95),
     whole_curves=True,
 )
 PROFILES = {
