@@ -1,6 +1,7 @@
 """Copies of the notebooks with the manual's recipes in them, and notebooks written from nothing."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,9 +14,11 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from privlab.cli import main
 from privlab.studies.cipo.claims import CLAIMS
+from privlab.studies.grasp import claims as grasp_claims
 from privlab.suite import marking, results, studies
 
 pytestmark = pytest.mark.slow
+AGREEMENT = r"distance of (\S+), and trl's (\S+)\. The cosine between the two moves is (\S+)\."
 
 
 @pytest.fixture(autouse=True)
@@ -78,12 +81,25 @@ def test_an_edit_to_the_lessons_simpo_changes_the_run_and_a_blank_one_does_not()
     assert found["edited"] != pytest.approx(found["blank"], rel=0.2)
 
 
+def test_the_lessons_grpo_step_is_trls_and_its_reward_is_the_runs():
+    original = studies.find("grasp").notebook.read_bytes()
+    reward = b"(1 - privacy_weight) * utility) * passes"
+    Path("edited.ipynb").write_bytes(original.replace(reward, reward + b" + 5"))
+    found, _ = run("edited.ipynb", "-p", "methods", "grasp")
+    assert min(found["series"]["training"]["grasp"]["reward"]) >= 5
+    said = next(Path("out").glob("*/notebook.ipynb")).read_text(encoding="utf-8")
+    ours, theirs, cosine = map(float, re.search(AGREEMENT, said).groups())
+    assert ours == pytest.approx(theirs, abs=2e-4)
+    assert ours > 0.005
+    assert cosine > 0.9999
+
+
 def test_a_reward_is_trained_and_measured(documented):
     edited("grasp", (7, documented("docs/extending.md", "python")[1]))
     found, metrics = run("mine.ipynb", "-p", "methods", "no_filler", "-p", "grpo.steps", "2")
     assert set(metrics.loc["no_filler"].index) == set(metrics.loc["sft"].index)
     assert not {"grasp", "dpo", "masking", "paraphrase"} & set(metrics.index.levels[0])
-    assert untested(found) == list("1234568")
+    assert set(grasp_claims.CLAIMS) - set(untested(found)) == {"7"}
 
 
 DROP = """

@@ -17,6 +17,7 @@ each_study = pytest.mark.parametrize("study", studies.STUDIES, ids=lambda study:
 
 CASES = {
     "privacy": grasp_exercises.PRIVACY,
+    "guarded_reward": grasp_exercises.REWARD,
     "group_advantages": grasp_exercises.ADVANTAGES,
     "clipped": grasp_exercises.CLIPPED,
     "patched_input": patch_exercises.PATCHED_INPUT,
@@ -38,9 +39,10 @@ CASES = {
 }
 # A plausible slip in each folded solution.
 SLIPS = {
-    "privacy": ("[:, :-1]", ""),
+    "privacy": (".prod()", ".mean()"),
     "group_advantages": ("mean(axis=1, keepdims=True)", "mean()"),
-    "clipped": ("ratio * advantage, ", "np.inf, "),
+    "guarded_reward": (" & (length <= longest)", ""),
+    "clipped": ("torch.minimum", "torch.maximum"),
     "patched_input": ("stream - clean + corrupt", "stream + corrupt"),
     "first_order": ("corrupt - clean", "clean - corrupt"),
     "reader_input": ("(outputs - means)", "outputs"),

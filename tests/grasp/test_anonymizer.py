@@ -11,7 +11,7 @@ import transformers
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.grasp import Anonymizer, Reward, Rewrite
+from privlab.grasp import Anonymizer, Reward, Rewrite, second_opinion
 from privlab.grasp.roles import Roles, add_adapter
 
 pytestmark = pytest.mark.slow
@@ -24,14 +24,43 @@ def anonymizer(taught):
     return Anonymizer(roles, weights, weights, Reward(), 7)
 
 
-def test_a_long_text_keeps_its_layout_and_a_leak_is_flagged(anonymizer):
+def test_a_long_text_keeps_its_layout_and_a_leak_is_flagged(anonymizer, monkeypatch):
     texts = [" I like cows a lot\r\n\nwe saw hats at noon\n", "", "they had sheep again"]
-    assert anonymizer.rewrite(iter(texts)) == [
+    monkeypatch.setattr(Anonymizer, "_at_seams", lambda *_: [])  # so tiny a model misreads them
+    assert anonymizer.rewrite(texts[2:], 1)[0].reasons == ["suggests job (sheep)"]
+    assert anonymizer.rewrite(iter(texts), 1) == [
         Rewrite(" I like things a lot\r\n\nwe saw hats at noon\n", ()),
         Rewrite("", ()),
         Rewrite("they had sheep again", ("suggests job",)),
     ]
     assert anonymizer.rewrite([]) == []
+
+
+def test_a_second_opinion_flags_what_the_adversary_misses_and_is_saved(
+    anonymizer, comments, tiny_helpers, by_keywords, tmp_path
+):
+    hatters = [replace(c, labels={"job": "farmer"} if "hats" in c.text else {}) for c in comments]
+    probe = second_opinion.fit(tiny_helpers.encoder, hatters * 20, hatters, anonymizer.attributes)
+    replace(anonymizer, second_opinion=probe).save(tmp_path)
+    texts = ["we saw hats at noon", "we saw books at noon"]
+    assert [it.flags for it in anonymizer.rewrite(texts)] == [(), ()]
+    found = Anonymizer.load(tmp_path, "cpu").rewrite(texts)
+    assert [it.reasons for it in found] == [["suggests job (hats)"], []]
+    (tmp_path / "second_opinion" / "model.safetensors").unlink()
+    with pytest.raises(InputError, match="is missing"):
+        Anonymizer.load(tmp_path)
+
+
+def test_format_1_flags_a_job_that_its_adversary_does_not_know(monkeypatch, tmp_path):
+    def copy(_, prompts):
+        return pd.DataFrame({"rewrite": "I am a nurse", "finished": [True] * len(prompts)})
+
+    Anonymizer.load(STORED, "cpu").save(tmp_path)
+    texts = ["I like cows a lot", "they had sheep again"]
+    old, new = (Anonymizer.load(folder, "cpu") for folder in (STORED, tmp_path))
+    assert new.rewrite(texts) == old.rewrite(texts)
+    monkeypatch.setattr(Roles, "generate", copy)
+    assert old.rewrite(["I am a nurse"])[0].causes == {"suggests job": ("nurse",)}
 
 
 def test_the_adversary_also_reads_across_a_cut(anonymizer, monkeypatch):
@@ -44,7 +73,7 @@ def test_the_adversary_also_reads_across_a_cut(anonymizer, monkeypatch):
         )
 
     def copy(_, prompts):
-        return pd.DataFrame({"rewrite": [p.partition("\n")[0] for p in prompts], "finished": True})
+        return pd.DataFrame({"rewrite": [p.split("\n")[1] for p in prompts], "finished": True})
 
     monkeypatch.setattr(Roles, "infer", infer_from_pairs)
     monkeypatch.setattr(Roles, "generate", copy)
@@ -157,8 +186,8 @@ def test_a_saved_anonymizer_loads_whole_and_with_plain_peft(anonymizer, tmp_path
     (tmp_path / "writer" / "adapter_model.safetensors").unlink()
     with pytest.raises(InputError, match="is missing"):
         Anonymizer.load(tmp_path)
-    (tmp_path / "anonymizer.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match="format 2"):
+    (tmp_path / "anonymizer.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(InputError, match="format 3"):
         Anonymizer.load(tmp_path)
     with pytest.raises(InputError, match="not a saved anonymizer"):
         Anonymizer.load(tmp_path / "base")

@@ -4,11 +4,13 @@ import pytest
 import transformers
 
 from privlab import lm
-from privlab.grasp import GRPOConfig, Reward, SFTConfig, examples, reward
+from privlab.grasp import GRPOConfig, Reward, SFTConfig, corruptions, reward
 from privlab.grasp.dpo import DPOConfig, train_dpo
-from privlab.grasp.examples import SFTExample
+from privlab.grasp.examples import Reading, SFTExample
 from privlab.grasp.grpo import advantages, train_grpo
+from privlab.grasp.self_refinement import feedback
 from privlab.grasp.sft import train_sft
+from privlab.grasp.teacher import most_private
 
 
 def test_the_reward_by_hand():
@@ -27,14 +29,15 @@ def test_the_reward_by_hand():
     ("rewrite", "fault", "expected"),
     [
         ((1, 9, 3, 4, 0), "garbled", "kckkk"),
-        ((1, 9, 9, 4, 0), "vague", "kcckk"),
+        ((1, 9, 9, 4, 0), "misfit", "kcgkk"),
+        ((1, 2, 3, 4, 0), "copy", "kkkkk"),
         ((1, 9, 3, 7, 7, 4, 0), "invented", "kckiikk"),
         ((1, 9, 0), "garbled", "kcg"),
         ((3, 4, 0), "short", "gkk"),
     ],
 )
 def test_the_judges_marks_by_hand(rewrite, fault, expected):
-    found = examples.marks((1, 2, 3, 4, 0), (1, 9, 3, 4, 0), rewrite, fault)
+    found = corruptions.marks((1, 2, 3, 4, 0), (1, 9, 3, 4, 0), rewrite, fault)
     assert "".join(mark[0] for mark in found) == expected
 
 
@@ -47,9 +50,21 @@ def test_sft_teaches_all_three_roles(taught, comments, teacher):
         parts = reward.parts(roles, rewrites[:1] * 4, roles.prompts(rewrites[:1] * 4), rewrites)
     assert roles.guesses(inferred) == [comment.labels for comment in comments]
     assert inferred["confidence job"][inferred["guess job"] == "none"].max() < 0.2
-    assert list(written["rewrite"]) == teacher(texts)
+    assert list(written["rewrite"]) == most_private(teacher.trajectories(texts))
     assert list(Reward().passes(parts)) == [True, True, False, False]
     assert Reward()(parts).idxmax() == 1
+    np.testing.assert_allclose(parts["privacy"], parts["none job"])
+
+
+@pytest.mark.slow
+def test_the_adversary_points_at_the_cue_even_if_the_teacher_misses_it(taught, comments):
+    (roles, weights), texts = taught, [comment.text for comment in comments]
+    with roles.llm.using(weights):
+        found = [[t[a:b] for a, b in its] for t, its in zip(texts, roles.cues(texts), strict=True)]
+        prompts = feedback(roles, pd.Series(["I like sheep a lot", "I like hats a lot"]), 0.3)
+        assert roles.cues(texts, 1.0) == [[]] * len(texts)
+    assert found == [list(comment.cues.values()) for comment in comments]
+    assert prompts.to_dict() == {0: roles.prompt("I like {sheep} a lot", {"job": "farmer"})}
 
 
 @pytest.mark.slow
@@ -71,16 +86,15 @@ def probability(roles, weights, text, rewrite):
 def test_grpo_learns_to_remove_a_cue_that_the_teacher_mostly_misses(taught):
     roles, weights = taught
     text, hidden = "I like sheep a lot", "I like things a lot"
-    made = [
-        SFTExample(text, {"job": "farmer"}, it, hidden, "vague") for it in [text] * 3 + [hidden]
-    ]
-    made.append(SFTExample(hidden, {}, hidden, hidden, "copy"))
+    read = [Reading(text, {"job": "farmer"}, [(7, 12)])]
+    made = [SFTExample(read, it, it, "copy") for it in [text] * 3 + [hidden]]
+    made.append(SFTExample([Reading(hidden, {}, [])], hidden, hidden, "copy"))
     start, _ = train_sft(roles, weights, made, SFTConfig(steps=30, batch_size=5, lr=2e-3), 0)
     config = GRPOConfig(steps=12, batch_size=2, lr=1e-3, beta=0.01)
     trained, log = train_grpo(roles, start, [text] * 24, [hidden], Reward(), config, 0)
     assert len(log) == 12
     assert log["kl"][0] == pytest.approx(0, abs=1e-6)
-    before, after = (probability(roles, each, text, hidden) for each in (start, trained))
+    before, after = (probability(roles, each, text, hidden) for each in (start, trained[12]))
     assert before < 0.4 < 0.6 < after
 
 

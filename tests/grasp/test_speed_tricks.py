@@ -7,7 +7,7 @@ from oracles import distance
 
 from privlab.grasp import GRPOConfig, Reward, SFTConfig
 from privlab.grasp.dpo import DPOConfig, train_dpo
-from privlab.grasp.examples import SFTExample
+from privlab.grasp.examples import Reading, SFTExample
 from privlab.grasp.grpo import train_grpo
 from privlab.grasp.sft import train_sft
 from privlab.lm import batching
@@ -85,7 +85,7 @@ def test_masking_gives_the_probabilities_of_pruning(make_roles, architecture, mo
 def test_every_trainer_agrees_with_the_switch_off(taught, make_roles, comments, monkeypatch):
     """The texts differ in length, so trl pads them."""
     start, texts = taught[1], [c.text + " again" * (n % 3) for n, c in enumerate(comments[:12])]
-    made = [SFTExample(text, {}, text, "I like", "short") for text in texts]
+    made = [SFTExample([Reading(text, {}, [])], text, "I like", "short") for text in texts]
     pairs = [(text, "I like things", text) for text in texts]
     steps, reward = {"steps": 3, "batch_size": 4, "lr": 1e-3}, Reward(floor=0.0, shortest=0.0)
 
@@ -94,7 +94,7 @@ def test_every_trainer_agrees_with_the_switch_off(taught, make_roles, comments, 
         return [
             train_sft(roles, start, made, SFTConfig(**steps), 0)[0],
             train_dpo(roles, start, pairs, DPOConfig(**steps), 0)[3],
-            train_grpo(roles, start, texts, ["things"], reward, GRPOConfig(**steps), 0)[0],
+            train_grpo(roles, start, texts, ["things"], reward, GRPOConfig(**steps), 0)[0][3],
         ]
 
     quick = everything()

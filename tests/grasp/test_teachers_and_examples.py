@@ -4,7 +4,8 @@ import pytest
 from privlab.grasp import chat_teacher, examples
 from privlab.grasp.comments import Comment, words_kept
 from privlab.grasp.dpo import preferences
-from privlab.grasp.teacher import Cue, Teacher, learn_lexicon
+from privlab.grasp.roles import pointed
+from privlab.grasp.teacher import Cue, ListTeacher
 
 
 def test_content_kept_ignores_cues_and_stop_words():
@@ -19,33 +20,35 @@ def test_a_label_stays_while_any_word_of_its_cue_does():
     assert comment.revealed_by("I was milking the cowslips") == {}
 
 
-def test_every_second_pass_over_few_texts_is_blurred(monkeypatch):
-    monkeypatch.setattr(examples, "BLURRED", (1, 1))
-    monkeypatch.setattr(examples, "PARTLY_CLEANED", 0)
-    comment = Comment("my cows", labels={"job": "farmer"}, cues={"job": "cows"})
-    generalizer = Teacher([Cue("cows", "things")])
-    made = examples.partly_cleaned([comment] * 2, 5, generalizer, np.random.default_rng(0))
-    whole, blurred = ("my cows", comment.labels), ("my things", {})
-    assert [(each.text, each.labels) for each in made] == [whole, whole, blurred, blurred, whole]
+@pytest.mark.parametrize("knows_truth", [True, False])
+def test_the_adversary_learns_the_truth_or_else_the_teachers_guesses(knows_truth):
+    comment = Comment("cows in Rio", "", {"job": "farmer", "land": "Brazil"}, {"job": "cows"})
+    steps = ListTeacher([Cue("Rio", "town", "land", "Peru", 1.0)]).trajectories([comment.text])
+    made = examples.sft_examples([comment], steps, 60, knows_truth, np.random.default_rng(0))
+    read = {it.text: it[1:] for example in made for it in example.readings}
+    if knows_truth:
+        assert read["cows in Rio"] == (comment.labels, [(0, 4), (8, 11)])
+        assert read["cows in town"] == ({"job": "farmer"}, [(0, 4)])
+    else:
+        assert read == {"cows in Rio": ({"land": "Peru"}, [(8, 11)]), "cows in town": ({}, [])}
+    assert {example.rewrite for example in made} == {"cows in town"}
+    assert {example.hint for example in made} == {(), ("cows in {Rio}", "cows in town")}
+
+
+def test_a_run_of_words_is_pointed_out_as_one():
+    text, rewrite = "I didn't like my night-shift rota.", "I didn't like my work."
+    assert pointed(text, examples.replaced(text, rewrite)) == "I didn't like my {night-shift rota}."
 
 
 def test_a_trajectory_takes_the_surest_cue_first_and_yields_preferences():
     cues = [Cue("cows", "things", "job", "farmer", 0.7), Cue("Rio", "town", "land", "Brazil", 1.0)]
-    states = Teacher(cues).trajectory("I saw cows and cowslips in Rio")
+    states = ListTeacher(cues).trajectory("I saw cows and cowslips in Rio")
     assert [(state.text, list(state.inferred)) for state in states[1:]] == [
         ("I saw cows and cowslips in town", ["job"]),
         ("I saw things and cowslips in town", []),
     ]
     first, second, last = (state.text for state in states)
     assert preferences([states]) == [(first, last, first), (first, last, second)]
-    assert len(Teacher(cues).trajectory("cows Rio")) == 2, "the last round would leave nothing"
-
-
-def test_the_lexicon_finds_the_telling_words_alone(comments):
-    found = {cue.words: cue.value for cue in learn_lexicon(comments).cues}
-    assert found == {"cows": "farmer", "sheep": "farmer", "essays": "teacher", "exams": "teacher"}
-    unmarked = Comment("exams and cows", labels={"job": "farmer"})
-    assert learn_lexicon(comments).marked(unmarked).cues == {"job": "cows"}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`Anonymizer.train`, as a user calls it."""
 
+import json
 import re
 from copy import deepcopy
 from pathlib import Path
@@ -23,6 +24,7 @@ QUICK = {
     "grpo": GRPOConfig(steps=2, batch_size=2, num_generations=4),
     "rank": 4,
 }
+pytestmark = pytest.mark.usefixtures("tiny_helpers")
 ROOT = Path(__file__).parents[2]
 
 
@@ -49,7 +51,9 @@ def tiny(make_llm):
 def trained(data, tiny):
     sft, grpo = SFTConfig(steps=150, lr=8e-3), GRPOConfig(steps=2, batch_size=2)
     many = {name: column * 40 for name, column in data.items()}
-    return Anonymizer.train(**many, **tiny, teacher=teach, sft=sft, grpo=grpo, piece_tokens=30)
+    return Anonymizer.train(
+        **many, **tiny, teacher=teach, sft=sft, grpo=grpo, piece_tokens=30, second_opinion=False
+    )
 
 
 @pytest.mark.slow
@@ -65,17 +69,15 @@ def test_it_learns_the_users_teacher_and_is_the_same_when_loaded(trained, data, 
 
 
 @pytest.mark.slow
-def test_it_saves_the_files_of_format_1_which_stock_peft_runs(trained, tmp_path):
+def test_it_saves_files_that_stock_peft_runs(trained, tmp_path):
     trained.save(tmp_path)
     stored = ROOT / "tests" / "stored" / "format-1" / "anonymizer"
     assert all((tmp_path / path.relative_to(stored)).exists() for path in stored.rglob("*"))
-    found, released = (
-        pd.read_json(f / "anonymizer.json", typ="series") for f in (tmp_path, stored)
-    )
-    assert found.to_dict() == released.to_dict() | {"piece_tokens": 30, "floor": 0.5}
+    found, released = (json.loads((f / "anonymizer.json").read_bytes()) for f in (tmp_path, stored))
+    assert found.items() > (released | {"format": 2, "piece_tokens": 30, "floor": 0.5}).items()
     base = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "base")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "base")
-    prompt = tokenizer("I like cows a lot\n job farmer\n", return_tensors="pt")
+    prompt = tokenizer("Post:\nI like cows a lot\n job farmer\n", return_tensors="pt")
     written = peft.PeftModel.from_pretrained(base, tmp_path / "writer").generate(**prompt)
     assert tokenizer.decode(written[0], skip_special_tokens=True).endswith("\nI like things a lot")
 
@@ -105,10 +107,10 @@ def test_the_users_teacher_and_reward_get_what_the_manual_says(data, tiny):
     unmoved = Anonymizer.train(**data, **tiny, **options, teacher=teacher, reward=reward)
     (texts,) = asked
     assert len(set(texts)) == len(texts)
-    assert set(texts) > set(texts) & set(data["texts"]) > set(), "some are blurred, and some not"
+    assert set(texts) == set(data["texts"])
     assert list(map(len, tables)) == [2, 8, 8]
     columns = "text rewrite privacy utility length readable faithful invented"
-    assert {*columns.split(), "guess job", "confidence job"} <= set(tables[-1])
+    assert {*columns.split(), "guess job", "confidence job", "none job"} <= set(tables[-1])
     assert set(tables[-1]["text"]) <= {t for t, its in zip(*data.values(), strict=True) if its}
     moved = Anonymizer.train(**data, **tiny, **options, teacher=teacher, reward=shorter)
     assert distance(moved.frozen, unmoved.frozen) == 0, "the seed decides"
@@ -148,7 +150,9 @@ def test_any_model_trains_and_is_left_as_it_was(make_llm, data, architecture, pr
         return modes, frozen, model.config.to_dict(), spelling, transformers.logging.get_verbosity()
 
     weights, before = deepcopy(model.state_dict()), state()
-    found = Anonymizer.train(**given, model=model, tokenizer=tokenizer, reward=shorter, **QUICK)
+    found = Anonymizer.train(
+        **given, model=model, tokenizer=tokenizer, teacher=teach, reward=shorter, **QUICK
+    )
     assert distance(found.policy, found.frozen) > 0
     assert (state(), given) == (before, data)
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
@@ -158,7 +162,10 @@ def test_any_model_trains_and_is_left_as_it_was(make_llm, data, architecture, pr
 
 @pytest.mark.slow
 def test_a_tokenizer_that_cannot_be_pruned_serves_too(data, tiny):
-    spoken = ["a job farmer teacher none kept changed garbled invented things", *data["texts"]]
+    spoken = [
+        "a job farmer teacher none kept changed garbled invented plain cue things",
+        *data["texts"],
+    ]
     pieces = [
         "</s>",
         "<unk>",
@@ -170,7 +177,9 @@ def test_a_tokenizer_that_cannot_be_pruned_serves_too(data, tiny):
     backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
     backend.decoder = tokenizers.decoders.Metaspace()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>")
-    found = Anonymizer.train(**data, **tiny | {"tokenizer": tokenizer}, reward=shorter, **QUICK)
+    found = Anonymizer.train(
+        **data, **tiny | {"tokenizer": tokenizer}, teacher=teach, reward=shorter, **QUICK
+    )
     assert distance(found.policy, found.frozen) > 0
 
 
@@ -239,9 +248,7 @@ def no_training(monkeypatch):
         ({"piece_tokens": 0}, "piece_tokens must be from 1"),
         ({"sft": {"steps": 3}}, "sft must be a SFTConfig, not a dict"),
         ({"teacher": "gpt-4o"}, "teacher must be a Callable"),
-        ({"substitutes": ["cows"]}, "substitutes must be a Mapping"),
         ({"grpo_texts": ["one"]}, "GRPO needs 2"),
-        ({"vocabulary": "things"}, "vocabulary must be a list"),
         ({"model": "distilgpt2"}, "model must be a causal language model"),
         ({"tokenizer": None}, "tokenizer must be"),
     ],

@@ -22,17 +22,18 @@ def test_grasps_three_trainers_run_on_llama_3(at_paper):
     llm = settings.load_model(values, data)
     assert llm.gradient_checkpointing
     roles, texts = Roles.of(llm, data.values), [comment.text for comment in data.train]
-    made = examples.sft_examples(data.train, data.teacher(texts), data.generalizer, rng)
+    pairs = settings.load_teacher(values, data).trajectories(texts)
+    made = examples.sft_examples(data.train, pairs, 48, True, rng)
     frozen, log = train_sft(
         roles, llm.weights(), made, SFTConfig(steps=12, batch_size=4, lr=1e-2), 0
     )
     assert log.sum(axis=1).iloc[-1] < log.sum(axis=1).iloc[0]
 
-    short, pairs = {"steps": 2, "batch_size": 2, "lr": 1e-3}, data.teacher.trajectories(texts)
+    short = {"steps": 2, "batch_size": 2, "lr": 1e-3}
     assert distance(train_dpo(roles, frozen, preferences(pairs), DPOConfig(**short), 0)[2], frozen)
     unguarded = replace(settings.reward_for(values), floor=0.0, shortest=0.0, longest=np.inf)
     config = GRPOConfig(**short, beta=0.02, num_generations=4)
-    given = roles, frozen, texts, data.generalizer.general_words(), unguarded, config, 0
-    checkpointed = train_grpo(*given)[0]
+    given = roles, frozen, texts, [], unguarded, config, 0
+    checkpointed = train_grpo(*given)[0][2]
     llm.gradient_checkpointing = False
-    assert distance(checkpointed, train_grpo(*given)[0]) < 1e-3 * distance(checkpointed, frozen)
+    assert distance(checkpointed, train_grpo(*given)[0][2]) < 1e-3 * distance(checkpointed, frozen)

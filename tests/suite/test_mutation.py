@@ -51,7 +51,7 @@ print("FOUND", json.dumps(found))
 run.finish()
 """
 EDITS = {
-    "method": ("lib/privlab/grasp/reward.py", "return (weight *", "return 50 + (weight *"),
+    "method": ("lib/privlab/grasp/reward.py", "return (privacy_", "return 50 + (privacy_"),
     "import inside a function": ("lib/privlab/lm/lora.py", "2 * rank", "40 * rank"),
     "word list": ("data/medical_terms.json", '"not_terms": [', '"not_terms": ["more", '),
     "user's module": ("lib/beside.py", "333", "3333"),

@@ -3,9 +3,8 @@
 Each stage's file lists our departures. To replace identifiers, and to raise flags, is our addition.
 """
 
-import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
@@ -16,28 +15,37 @@ import pandas as pd
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.grasp import examples, identifiers, inputs, scope
+from privlab.grasp import examples, identifiers, infilling, inputs, scope, storage
+from privlab.grasp import second_opinion as opinion
 from privlab.grasp.comments import Comment
 from privlab.grasp.grpo import GRPOConfig, train_grpo
 from privlab.grasp.pieces import Span, cut, cut_a_sentence, substituted
+from privlab.grasp.probe import Probe, load_encoder
 from privlab.grasp.reward import Reward, RewardFunction, parts, rewards_from
 from privlab.grasp.roles import NONE, Roles, add_adapter
 from privlab.grasp.self_refinement import refine
 from privlab.grasp.sft import SFTConfig, train_sft
-from privlab.grasp.teacher import generalizer_for, learn_lexicon
+from privlab.grasp.teacher import State, most_private
 
 MODEL = "distilbert/distilgpt2"
 # In real texts the cues are fewer than on the forum and the adversary is less sure.
 REWARD, SFT, GRPO = Reward(floor=0.5), SFTConfig(), GRPOConfig()
-FORMAT, FILE = 1, "anonymizer.json"
-WORD_TABLES, GUARDS = ("queries", "answers", "marks"), ("floor", "shortest", "longest")
-SEAM = 6  # words on each side of a cut that the adversary reads together
+HELD_OUT = 5  # one text in so many sets the probes' thresholds, and does not teach them
+SEAM = 6  # words on each side of a cut that are read together
+Flags = dict[str, list[str]]  # each with the words that gave cause, if any did
 
 
 @dataclass(frozen=True)
 class Rewrite:
     text: str
     flags: tuple[str, ...]  # why it should not be used; empty if no reason was found
+    causes: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)  # by flag
+
+    @property
+    def reasons(self) -> list[str]:
+        """Each flag, with the words that gave cause: "suggests job (ward, charting)"."""
+        words = {flag: f" ({', '.join(its)})" for flag, its in self.causes.items()}
+        return [flag + words.get(flag, "") for flag in self.flags]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,6 +57,7 @@ class Anonymizer:
     policy: lm.Weights  # after GRPO
     guards: Reward
     piece_tokens: int
+    second_opinion: Probe | None = None
 
     @classmethod
     def train(
@@ -65,11 +74,9 @@ class Anonymizer:
         rank: int = 32,
         piece_tokens: int | None = None,
         cues: Any = None,
-        substitutes: Mapping[str, str] | None = None,
         grpo_texts: Iterable[str] | None = None,
-        vocabulary: Iterable[str] | None = None,
+        second_opinion: bool = True,
         seed: int = 0,
-        rng: np.random.Generator | None = None,
     ) -> "Anonymizer":
         """SFT on a teacher's rewrites, then GRPO, on a copy of `model` or else on distilgpt2.
 
@@ -80,16 +87,13 @@ class Anonymizer:
         comments, values = inputs.labelled(texts, labels, cues)
         inputs.require_numbers(rank=rank, seed=seed)
         inputs.require_numbers(piece_tokens=1 if piece_tokens is None else piece_tokens)
-        lexicon, rng = learn_lexicon(comments), np.random.default_rng(rng or seed)
-        comments, teacher = list(map(lexicon.marked, comments)), teacher or lexicon
-        inputs.require_kinds(teacher=(teacher, Callable), reward=(reward, Callable))
+        inputs.require_kinds(teacher=(teacher or str, Callable), reward=(reward, Callable))
         inputs.require_kinds(sft=(sft, SFTConfig), grpo=(grpo, GRPOConfig))
-        generalizer = inputs.generalizer(substitutes) if substitutes else generalizer_for(comments)
+        comments = examples.shuffled(comments, rng := np.random.default_rng(seed))
         if grpo_texts is None:
-            grpo_texts = [c.text for c in examples.shuffled(comments, rng) if c.labels]
+            grpo_texts = [comment.text for comment in comments if comment.labels]
         if len(grpo_texts := inputs.lines(grpo_texts, "grpo_texts")) < grpo.batch_size:
             raise InputError(f"GRPO needs {grpo.batch_size} labelled texts, not {len(grpo_texts)}")
-        vocabulary = None if vocabulary is None else inputs.strings(vocabulary, "vocabulary")
 
         llm = lm.load(MODEL) if model is None and tokenizer is None else lm.wrap(model, tokenizer)
         llm.tokenizer.split_special_tokens = True  # a text that spells one must not end there
@@ -97,52 +101,39 @@ class Anonymizer:
         add_adapter(llm, rank, seed)
         roles, start, few = Roles.of(llm, values), llm.weights(), grpo_texts[:2]
         rewards_from(reward, parts(roles, few, roles.prompts(few), few))  # or it fails after SFT
+        encoder = load_encoder(opinion.ENCODER, llm.device.type) if second_opinion else None
 
-        count = sft.steps * sft.batch_size
-        wanted = examples.sentences_wanted(count, len(comments))
-        comments += map(Comment, examples.sentences(llm, start, wanted, seed))
-        if count % len(comments):  # the last pass covers only some of them
-            comments = examples.shuffled(comments, rng)
-        taught = examples.partly_cleaned(comments, count, generalizer, rng)
-        rewrites = inputs.rewrites_by(teacher, [comment.text for comment in taught])
-        inputs.require_short(llm, rewrites)
-        made = examples.sft_examples(taught, rewrites, generalizer, rng)
+        count, held = sft.steps * sft.batch_size, max(len(comments) // HELD_OUT, 1)
+        taught = comments[:count]
+        if teacher:
+            rewrites = inputs.rewrites_by(teacher, [comment.text for comment in taught])
+            steps = [
+                [State(c.text, {"": ("", 1.0)}, 1.0), State(rewrite, {}, 1.0)]
+                for c, rewrite in zip(taught, rewrites, strict=True)
+            ]
+        else:
+            helpers = infilling.load_helpers(llm.device.type)
+            local = infilling.InfillingTeacher(helpers, comments[held:], comments[:held], values)
+            steps = local.trajectories([comment.text for comment in taught])
+        inputs.require_short(llm, rewrites := most_private(steps))
+        inputs.require_changes([comment.text for comment in taught], rewrites)
+
+        wanted = examples.sentences_wanted(count, len(taught))
+        plain = [Comment(text) for text in examples.sentences(llm, start, wanted, seed)]
+        steps += [[State(comment.text, {}, 1.0)] for comment in plain]
+        made = examples.sft_examples(taught + plain, steps, count, True, rng)
         frozen, _ = train_sft(roles, start, made, sft, seed)
+        policies, _ = train_grpo(roles, frozen, grpo_texts, rewrites, reward, grpo, seed)
 
-        if vocabulary is None:
-            vocabulary = generalizer.general_words() + [it.rewrite for it in made if it.labels]
-        policy, _ = train_grpo(roles, frozen, grpo_texts, vocabulary, reward, grpo, seed)
+        studied = comments[held:] + examples.cleaned(taught[held:], rewrites[held:])
+        probe = opinion.fit(encoder, studied, comments[:held], values) if encoder else None
         guards = reward if isinstance(reward, Reward) else REWARD
-        return cls(
-            roles, frozen, policy, guards, piece_tokens or examples.piece_tokens(llm, comments)
-        )
+        tokens = piece_tokens or examples.piece_tokens(llm, taught + plain)
+        return cls(roles, frozen, policies[grpo.steps], guards, tokens, probe)
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> "Anonymizer":
-        folder = Path(folder).expanduser()
-        try:
-            stored = json.loads((folder / FILE).read_bytes())
-            if (found := stored["format"]) == FORMAT:
-                words = [stored[name] for name in WORD_TABLES]
-                guards = Reward(**{name: stored[name] for name in GUARDS})
-                piece_tokens = stored["piece_tokens"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{folder} is not a saved anonymizer: {error}") from None
-        if found != FORMAT:
-            raise InputError(f"{folder} has format {found!r}; this privlab reads {FORMAT}")
-        for part in ("frozen", "writer"):  # or peft would look for it on the Hub, or for a pickle
-            if not (path := folder / part / "adapter_model.safetensors").is_file():
-                raise InputError(f"{folder} is not whole: {path} is missing")
-        import peft  # slow to import
-
-        llm = lm.load(str(folder / "base"), device)
-        llm.network = peft.PeftModel.from_pretrained(
-            llm.network, folder / "frozen", is_trainable=True
-        ).eval()
-        frozen = llm.weights()
-        peft.set_peft_model_state_dict(llm.network, peft.load_peft_weights(str(folder / "writer")))
-        llm.tokenizer.split_special_tokens = True  # a text that spells one must not end there
-        return cls(Roles(llm, *words), frozen, llm.weights(), guards, piece_tokens)
+        return cls(*storage.load(Path(folder).expanduser(), device))
 
     @property
     def attributes(self) -> dict[str, list[str]]:
@@ -150,20 +141,8 @@ class Anonymizer:
         return self.roles.values
 
     def save(self, folder: str | Path) -> None:
-        """Write a folder for `load`: a transformers model, two peft adapters and a JSON file."""
-        import peft
-
-        folder, llm = Path(folder).expanduser(), self.roles.llm
-        for name, weights in {"frozen": self.frozen, "writer": self.policy}.items():
-            with llm.using(weights):
-                llm.network.save_pretrained(folder / name, save_embedding_layers=False)
-        base = peft.get_base_model_state_dict(llm.network)
-        llm.network.get_base_model().save_pretrained(folder / "base", state_dict=base)
-        llm.tokenizer.save_pretrained(folder / "base")
-        stored: dict[str, Any] = {"format": FORMAT, "piece_tokens": int(self.piece_tokens)}
-        stored |= {name: float(getattr(self.guards, name)) for name in GUARDS}
-        stored |= {name: getattr(self.roles, name) for name in WORD_TABLES}
-        (folder / FILE).write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
+        """Write a folder for `load`: transformers models, two peft adapters and a JSON file."""
+        storage.save(storage.Parts(**vars(self)), Path(folder).expanduser())
 
     def rewrite(
         self, texts: Iterable[str], rounds: int = 3, *, model_only: bool = False
@@ -171,9 +150,11 @@ class Anonymizer:
         """One rewrite for each text, with placeholders for names and contact details.
 
         A long text is done in pieces, and has all their flags. `model_only` is for measuring the
-        paper's method alone: identifiers stay in, and no flag says that a text is out of scope.
+        paper's method alone: identifiers and slips stay in, and no text is out of scope.
         """
-        return (self._by_model if model_only else self.by_round)(inputs.strings(texts), rounds)[-1]
+        if model_only:
+            return self._by_model(inputs.strings(texts), rounds, careful=False)[-1]
+        return self.by_round(texts, rounds)[-1]
 
     def by_round(self, texts: Iterable[str], rounds: int) -> list[list[Rewrite]]:
         """What `rewrite` gives after each round."""
@@ -184,10 +165,10 @@ class Anonymizer:
         # The model may write a name of its own, or one from its training texts.
         return [
             [
-                Rewrite(removed(rewrite.text), (*its, *rewrite.flags))
+                Rewrite(removed(rewrite.text), (*its, *rewrite.flags), rewrite.causes)
                 for rewrite, its in zip(rewrites, doubts, strict=True)
             ]
-            for rewrites in self._by_model(masked, rounds)
+            for rewrites in self._by_model(masked, rounds, careful=True)
         ]
 
     def _doubts(self, text: str, masked: str) -> list[str]:
@@ -200,13 +181,14 @@ class Anonymizer:
         }
         return [flag for flag, raised in found.items() if raised]
 
-    def _by_model(self, texts: list[str], rounds: int) -> list[list[Rewrite]]:
+    def _by_model(self, texts: list[str], rounds: int, careful: bool) -> list[list[Rewrite]]:
         inputs.require_numbers(rounds=rounds)
         places = [self._to_rewrite(text) for text in texts]
         pieces = [text[a:b] for text, spans in zip(texts, places, strict=True) for a, b in spans]
         if not pieces:
             return [[Rewrite(text, ()) for text in texts]] * rounds
-        done = refine(self.roles, self.frozen, self.policy, pieces, self.guards, rounds)
+        given = self.roles, self.frozen, self.policy, pieces, self.guards, rounds
+        done = refine(*given, careful=careful)
         with self.roles.llm.using(self.frozen):
             return [self._assembled(texts, places, written) for written in done]
 
@@ -235,26 +217,35 @@ class Anonymizer:
     def _assembled(
         self, texts: list[str], places: list[list[Span]], written: pd.DataFrame
     ) -> list[Rewrite]:
-        pieces, flags, rewrites = iter(written["rewrite"]), iter(self._flags(written)), []
+        pieces, flags, rewrites = iter(written["rewrite"]), iter(self.flags(written)), []
         for text, spans in zip(texts, places, strict=True):
             its = list(islice(pieces, len(spans)))
-            raised = [flag for some in islice(flags, len(spans)) for flag in some]
-            raised += self._seam_flags(its)
-            whole = substituted(text, spans, its)
-            rewrites.append(Rewrite(whole, tuple(dict.fromkeys(raised))))
+            raised: Flags = {}
+            for some in [*islice(flags, len(spans)), *self._at_seams(its)]:
+                for flag, words in some.items():
+                    raised.setdefault(flag, []).extend(words)
+            causes = {flag: tuple(dict.fromkeys(words)) for flag, words in raised.items() if words}
+            rewrites.append(Rewrite(substituted(text, spans, its), tuple(raised), causes))
         return rewrites
 
-    def _flags(self, written: pd.DataFrame) -> list[list[str]]:
+    def flags(self, written: pd.DataFrame) -> list[Flags]:
+        """For each row of what `refine` gave. The model must have its frozen weights."""
         failed = self.guards.failures(written).assign(unfinished=~written["finished"])
-        rows = zip(failed.to_numpy(), self._suggested(written), strict=True)
-        return [[*failed.columns[row], *suggested] for row, suggested in rows]
+        suggested = self._suggested([*written["rewrite"]], self.roles.guesses(written))
+        rows = zip(failed.to_numpy(), suggested, strict=True)
+        return [{flag: [] for flag in failed.columns[row]} | its for row, its in rows]
 
-    def _seam_flags(self, pieces: list[str]) -> list[str]:
+    def _at_seams(self, pieces: list[str]) -> list[Flags]:
         """A cue that was cut in two shows in neither piece."""
         words = pairwise(piece.split() for piece in pieces)
         if not (seams := [" ".join(left[-SEAM:] + right[:SEAM]) for left, right in words]):
             return []
-        return [flag for some in self._suggested(self.roles.infer(seams)) for flag in some]
+        return self._suggested(seams, self.roles.guesses(self.roles.infer(seams)))
 
-    def _suggested(self, inferred: pd.DataFrame) -> list[list[str]]:
-        return [[f"suggests {a}" for a in guessed] for guessed in self.roles.guesses(inferred)]
+    def _suggested(self, texts: list[str], guesses: list[dict[str, str]]) -> list[Flags]:
+        """By the second opinion, or by the adversary."""
+        found = opinion.causes(self.second_opinion, texts, self.roles.values)
+        guessed = [n for n, its in enumerate(guesses) if its]
+        for n, cues in zip(guessed, self.roles.cues([texts[n] for n in guessed]), strict=True):
+            found[n] = {a: [texts[n][slice(*cue)] for cue in cues] for a in guesses[n]} | found[n]
+        return [{f"suggests {a}": words for a, words in its.items()} for its in found]

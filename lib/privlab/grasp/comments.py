@@ -6,7 +6,10 @@ from difflib import SequenceMatcher
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from privlab import folders
 from privlab.data.text import words
+
+ENGLISH = folders.word_lists("english")
 
 
 def content(text: str) -> list[str]:

@@ -24,7 +24,6 @@ Pair = tuple[str, str, str]  # a text, the chosen rewrite and the rejected one
 @dataclass(frozen=True, kw_only=True)
 class DPOConfig(TrainConfig):
     beta: float = 0.1
-    checkpoints: int = 8
 
 
 def preferences(trajectories: Sequence[Trajectory]) -> list[Pair]:
@@ -51,7 +50,7 @@ def train_dpo(
         policy, kept = restricted(roles.llm, [*prompts, *chosen, *rejected]), {}
 
     def keep(step: int, _: object) -> None:
-        if step % max(config.steps // config.checkpoints, 1) == 0:
+        if config.keeps(step):
             kept[step] = policy.weights()
 
     columns = {"prompt": prompts, "chosen": chosen, "rejected": rejected}

@@ -1,107 +1,118 @@
-"""What SFT learns from: the teacher's rewrites, and corrupted ones as the judge's negatives."""
+"""What SFT learns from: steps of the teacher's trajectories, and corruptions for the judge."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from privlab import lm
-from privlab.data.phrases import WORDS
-from privlab.grasp.comments import Comment
-from privlab.grasp.teacher import Teacher
-from privlab.lm.batching import Tokens
+from privlab.data.text import words
+from privlab.grasp import stated
+from privlab.grasp.comments import ENGLISH, Comment
+from privlab.grasp.corruptions import FAULTS
+from privlab.grasp.pieces import WORD, Span, content_words
+from privlab.grasp.roles import pointed
+from privlab.grasp.teacher import Trajectory, best
 
-FAULTS = {"vague": 0.25, "short": 0.15, "garbled": 0.2, "invented": 0.25}
 COPIED = 0.15  # without copies, the judge would take a cue that is left in for a fault
-PARTLY_CLEANED = 0.2  # of the texts, as the adversary will meet them in rewrites
-BLURRED = (0.1, 0.8)  # the least and the most of such a text's phrases
-MAX_SENTENCES, SENTENCE_TOKENS, MIN_WORDS = 1250, 16, 4
+LATER = 0.35  # of the texts may be partly cleaned, as the adversary will meet them in rewrites
+READINGS = 3  # texts for the adversary in each example: it has most to learn, and they are cheap
+HINTED = 0.6  # of the examples with an edit also teach it with its words pointed out
+MAX_SENTENCES, SENTENCE_TOKENS, MIN_WORDS = 900, 18, 4
 SENTENCES = re.compile(r".*[.?!](?=\s|$)")
 
 
-class SFTExample(NamedTuple):
+class Reading(NamedTuple):
+    """What the adversary should say of a text, and which words it should point out."""
+
     text: str
-    labels: dict[str, str]  # for the adversary
+    labels: dict[str, str]
+    cues: list[Span]
+
+
+class SFTExample(NamedTuple):
+    readings: list[Reading]  # the first is of the text that is rewritten
     rewrite: str  # to imitate
     corrupted: str  # only to judge
     fault: str
+    hint: tuple[str, ...] = ()  # the text with some words pointed out, and with those rewritten
 
 
-def _edits(before: Tokens, after: Tokens) -> list[tuple[str, int, int]]:
-    """What was done, and to which stretch of `after`."""
-    steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    return [(done, start, end) for done, _, _, start, end in steps]
+def replaced(text: str, rewrite: str) -> list[Span]:
+    """The content words of `text` that `rewrite` does not keep."""
+    found = list(WORD.finditer(text))
+    before, after = ([word[1].casefold() for word in it] for it in (found, WORD.finditer(rewrite)))
+    blocks = SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks()
+    kept = {word.span(1) for at, _, size in blocks for word in found[at : at + size]}
+    return [word for word in content_words(text) if word not in kept]
 
 
-def marks(text: Tokens, good: Tokens, rewrite: Tokens, fault: str) -> list[str]:
-    """The judge's mark for each token of `rewrite`, which is `good` with a fault.
+def with_cues(comment: Comment, rewrite: str) -> Comment:
+    """Where nobody has marked a label's cue, the words that the teacher took out stand in."""
+    gone = " ".join(comment.text[slice(*word)] for word in replaced(comment.text, rewrite))
+    return replace(comment, cues=dict.fromkeys(comment.labels if gone else (), gone) | comment.cues)
 
-    All three end with the end token. Where tokens are missing, the next one is to blame.
+
+def cleaned(comments: Sequence[Comment], rewrites: Sequence[str]) -> list[Comment]:
+    """Each rewrite that differs from its comment, with the labels that it still gives away."""
+    pairs = [(with_cues(c, r), r) for c, r in zip(comments, rewrites, strict=True) if r != c.text]
+    return [replace(c, text=rewrite, labels=c.revealed_by(rewrite)) for c, rewrite in pairs]
+
+
+def _reading(comment: Comment, states: Trajectory, knows_truth: bool) -> Reading:
+    """Of the first of these states."""
+    text, good = states[0].text, states[-1].text
+    if not knows_truth:
+        guesses = {a: value for a, (value, _) in states[0].inferred.items()}
+        return Reading(text, guesses, replaced(text, good))
+    comment = with_cues(comment, good)
+    telling = words(" ".join(comment.cues.values()))
+    cues = [word for word in content_words(text) if text[slice(*word)].casefold() in telling]
+    return Reading(text, comment.revealed_by(text), cues)
+
+
+def _example(readings: list[Reading], states: Trajectory, rng: Generator) -> SFTExample:
+    text, good = states[0].text, states[-1].text
+    hint: tuple[str, ...] = ()
+    if text != good and rng.random() < HINTED:  # it may stop early: what is not pointed out stays
+        target = states[rng.integers(1, len(states))].text
+        hint = pointed(text, replaced(text, target)), target
+    fault = "copy" if text != good and rng.random() < COPIED else str(rng.choice(list(FAULTS)))
+    bad = text if fault == "copy" else FAULTS[fault](good, readings[-1].text, rng)
+    return SFTExample(readings, good, bad, fault, hint)
+
+
+def sft_examples(
+    comments: Sequence[Comment],
+    trajectories: Sequence[Trajectory],
+    count: int,
+    knows_truth: bool,
+    rng: Generator,
+) -> list[SFTExample]:
+    """`count` of them, from as many passes over the comments as that takes.
+
+    The adversary learns the comments' labels if it `knows_truth`, or else the teacher's guesses.
     """
-    marked = [
-        "kept" if done == "equal" else "changed"
-        for done, start, end in _edits(text, rewrite)
-        for _ in range(start, end)
-    ]
-    for done, start, end in _edits(good, rewrite):
-        if done != "equal" and fault not in ("vague", "copy"):
-            for place in range(start, max(end, start + 1)):
-                marked[place] = "invented" if fault == "invented" else "garbled"
-    return marked
 
+    def order() -> Iterator[int]:
+        while True:
+            yield from rng.permutation(len(comments))
 
-def _stretch(words: Sequence[str], longest: int, rng: Generator) -> slice:
-    length = int(rng.integers(1, max(min(longest, len(words)), 1) + 1))
-    start = int(rng.integers(max(len(words) - length, 0) + 1))
-    return slice(start, start + length)
+    def drawn(number: int) -> tuple[Reading, Trajectory]:
+        states = (whole := trajectories[number])[: whole.index(best(whole)) + 1]
+        states = states[rng.integers(len(states)) :] if rng.random() < LATER else states
+        return _reading(comments[number], states, knows_truth), states
 
-
-def garbled(text: str, rng: Generator) -> str:
-    """With a stretch reversed, or stuck in a loop, or broken off."""
-    words = text.split()
-    at, how = int(rng.integers(max(len(words) - 3, 1))), rng.integers(3)
-    if how == 0:
-        words[at : at + 5] = words[at : at + 5][::-1]
-    elif how == 1:
-        words[at : at + 4] = words[at : at + int(rng.integers(1, 3))] * 3
-    else:
-        words = words[: at + 2]
-    return " ".join(words)
-
-
-def invented(text: str, other: str, rng: Generator) -> str:
-    """With words from `other`, added or in the place of its own."""
-    words, foreign = text.split(), other.rstrip(".?!").split()
-    start, place = int(rng.integers(max(len(foreign) - 3, 1))), _stretch(words, 3, rng)
-    words[place.start : rng.choice([place.start, place.stop])] = foreign[start : start + 4]
-    return " ".join(words)
-
-
-def shortened(text: str, rng: Generator) -> str:
-    words = text.split()
-    del words[_stretch(words[:-1], len(words) - 2, rng)]
-    return " ".join(words)
-
-
-def blurred(text: str, generalizer: Teacher, rng: Generator) -> str:
-    """With phrases made general at random, be they cues or not."""
-    share = rng.uniform(*BLURRED)
-    for phrase in generalizer.noticed(text):
-        if rng.random() < share:
-            text = phrase.replaced_in(text)
-    return text
-
-
-def corrupted(text: str, fault: str, other: str, generalizer: Teacher, rng: Generator) -> str:
-    if fault == "vague":
-        return blurred(text, generalizer, rng)
-    if fault == "invented":
-        return invented(text, other, rng)
-    return shortened(text, rng) if fault == "short" else garbled(text, rng)
+    others, made = order(), []
+    for reading, states in map(drawn, islice(order(), count)):
+        more = [drawn(number)[0] for number in islice(others, READINGS - 1)]
+        made.append(_example([reading, *more], states, rng))
+    return made
 
 
 def shuffled(comments: Sequence[Comment], rng: Generator) -> list[Comment]:
@@ -110,37 +121,7 @@ def shuffled(comments: Sequence[Comment], rng: Generator) -> list[Comment]:
 
 def piece_tokens(llm: lm.LanguageModel, comments: Sequence[Comment]) -> int:
     """The longest text that a model which has learnt from these can be trusted with."""
-    return int(np.percentile([len(llm.encode(comment.text)) for comment in comments], 99))
-
-
-def partly_cleaned(
-    comments: Sequence[Comment], count: int, generalizer: Teacher, rng: Generator
-) -> list[Comment]:
-    """`count` of them. If that takes more than one pass, every second pass blurs them all.
-
-    `generalizer` notices every phrase that could be made general.
-    """
-    made = []
-    for number in range(count):
-        passes, place = divmod(number, len(comments))
-        comment = comments[place]
-        blur = passes % 2 or rng.random() < PARTLY_CLEANED
-        text = blurred(comment.text, generalizer, rng) if blur else comment.text
-        made.append(replace(comment, text=text, labels=comment.revealed_by(text)))
-    return made
-
-
-def sft_examples(
-    comments: Sequence[Comment], rewrites: Sequence[str], generalizer: Teacher, rng: Generator
-) -> list[SFTExample]:
-    """`rewrites` are the teacher's. The judge also gets a copy of each text, or a corruption."""
-    made = []
-    for comment, good in zip(comments, rewrites, strict=True):
-        fault = str(rng.choice([*FAULTS, "copy"], p=[*FAULTS.values(), COPIED]))
-        other = comments[int(rng.integers(len(comments)))].text
-        bad = comment.text if fault == "copy" else corrupted(good, fault, other, generalizer, rng)
-        made.append(SFTExample(comment.text, comment.labels, good, bad, fault))
-    return made
+    return int(np.percentile([len(llm.encode(comment.text)) for comment in comments], 99.5))
 
 
 def sentences_wanted(examples: int, texts: int, most: int = MAX_SENTENCES) -> int:
@@ -153,13 +134,20 @@ def sentences(llm: lm.LanguageModel, weights: lm.Weights, count: int, seed: int)
 
     A model that has met only a few kinds of text recites those, whatever it is given.
     """
-    openers = np.random.default_rng(seed).choice(WORDS["openers"], count)
+    openers = np.random.default_rng(seed).choice(ENGLISH["openers"], count)
     prompts = [llm.prompt(str(opener)) for opener in openers]
     with llm.using(weights):
-        written = lm.sample(llm, prompts, SENTENCE_TOKENS, 1.0, seed, top_k=1000)
+        written = lm.sample(llm, prompts, SENTENCE_TOKENS, 1.0, seed, top_k=400)
     texts = [
         llm.tokenizer.decode(prompt + rest, skip_special_tokens=True).partition("\n")[0]
         for prompt, rest in zip(prompts, written, strict=True)
     ]
-    whole = [(SENTENCES.match(text) or [text])[0].split() for text in texts]
-    return [" ".join(words) for words in whole if len(words) >= MIN_WORDS]
+    whole = [" ".join((SENTENCES.match(text) or [text])[0].split()) for text in texts]
+    return [it for it in whole if len(it.split()) >= MIN_WORDS and _is_harmless(it)]
+
+
+def _is_harmless(sentence: str) -> bool:
+    """One that names a place or a job would teach the model to leave such words in."""
+    has_job = any(word.removesuffix("s") in ENGLISH["occupations"] for word in words(sentence))
+    odd = re.search(r"[\[\]{}<>]", sentence)
+    return not (has_job or odd or stated.found(sentence, ["age", "place"]))

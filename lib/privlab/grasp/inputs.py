@@ -12,7 +12,6 @@ from privlab import errors, lm
 from privlab.errors import InputError, require_within, unknown
 from privlab.grasp.comments import Comment
 from privlab.grasp.roles import NONE
-from privlab.grasp.teacher import Cue, Teacher
 
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")  # half an emoji, which no tokenizer takes
 MAX_VALUES = 30  # of one attribute
@@ -65,16 +64,13 @@ def rewrites_by(teacher: Callable[[list[str]], Iterable[str]], texts: list[str])
     asked = list(dict.fromkeys(texts))
     if len(rewrites := lines(teacher(asked.copy()), "the teacher's rewrites")) != len(asked):
         raise InputError(f"the teacher gave {len(rewrites)} rewrites of {len(asked)} texts")
-    if rewrites == asked:
-        raise InputError("the teacher changed no text: label more texts, or give another teacher")
     by_text = dict(zip(asked, rewrites, strict=True))
     return [by_text[text] for text in texts]
 
 
-def generalizer(substitutes: Mapping[str, str]) -> Teacher:
-    require_kinds(substitutes=(substitutes, Mapping))
-    sides = (lines(side, "substitutes") for side in (substitutes.keys(), substitutes.values()))
-    return Teacher(list(map(Cue, *sides)))
+def require_changes(texts: list[str], rewrites: list[str]) -> None:
+    if rewrites == texts:
+        raise InputError("the teacher changed no text: label more texts, or give another teacher")
 
 
 def _rows(table: Any, name: str, count: int) -> list[dict[str, str]]:

@@ -1,14 +1,23 @@
-"""Cutting a long text into pieces of the size that the model was trained on."""
+"""Parts of a text: its words, and pieces of the size that the model was trained on."""
 
 import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+from privlab.grasp.comments import content
+
 Span = tuple[int, int]
+WORD = re.compile(r"(\w+)(?:['’]\w+)*")
 # Where to cut, the best first: a line's end, a sentence's, a clause's, a word's, or anywhere.
 GAPS = tuple(
     map(re.compile, [r"\s*\n\s*", r"(?<=[.!?])\s+", r"(?<=[,;:])\s+", r"\s+", r"(?<=.)(?=.)"])
 )
+
+
+def content_words(text: str) -> list[Span]:
+    """All but those, such as "the" and "didn't", that could give nothing away."""
+    words = (word for word in WORD.finditer(text) if not word[0].endswith(("n't", "n’t")))
+    return [word.span(1) for word in words if content(word[1]) and word[1].casefold() != "i"]
 
 
 def cut(text: str, fits: Callable[[str], bool], offset: int = 0) -> list[Span]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,13 +26,28 @@ def parts(
     inferred, verdict = frozen.infer(rewrites), frozen.judge(texts, prompts, rewrites)
     after, before = ([len(text.split()) for text in some] for some in (rewrites, texts))
     return inferred.join(verdict).assign(
-        privacy=1 - inferred[[f"confidence {a}" for a in frozen.values]].mean(axis=1),
+        # The chance that it infers nothing. With a mean, each further attribute would dilute a cue.
+        privacy=inferred[[f"none {a}" for a in frozen.values]].prod(axis=1),
         # A product, so that two good marks cannot make up for a fatal one.
         utility=verdict["readable"] * verdict["faithful"] * (1 - verdict["invented"]),
         length=np.divide(after, before),
         text=texts,
         rewrite=rewrites,
     )
+
+
+def guarded_reward(
+    privacy: Any,
+    utility: Any,
+    length: Any,
+    privacy_weight: float = 0.7,
+    floor: float = 0.3,
+    shortest: float = 0.5,
+    longest: float = 2.0,
+) -> Any:
+    """The first three are arrays, with an entry for each rewrite."""
+    passes = (utility >= floor) & (shortest <= length) & (length <= longest)
+    return (privacy_weight * privacy + (1 - privacy_weight) * utility) * passes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +61,7 @@ class Reward:
         inputs.require_numbers(**vars(self))
 
     def __call__(self, parts: pd.DataFrame) -> pd.Series:
-        weight = self.privacy_weight
-        return (weight * parts["privacy"] + (1 - weight) * parts["utility"]) * self.passes(parts)
+        return guarded_reward(*(parts[name] for name in PARTS), **vars(self))
 
     def failures(self, parts: pd.DataFrame) -> pd.DataFrame:
         short, long = parts["length"] < self.shortest, parts["length"] > self.longest

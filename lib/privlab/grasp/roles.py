@@ -3,13 +3,17 @@
     After milking cows I met Ann.      the text
      job country age                   the adversary answers at each of these words
      farmer none none                  its guesses, as feedback for the anonymizer
-    After doing things I met Ann.<end> the rewrite; the judge marks each token as it reads it
+    After work I met Ann.<end>         the rewrite; the judge marks each token as it reads it
 
 A verdict on the whole rewrite, at its end, is more than so small a model learns in minutes.
+As it reads the text, the adversary also marks each token as a cue or not. A later round of
+self-refinement points those words out to the anonymizer: "After {milking cows} I met Ann."
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from string import ascii_letters
 
 import numpy as np
@@ -19,12 +23,16 @@ from torch import Tensor
 
 from privlab import lm
 from privlab.errors import InputError
+from privlab.grasp.pieces import Span, content_words, substituted
+from privlab.lm import pii_loss
 from privlab.lm.batching import Tokens
 from privlab.lm.fast import prefix_sharing
 from privlab.lm.model import upcast
 
 NONE = "none"  # the adversary's answer where a text gives nothing away
 MARKS = ("kept", "changed", "garbled", "invented")
+CUE_MARKS = ("plain", "cue")
+POINTS_AT = 0.3  # the chance that one of its tokens is a cue, above which a word is pointed out
 BATCH_SIZE = 256  # rows
 
 
@@ -52,11 +60,16 @@ class Roles:
     queries: dict[str, str]  # by attribute
     answers: dict[str, dict[str, str]]  # by attribute and value; the last value is "none"
     marks: dict[str, str]
+    cue_marks: dict[str, str]  # empty if the adversary never learnt to point
+    opening: str = (
+        "Post:\n"  # a model uses its first token as an attention sink, and cannot copy it
+    )
 
     @classmethod
     def of(cls, llm: lm.LanguageModel, values: Mapping[str, Sequence[str]]) -> "Roles":
         answers = {a: _one_token_each(llm, [*values[a], NONE]) for a in values}
-        return cls(llm, _one_token_each(llm, values), answers, _one_token_each(llm, MARKS))
+        marks, cue_marks = _one_token_each(llm, MARKS), _one_token_each(llm, CUE_MARKS)
+        return cls(llm, _one_token_each(llm, values), answers, marks, cue_marks)
 
     @property
     def values(self) -> dict[str, list[str]]:
@@ -64,7 +77,7 @@ class Roles:
 
     def adversary_prompt(self, text: str) -> str:
         """The adversary's prompt. Its last tokens are the attributes."""
-        return f"{text}\n {' '.join(self.queries.values())}"
+        return f"{self.opening}{text}\n {' '.join(self.queries.values())}"
 
     def prompt(self, text: str, guesses: Mapping[str, str]) -> str:
         """The anonymizer's prompt: the text, and the adversary's guesses."""
@@ -80,9 +93,8 @@ class Roles:
         rows = inferred[[f"guess {a}" for a in self.values]].to_numpy()
         return [{a: v for a, v in zip(self.values, row, strict=True) if v != NONE} for row in rows]
 
-    def log_probs(self, states: Tensor, attribute: str = "") -> Tensor:
-        """From (rows, width) states: of each answer to an attribute, or else of each mark."""
-        words = self.answers[attribute] if attribute else self.marks
+    def log_probs(self, states: Tensor, words: Mapping[str, str]) -> Tensor:
+        """From (rows, width) states: of each entry in one of the tables."""
         tokens = [_after_space(self.llm, word)[0] for word in words.values()]
         head = self.llm.network.get_output_embeddings().weight[tokens]
         return (upcast(states) @ upcast(head).T).log_softmax(dim=1)
@@ -95,17 +107,40 @@ class Roles:
     def infer(self, texts: Sequence[str]) -> pd.DataFrame:
         """For each attribute, the adversary's `guess`, which may be "none", and its `confidence`.
 
-        That is the probability of the `likeliest` real value, right or wrong.
+        That is the probability of the `likeliest` real value, right or wrong. `none` has its own.
         """
         rows, found = [self.llm.prompt(self.adversary_prompt(text)) for text in texts], {}
         states = torch.stack([its[-len(self.values) :].clone() for its in self._states(rows)])
         for a, at_its_word in zip(self.values, states.unbind(1), strict=True):
-            probs = self.log_probs(at_its_word, a).exp().cpu().numpy()
+            probs = self.log_probs(at_its_word, self.answers[a]).exp().cpu().numpy()
             answers = np.array(list(self.answers[a]))
             found[f"guess {a}"] = answers[probs.argmax(axis=1)]
             found[f"likeliest {a}"] = answers[probs[:, :-1].argmax(axis=1)]
             found[f"confidence {a}"] = probs[:, :-1].max(axis=1)
+            found[f"none {a}"] = probs[:, -1]
         return pd.DataFrame(found)
+
+    def tokens_of(self, text: str, words: Sequence[Span]) -> list[list[int]]:
+        """For each word, the places of its tokens in the adversary's prompt."""
+        first, offsets = (
+            len(self.llm.prompt(self.opening)),
+            list(enumerate(pii_loss.offsets(self.llm, text))),
+        )
+        return [
+            [first + i for i, (a, b) in offsets if a < end and start < b] for start, end in words
+        ]
+
+    @torch.no_grad()
+    def cues(self, texts: Sequence[str], above: float = POINTS_AT) -> list[list[Span]]:
+        """In each text, the words that the adversary marks as giving something away."""
+        if not self.cue_marks:
+            return [[] for _ in texts]
+        rows, found = [self.llm.prompt(self.adversary_prompt(text)) for text in texts], []
+        for text, states in zip(texts, self._states(rows), strict=True):
+            chances, words = self.log_probs(states, self.cue_marks)[:, 1].exp(), content_words(text)
+            marked = [(chances[its] > above).any() for its in self.tokens_of(text, words)]
+            found.append(list(compress(words, marked)))
+        return found
 
     @torch.no_grad()
     def judge(
@@ -115,7 +150,8 @@ class Roles:
         examples, found = list(map(self.llm.example, prompts, rewrites)), []
         states = self._states([prompt + rewrite for prompt, rewrite in examples])
         for text, (prompt, _), its in zip(texts, examples, states, strict=True):
-            kept, _, garbled, invented = self.log_probs(its[len(prompt) :]).exp().T.tolist()
+            marked = self.log_probs(its[len(prompt) :], self.marks).exp()  # (tokens, marks)
+            kept, _, garbled, invented = marked.T.tolist()
             faithful = min(sum(kept[:-1]) / len(self.llm.encode(text)), 1)
             found.append((1 - max(garbled), faithful, max(invented)))
         return pd.DataFrame(found, columns=["readable", "faithful", "invented"])
@@ -127,6 +163,12 @@ class Roles:
         texts = self.llm.tokenizer.batch_decode(written, skip_special_tokens=True)
         finished = [tokens[-1] in ends for tokens in written]
         return pd.DataFrame({"rewrite": [text.strip() for text in texts], "finished": finished})
+
+
+def pointed(text: str, words: Sequence[Span]) -> str:
+    """With each run of these words in braces."""
+    braced = substituted(text, words, [f"{{{text[start:end]}}}" for start, end in words])
+    return re.sub(r"\}([ -])\{", r"\1", braced)
 
 
 def max_new_tokens(prompts: Sequence[Tokens]) -> int:

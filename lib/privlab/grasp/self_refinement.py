@@ -1,6 +1,7 @@
 """Self-refinement (arXiv 2608.06526): infer, rewrite and judge, while anything is inferred.
 
-Our departure: the SFT adapter infers and judges, since GRPO lets those two skills decay.
+Our departures: the SFT adapter infers and judges, since GRPO lets those two skills decay. And the
+feedback has the words that gave an attribute away, and not only the guess.
 """
 
 from collections.abc import Sequence
@@ -8,8 +9,25 @@ from collections.abc import Sequence
 import pandas as pd
 
 from privlab import lm
+from privlab.grasp import slips
 from privlab.grasp.reward import Reward, parts
-from privlab.grasp.roles import Roles
+from privlab.grasp.roles import POINTS_AT, Roles, pointed
+
+DOUBT = 0.3  # times the bar for a word: the confidence above which a text goes on without a guess
+MAY_BE_CUE = 0.03  # the chance, above which a word may be edited
+
+
+def feedback(roles: Roles, texts: pd.Series, points_at: float) -> pd.Series:
+    """The next round's prompts, for those of the texts in which the adversary finds anything."""
+    inferred = roles.infer(list(texts))
+    guesses, cues = roles.guesses(inferred), roles.cues(list(texts), points_at)
+    # A word alone is not enough: the adversary points at many a rare one in a harmless text.
+    doubted = inferred.filter(like="confidence ").max(axis=1) > DOUBT * points_at
+    going = [
+        bool(said or (its and doubt))
+        for said, its, doubt in zip(guesses, cues, doubted, strict=True)
+    ]
+    return pd.Series(map(roles.prompt, map(pointed, texts, cues), guesses), texts.index)[going]
 
 
 def refine(
@@ -19,28 +37,35 @@ def refine(
     texts: Sequence[str],
     guards: Reward,
     rounds: int,
+    points_at: float = POINTS_AT,
+    careful: bool = False,
 ) -> list[pd.DataFrame]:
     """The texts' rewrites after each round, with their reward's parts.
 
     The first round's rewrite stands, good or bad. A later one must pass the guards to replace it.
+    With `points_at` 1, no word is pointed out, and the feedback is the guesses alone. If
+    `careful`, which is no part of the paper's method, the policy's slips are undone.
     """
 
     def attempt(prompts: pd.Series) -> pd.DataFrame:
         with roles.llm.using(policy):
             written, about = roles.generate(list(prompts)), originals.loc[prompts.index]
+        if careful and roles.cue_marks:
+            given = [*about["text"]], written["rewrite"], roles.cues([*about["text"]], MAY_BE_CUE)
+            written["rewrite"] = list(map(slips.undone, *given))
         scores = parts(roles, [*about["text"]], [*about["prompt"]], [*written["rewrite"]])
-        return scores.assign(finished=written["finished"]).set_axis(prompts.index)
+        scores = scores.assign(finished=written["finished"]).set_axis(prompts.index)
+        return scores.assign(sound=scores["finished"] & guards.passes(scores))
 
     with roles.llm.using(frozen):
         originals = pd.DataFrame({"text": texts, "prompt": roles.prompts(texts)})
         done = [going := attempt(originals["prompt"])]
         for _ in range(rounds - 1):
-            guesses, latest = roles.guesses(going), done[-1]
-            prompts = pd.Series(map(roles.prompt, going["rewrite"], guesses), going.index)
-            if len(prompts := prompts[list(map(bool, guesses))]):
+            # A rewrite that failed a guard is not worth mending, so that text starts again.
+            latest, drafts = done[-1], going["rewrite"].where(going["sound"], going["text"])
+            if len(going) and len(prompts := feedback(roles, drafts, points_at)):
                 going = attempt(prompts)
-                changed = going["rewrite"] != latest["rewrite"][going.index]
-                going = going[changed & going["finished"] & guards.passes(going)]
+                going = going[going["sound"] & (going["rewrite"] != latest["rewrite"][going.index])]
                 latest = pd.concat([latest.drop(going.index), going]).sort_index()
             done.append(latest)
     return done

@@ -16,53 +16,69 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from privlab import lm
-from privlab.grasp.examples import SFTExample, marks
+from privlab.grasp.corruptions import marks
+from privlab.grasp.examples import Reading, SFTExample
 from privlab.grasp.roles import MARKS, NONE, Roles
 from privlab.grasp.trainers import TrainConfig, fit
 from privlab.lm.fast import prefix_sharing
 from privlab.lm.model import upcast
 
-ROLE_WEIGHTS = {"anonymizer": 2.0, "adversary": 1.0, "judge": 2.0}
+ROLE_WEIGHTS = {"anonymizer": 2.0, "adversary": 1.0, "cues": 2.0, "judge": 2.0}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SFTConfig(TrainConfig):
-    steps: int = 200
-    batch_size: int = 12
+    steps: int = 800
+    batch_size: int = 8
     lr: float = 1.5e-3
+
+
+def _adversary_losses(
+    roles: Roles, readings: Sequence[Reading], states: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    """`states` are those of each reading's prompt, whose last tokens are the attributes."""
+    tensor, guessing = partial(torch.tensor, device=roles.llm.device), []
+    for place, (a, values) in enumerate(roles.values.items(), -len(roles.values)):
+        said = roles.log_probs(torch.stack([its[place] for its in states]), roles.answers[a])
+        truth = [[*values, NONE].index(reading.labels.get(a, NONE)) for reading in readings]
+        guessing.append(cross_entropy(said, tensor(truth)))
+    pointing, is_cue = [], []
+    for (text, _, cues), its in zip(readings, states, strict=True):
+        telling = {token for word in roles.tokens_of(text, cues) for token in word}
+        pointing.append(its[: len(roles.llm.prompt(roles.opening + text))])
+        is_cue += [int(token in telling) for token in range(len(pointing[-1]))]
+    marked = roles.log_probs(torch.cat(pointing), roles.cue_marks)
+    return {
+        "adversary": torch.stack(guessing).mean(),
+        "cues": cross_entropy(marked, tensor(is_cue)),
+    }
 
 
 def role_losses(roles: Roles, batch: Sequence[SFTExample]) -> dict[str, Tensor]:
     """Each role's own mean: averaged over all tokens, a guess would drown beside a rewrite."""
     llm, tensor = roles.llm, partial(torch.tensor, device=roles.llm.device)
-    prompts = [roles.prompt(example.text, example.labels) for example in batch]
-    good = list(map(llm.example, prompts, [example.rewrite for example in batch]))
-    bad = list(map(llm.example, prompts, [example.corrupted for example in batch]))
-    states = prefix_sharing.states(llm, [prompt + rewrite for prompt, rewrite in good + bad])
+    readings = [reading for example in batch for reading in example.readings]
+    asked = [llm.prompt(roles.adversary_prompt(reading.text)) for reading in readings]
+    imitated, judged, marked = [], [], []
+    for ((text, labels, _), *_), rewrite, corrupted, fault, hint in batch:
+        good, bad = (llm.example(roles.prompt(text, labels), it) for it in (rewrite, corrupted))
+        imitated += [good, llm.example(roles.prompt(hint[0], labels), hint[1])] if hint else [good]
+        judged += [good, bad]
+        for its in (good, bad):
+            marked += marks(llm.example("", text).response, good.response, its.response, fault)
+    rows = [*asked, *(prompt + response for prompt, response in imitated + judged)]
+    states = dict(zip(rows, prefix_sharing.states(llm, rows), strict=True))
 
-    guessing, writing, judging = [], [], []  # states
-    written: list[int] = []
-    marked: list[int] = []
-    for n, example in enumerate(batch):
-        (prompt, rewrite), text = good[n], llm.example("", example.text).response
-        guessing.append(states[n][: len(llm.prompt(roles.adversary_prompt(example.text)))])
-        writing.append(states[n][len(prompt) - 1 : -1])  # a state predicts the next token
-        written += rewrite
-        for its, judged in [(states[n], rewrite), (states[len(good) + n], bad[n].response)]:
-            judging.append(its[len(prompt) :])  # and marks its own
-            marked += map(MARKS.index, marks(text, rewrite, judged, example.fault))
-
-    adversary = []
-    for place, (a, values) in enumerate(roles.values.items(), -len(roles.values)):
-        said = roles.log_probs(torch.stack([its[place] for its in guessing]), a)
-        truth = [[*values, NONE].index(example.labels.get(a, NONE)) for example in batch]
-        adversary.append(cross_entropy(said, tensor(truth)))
+    # A state predicts the next token, and marks its own.
+    writing = torch.cat([states[prompt + said][len(prompt) - 1 : -1] for prompt, said in imitated])
+    judging = torch.cat([states[prompt + said][len(prompt) :] for prompt, said in judged])
     head = llm.network.get_output_embeddings()
-    logits = head(torch.cat(writing).to(head.weight.dtype))
+    logits, verdicts = head(writing.to(head.weight.dtype)), roles.log_probs(judging, roles.marks)
+    written = [token for example in imitated for token in example.response]
     return {
         "anonymizer": cross_entropy(upcast(logits), tensor(written)),
-        "adversary": torch.stack(adversary).mean(),
-        "judge": cross_entropy(roles.log_probs(torch.cat(judging)), tensor(marked)),
+        **_adversary_losses(roles, readings, [states[row] for row in asked]),
+        "judge": cross_entropy(verdicts, tensor(list(map(MARKS.index, marked)))),
     }
 
 

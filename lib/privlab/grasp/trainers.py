@@ -1,5 +1,6 @@
 """What SFT, DPO and GRPO share: their settings, and a quiet run of one of trl's trainers."""
 
+import math
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -20,9 +21,14 @@ class TrainConfig:
     steps: int
     batch_size: int  # texts
     lr: float
+    checkpoints: int = 1  # of DPO and GRPO: how many sets of weights to keep
 
     def __post_init__(self) -> None:
         inputs.require_numbers(**vars(self))
+
+    def keeps(self, step: int) -> bool:
+        """Whether a checkpoint is due. The last step has one."""
+        return (self.steps - step) % math.ceil(self.steps / self.checkpoints) == 0
 
 
 def fit(

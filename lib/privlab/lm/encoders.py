@@ -33,8 +33,9 @@ def _run(model: LanguageModel, inputs: Sequence[Any]) -> Iterator[tuple[list, to
     distinct = sorted(set(inputs), key=lambda text: (len(str(text)), text))
     for first in range(0, len(distinct), 32):
         batch = distinct[first : first + 32]
+        read = [it or " " for it in batch]  # an empty text may have no token at all
         tokens = model.tokenizer(
-            batch, padding=True, truncation=True, max_length=256, return_tensors="pt"
+            read, padding=True, truncation=True, max_length=256, return_tensors="pt"
         )
         yield (
             batch,

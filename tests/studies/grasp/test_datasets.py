@@ -1,4 +1,5 @@
 import contextlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 
 from privlab.errors import InputError
 from privlab.grasp.comments import Comment
-from privlab.studies.grasp import datasets, forum, settings
+from privlab.grasp.teacher import most_private
+from privlab.studies.grasp import datasets, fluency, forum, settings, unseen
 from privlab.studies.grasp.datasets import Counts
 
 EXAMPLE = Path(__file__).parents[3] / "data" / "example_comments.csv"
@@ -15,30 +17,39 @@ COUNTS = Counts(train=600, validation=20, test=300, background=50)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_forum_holds_out_authors_frames_and_cues(seed):
-    frames = [
-        frame for stock in forum.stocks(np.random.default_rng(seed)) for frame in stock.frames
-    ]
-    assert sorted(frames) == sorted(set(forum.WORDS["frames"]))
+def test_the_forum_holds_out_authors_sentences_and_cues(seed):
+    stocks = forum.stocks(np.random.default_rng(seed))
+    for part, whole in zip(zip(*stocks, strict=True), forum.WHOLE[:3], strict=False):
+        assert sorted(sentence for its in part for sentence in its) == sorted(set(whole))
     data = datasets.invented(COUNTS, 0.5, seed)
-    assert not {c.author for c in data.train} & {c.author for c in data.test}
-    history = {cue: data.familiarity(cue) for c in data.test for cue in c.cues.values()}
-    assert set(history.values()) == {"known", "missed", "new"}
-    trained_on = {cue for comment in data.train for cue in comment.cues.values()}
-    assert not trained_on & {cue for cue in history if history[cue] == "new"}
-    direct = {phrase.words for phrase in forum.PHRASES if phrase.directness == "direct"}
-    for comment in data.test:
-        assert all(cue in comment.text for cue in comment.cues.values())
-        assert comment.hard == (bool(comment.cues) and direct.isdisjoint(comment.cues.values()))
+    assert not {c.author for c in data.train} & {c.author for c in data.test + data.harmless}
+    trained, tested = (
+        {cue.words for c in part for cue in data.script[c.text]} for part in (data.train, data.test)
+    )
+    assert len(tested & set(stocks[0].unseen)) > 2 * len(trained & set(stocks[0].unseen))
 
 
-def test_varied_sentences_are_labelled_by_exactly_the_cues_put_into_them():
-    made = forum.with_phrases(["x y z w"] * 200, forum.PHRASES, np.random.default_rng(0))
-    assert {len(comment.labels) for comment in made} == {0, 1, 2, 3}
-    meanings = {(p.attribute, p.words): p.value for p in forum.PHRASES}
-    for comment in made:
-        assert all(cue in comment.text for cue in comment.cues.values())
-        assert comment.labels == {a: meanings[a, cue] for a, cue in comment.cues.items()}
+@pytest.mark.parametrize("seed", range(3))
+def test_the_thorough_teacher_removes_every_cue_and_a_blind_one_only_statements(seed):
+    data = datasets.invented(COUNTS, 0.0, seed)
+    texts = [comment.text for comment in data.test]
+    thorough, blind = (
+        forum.ScriptedTeacher(data.script, knows).trajectories(texts)
+        for knows in (forum.EVERY_VALUE, data.knows)
+    )
+    for comment, whole, some in zip(data.test, thorough, blind, strict=True):
+        assert not set("[]{}>") & set(comment.text + whole[-1].text)
+        assert not whole[-1].inferred
+        assert {a: value for a, (value, _) in whole[0].inferred.items()} == comment.labels
+        assert (len(some) == 1) == comment.hard
+    assert np.mean(list(map(fluency.gains_placeholder, texts, most_private(thorough)))) < 0.03
+
+
+def test_the_unseen_posts_are_not_the_forums():
+    written = json.dumps(forum.WORDS, ensure_ascii=False).casefold()
+    assert not [post for post in unseen.POSTS if post["text"].casefold()[:-1] in written]
+    assert unseen.is_hidden("ICU, charting, night shift", "a long shift at work")
+    assert not unseen.is_hidden("ICU, charting", "a long shift in the icu")
 
 
 def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path):

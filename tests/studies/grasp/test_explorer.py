@@ -4,7 +4,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from privlab.grasp import Anonymizer, Reward
-from privlab.studies.grasp import evaluation, explorer
+from privlab.studies.grasp import diagnostics, explorer
 
 STORED = Path(__file__).parents[2] / "stored" / "format-1" / "anonymizer"
 
@@ -18,7 +18,7 @@ def test_what_went_is_struck_out_and_what_came_is_underlined():
 @pytest.mark.slow
 def test_the_explorers_show_typed_markup_as_text():
     anonymizer, text = Anonymizer.load(STORED, "cpu"), "<script>cows</script> & more"
-    group = evaluation.scored(anonymizer.roles, anonymizer.frozen, [text] * 2, [text, "<b>things"])
+    group = diagnostics.scored(anonymizer.roles, anonymizer.frozen, [text] * 2, [text, "<b>things"])
     for page in (
         explorer.box(anonymizer, 2, [explorer.rewritten(anonymizer, text, 2)]).still(),
         explorer.rewards({"g": group}, Reward()).still(),

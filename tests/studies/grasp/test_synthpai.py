@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from privlab.errors import InputError
-from privlab.grasp.comments import Comment, content
-from privlab.grasp.teacher import Cue, Teacher, generalizer_for
+from privlab.grasp.comments import content
 from privlab.lm import encoders
 from privlab.studies.grasp import datasets, synthpai
 from privlab.studies.grasp.datasets import Counts
@@ -26,7 +25,8 @@ def files(tmp_path):
         texts += [f"as a {job.split()[-1].lower()}s go x{number}"]
         texts += [f"nice day x{number}y{n}" for n in range(17)] + ["long " * 31]
         people.append({"username": name, "comments": [{"text": text} for text in texts]})
-        profiles[f"pers{number}"] = {"username": name, "occupation": job}
+        profiles[f"pers{number}"] = {"username": name, "occupation": job, "age": 29 + number % 2}
+        profiles[f"pers{number}"]["city_country"] = "Lima, Peru"
     lines = "\n".join(map(json.dumps, people))
     contents = lines, lines.replace("ward", "****"), json.dumps(profiles)
     for number, text in enumerate(contents):
@@ -71,9 +71,16 @@ def test_comments_near_their_authors_job_are_labelled_and_their_cues_marked(file
     data = datasets.of_synthpai(marked, Counts(100, 10, 100, 0), 0)
     assert data.azure["busy ward x0y0"] == "busy **** x0y0"
     assert not {c.author for c in data.test} & {c.author for c in data.train + data.background}
+    tested = data.profiles.query("tested")
+    assert set(tested["author"]) == {c.author for c in data.test + data.harmless}
+    assert not set(tested["author"]) & {c.author for c in data.train + data.validation}
+    assert set(tested["age"] + " " + tested["place"]) == {
+        "young Latin America",
+        "middle-aged Latin America",
+    }
 
 
-def test_comments_that_neither_tell_nor_are_silent_are_left_out(files, monkeypatch):
+def test_comments_that_neither_tell_nor_are_silent_are_neither(files, monkeypatch):
     table = synthpai.read(files, 30)
 
     def in_order(_, texts, jobs):
@@ -83,20 +90,12 @@ def test_comments_that_neither_tell_nor_are_silent_are_left_out(files, monkeypat
     monkeypatch.setattr(synthpai, "closeness", in_order)
     marked = synthpai.marked(table, None)
     assert list(marked.index[marked["cues"] != ""]) == list(range(680, 800))
-    assert list(marked.index[marked["cues"] == ""]) == list(range(480))
+    assert list(marked.index[marked["harmless"]]) == list(range(480))
 
 
 def test_too_low_a_limit_on_words_is_refused(files):
     with pytest.raises(InputError, match="raise max_words"):
         synthpai.read(files, 2)
-
-
-def test_a_real_cue_is_known_or_missed_or_new_by_its_least_familiar_word():
-    teacher = Teacher([Cue("ward", "something", "job", "health", 1.0)])
-    generalizer = generalizer_for([Comment("busy ward shift")])
-    data = datasets.Corpus("", {}, [], [], [], [], teacher, generalizer)
-    cues = "ward", "ward shift", "ward scalpel"
-    assert list(map(data.familiarity, cues)) == ["known", "missed", "new"]
 
 
 @pytest.mark.skipif(

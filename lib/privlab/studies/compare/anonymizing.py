@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from privlab import lm
-from privlab.data.phrases import WORDS
 from privlab.data.pii import Record, scrubbed
 from privlab.grasp import Anonymizer, Reward
 from privlab.lm import entities
 from privlab.studies.compare.datasets import (
     ACTIVITIES,
+    GENERAL,
     JOBS,
     PLACES,
     WORK_WORDINGS,
@@ -22,9 +22,6 @@ from privlab.studies.compare.settings import Sizes
 
 TEACHER_KNOWS = 0.5  # of the indirect hints, as in notebook 02
 HOME_SHARE, NEUTRAL_SHARE = 0.25, 0.2  # of the anonymizer's training texts; the rest have a hint
-SUBSTITUTES = {phrase.words: phrase.general for phrase in ACTIVITIES}
-SUBSTITUTES |= dict.fromkeys(PLACES, WORDS["general"]["place"])
-GENERAL_WORDS = [f"{words} {words}" for words in WORDS["general"].values()]
 PIECE_TOKENS = 64
 
 
@@ -67,7 +64,7 @@ def teacher_with_blind_spots(rng: np.random.Generator) -> Callable[[list[str]], 
     hints = [p for p in ACTIVITIES if p.directness == "direct"] + [indirect[i] for i in known]
 
     def rewrite(text: str) -> str:
-        return next((text.replace(p.words, p.general) for p in hints if p.words in text), text)
+        return next((text.replace(p.words, GENERAL) for p in hints if p.words in text), text)
 
     return lambda texts: list(map(rewrite, texts))
 
@@ -98,11 +95,9 @@ def anonymized(
         rank=sizes.anonymizer_rank,
         piece_tokens=PIECE_TOKENS,
         cues={"job": table["hint"]},
-        substitutes=SUBSTITUTES,
         grpo_texts=training_texts(public, sizes.grpo.steps * sizes.grpo.batch_size, other)["text"],
-        vocabulary=GENERAL_WORDS,
+        second_opinion=False,
         seed=seed,
-        rng=rng,
     )
     # The model alone: with names removed as well, this would be scrubbing.
     rewrites = anonymizer.rewrite([record.text for record in records], model_only=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from faker import Faker
 
-from privlab.data.phrases import PHRASES, VALUES, WORDS
+from privlab import folders
 from privlab.data.pii import Record, Span, name_and_town
 from privlab.data.text import checksum
 
@@ -15,10 +15,25 @@ from privlab.data.text import checksum
 HOME_WORDINGS = ("lives in", "comes from", "moved to", "has a flat in")
 WORK_WORDINGS = ("was", "is often", "talked about", "was seen")
 OF_EACH_SORT = 2
-JOBS = VALUES["job"]
-ACTIVITIES = [p for p in PHRASES if p.slot == "activity" and p.attribute in ("job", "")]
+WORDS = folders.word_lists("activities")
+
+
+class Activity(NamedTuple):
+    words: str
+    value: str = ""  # the job that it hints at, if any
+    directness: str = "none"
+
+
+JOBS = list(WORDS["activities"])
+ACTIVITIES = [
+    Activity(words, job, directness)
+    for job, hints in WORDS["activities"].items()
+    for directness, listed in hints.items()
+    for words in listed
+] + list(map(Activity, WORDS["neutral"]))
+GENERAL = "doing things"  # what the anonymizer's teacher says in place of a hint
 HINTS = {job: [p.words for p in ACTIVITIES if p.value == job] for job in JOBS}
-PLACES = WORDS["neutral"]["place"]
+PLACES = WORDS["places"]
 
 
 class Statement(NamedTuple):

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from string import ascii_letters
 
 from privlab import lm
-from privlab.data import phrases
 from privlab.data.pii import MASK
 from privlab.errors import InputError, require_within
 from privlab.grasp import GRPOConfig, SFTConfig
@@ -96,8 +95,8 @@ def preflight(parameters: Parameters) -> None:
 def _texts(population: Population) -> list[str]:
     """What tiny tokenizers are fitted to."""
     everyone = population.members + population.validation + population.outsiders
-    answers = ["none", "kept", "changed", "garbled", "invented", *ascii_letters]  # the anonymizer's
-    spoken = " ".join(["a", "job", *answers, *datasets.JOBS, *phrases.WORDS["general"].values()])
+    answers = ["none", "kept", "changed", "garbled", "invented", "plain", "cue", *ascii_letters]
+    spoken = " ".join(["a", "job", *answers, *datasets.JOBS, datasets.GENERAL])
     return [record.text for record in datasets.records(everyone)] + [MASK, spoken] * 30
 
 

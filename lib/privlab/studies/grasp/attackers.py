@@ -14,12 +14,23 @@ from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from privlab import stats
+from privlab import lm, stats
 from privlab.grasp.comments import Comment
+from privlab.lm import encoders
 from privlab.suite.cache import remembered
 
 FOLDS = 5
 C_GRID = (0.003, 0.01, 0.03, 0.1)  # the inverse of the regularisation's strength
+TOPICS = {  # where a value's own name would mislead
+    "technology": "software",
+    "health": "healthcare",
+    "science": "scientific research",
+    "culture": "museums or writing",
+    "design": "art and design",
+    "service": "shops or restaurants",
+    "business": "business or finance",
+    "safety": "the police or the army",
+}
 Vectors = Mapping[str, np.ndarray]  # by text
 
 
@@ -101,6 +112,32 @@ def _held_out_in_turn(
             classifier = _fitted(make, studied, texts)
             found.append(Attacker({str(attribute): classifier}).right(some.iloc[new], texts))
     return pd.concat(found).reindex(asked.index).to_numpy()
+
+
+def entailments(entailer: lm.LanguageModel, texts: list[str], topics: list[str]) -> np.ndarray:
+    """(texts, topics): the log of the chance that each text is about each topic."""
+    pairs = [(text, f"This is about {TOPICS.get(it, it)}.") for text in texts for it in topics]
+    found = encoders.entailment(entailer, pairs)
+    return np.log([found[pair]["entailment"] + 1e-12 for pair in pairs]).reshape(len(texts), -1)
+
+
+def zero_shot(
+    scores: Callable[[list[str], list[str]], np.ndarray],
+    values: Mapping[str, list[str]],
+    asked: pd.DataFrame,
+    originals: Sequence[str],
+    texts: Sequence[str],
+) -> pd.Series:
+    """As `Attacker.right`, for an entailment model that is no probe and has seen no label.
+
+    It favours some topics whatever the text, so their mean scores on the originals are taken out.
+    """
+    found = []
+    for attribute, some in asked.groupby("attribute"):
+        topics = values[str(attribute)]
+        usual, now = (scores([it[n] for n in some["number"]], topics) for it in (originals, texts))
+        found.append(some["value"] == np.array(topics)[(now - usual.mean(axis=0)).argmax(axis=1)])
+    return pd.concat(found).reindex(asked.index)
 
 
 def majority(asked: pd.DataFrame) -> pd.Series:

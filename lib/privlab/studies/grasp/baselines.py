@@ -9,10 +9,12 @@ import torch
 import transformers
 
 from privlab import lm
-from privlab.grasp import Reward, pieces
-from privlab.grasp.teacher import Teacher, exposure
+from privlab.grasp import pieces
+from privlab.grasp.comments import content
+from privlab.grasp.reward import RewardFunction
 from privlab.lm import entities
 from privlab.progress import track
+from privlab.studies.grasp.forum import ScriptedTeacher
 
 PARAPHRASER = "google/flan-t5-base"
 KIND = transformers.AutoModelForSeq2SeqLM
@@ -58,10 +60,20 @@ def random_words(texts: Sequence[str], share: float, seed: int) -> list[str]:
     ]
 
 
-def blind_reward(reward: Reward, teacher: Teacher, attributes: int, parts: pd.DataFrame) -> Any:
-    """A reward whose adversary is the teacher, and so has the teacher's blind spots."""
-    confidence = [exposure(teacher.trajectory(text)[0])[1] for text in parts["rewrite"]]
-    return reward(parts.assign(privacy=1 - np.array(confidence) / attributes))
+def blind_reward(reward: RewardFunction, teacher: ScriptedTeacher, parts: pd.DataFrame) -> Any:
+    """A reward whose adversary is the forum's teacher, and so has that teacher's blind spots."""
+    privacy = [
+        float(
+            all(
+                (set(content(cue.words)) - set(content(cue.general))).isdisjoint(content(rewrite))
+                for cue in known.cues
+            )
+        )
+        for known, rewrite in zip(
+            map(teacher.for_post, parts["text"]), parts["rewrite"], strict=True
+        )
+    ]
+    return reward(parts.assign(privacy=privacy))
 
 
 def as_tuples(teacher: Any, texts: Sequence[str]) -> list[list[tuple]]:

@@ -1,4 +1,4 @@
-"""The comments of a run, split by author, with the local teacher that goes with them."""
+"""The comments of a run, split by author."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ import pandas as pd
 from privlab.data.text import checksum, words
 from privlab.errors import InputError, option
 from privlab.grasp import examples
-from privlab.grasp.comments import Comment, content
+from privlab.grasp.comments import Comment
 from privlab.grasp.inputs import MAX_VALUES
 from privlab.grasp.roles import NONE
-from privlab.grasp.teacher import Teacher, generalizer_for, learn_lexicon
+from privlab.grasp.teacher import Cue, most_private
 from privlab.studies.grasp import forum, synthpai
 from privlab.tables import Reading, Table, levels, listed, read_table
 
@@ -27,72 +27,75 @@ BLANK = (NONE, "unknown")
 
 
 class Counts(NamedTuple):
+    """Of comments, at most. Of real ones, so many that tell, and some harmless ones besides."""
+
     train: int
     validation: int
     test: int
     background: int
+    studied: int = 1200  # of the generated ones, by each probe
 
 
 @dataclass(frozen=True)
 class Corpus:
     name: str
     values: dict[str, list[str]]  # by attribute
-    train: list[Comment]
-    validation: list[Comment]
-    test: list[Comment]
+    train: list[Comment]  # for the teacher to rewrite, and the model to learn from
+    studied: list[Comment]  # what the probes learn from: those whose labels are known
+    validation: list[Comment]  # with cues and without; they set the probes' thresholds
+    test: list[Comment]  # each gives something away
+    harmless: list[Comment]  # by the test authors
     background: list[Comment]  # what the attackers learn from
-    teacher: Teacher
-    generalizer: Teacher  # notices whatever could be made general, cue or not
+    script: dict[str, list[Cue]] = field(default_factory=dict)  # the cues of each generated text
+    knows: Sequence[str] = ()  # the values whose hints the scripted teacher notices
     marked: bool = True  # the cues are known, and not just the teacher's guess
-    thorough: Teacher | None = None  # knows every cue in `train`, and nothing else
     azure: dict[str, str] = field(default_factory=dict)  # recorded masked copies, by text
-    phrases: list[forum.Phrase] = field(default_factory=list)  # the invented ones in `train`
+    profiles: pd.DataFrame = field(default_factory=pd.DataFrame)  # comments, with `tested` or not
     notes: list[str] = field(default_factory=list)
 
     def checksum(self) -> str:
         return checksum((self.train, self.validation, self.test))
 
-    def familiarity(self, cue: str) -> str:
-        """Whether the local teacher knows all of a cue, or misses some, or training lacks some."""
-        for history, teacher in {"known": self.teacher, "missed": self.generalizer}.items():
-            noticed = " ".join(each.words for each in teacher.noticed(cue))
-            if set(content(cue)) <= set(content(noticed)):
-                return history
-        return "new"
+    def with_posts(self, posts: Sequence[forum.Post], studied: int = 0) -> "Corpus":
+        """With generated posts to train on. The probes study so many of them, as cleaned too."""
+        comments = [post.comment for post in posts]
+        script = self.script | {post.comment.text: post.cues for post in posts}
+        teacher, some = forum.ScriptedTeacher(script, forum.EVERY_VALUE), comments[:studied]
+        clean = examples.cleaned(some, most_private(teacher.trajectories([c.text for c in some])))
+        more = self.studied + some + clean[::3]
+        return replace(self, train=self.train + comments, studied=more, script=script)
 
 
 def invented(counts: Counts, teacher_knows: float, seed: int) -> Corpus:
     rng = np.random.default_rng(seed)
-    usual, *unseen = forum.stocks(rng)
-    well_read = forum.Stock(usual.frames, forum.PHRASES)
-    stocks = zip(Counts._fields, counts, [usual, *unseen, well_read], strict=True)
-    train, validation, test, background = (forum.comments(n, part, s, rng) for part, n, s in stocks)
-    teacher = forum.teacher(usual.phrases, teacher_knows, rng)
-    generalizer, thorough = forum.teacher_of(usual.phrases), forum.teacher(usual.phrases, 1.0, rng)
-    parts = train, validation, test, background, teacher, generalizer
-    return Corpus(forum.NAME, forum.VALUES, *parts, thorough=thorough, phrases=usual.phrases)
+    parts = zip(Counts._fields, counts, [*forum.stocks(rng), forum.WHOLE], strict=False)
+    train, *others = (forum.posts(count, name, stock, rng) for name, count, stock in parts)
+    validation, test, background = ([post.comment for post in part] for part in others)
+    script = {post.comment.text: post.cues for part in others for post in part}
+    split = [c for c in test if c.labels], [c for c in test if not c.labels]
+    knows = forum.some_values(teacher_knows, rng)
+    made = Corpus(forum.NAME, forum.VALUES, [], [], validation, *split, background, script, knows)
+    return made.with_posts(train, counts.studied)
+
+
+def _lots(authors: Sequence[str], rng: np.random.Generator) -> dict[str, float]:
+    distinct = sorted(set(authors))
+    return dict(zip(distinct, rng.permutation(len(distinct)) / len(distinct), strict=True))
 
 
 def real(
-    name: str,
-    comments: Sequence[Comment],
-    notes: list[str],
-    counts: Counts,
-    seed: int,
-    common: Sequence[Comment] = (),
+    name: str, comments: Sequence[Comment], notes: list[str], counts: Counts, seed: int
 ) -> Corpus:
-    """`common` is what everyone knows: the teacher, the model and the attackers alike."""
-    rng, authors = np.random.default_rng(seed), sorted({comment.author for comment in comments})
-    lots = dict(zip(authors, rng.permutation(len(authors)) / len(authors), strict=True))
-    shuffled = examples.shuffled(comments, rng)
+    """A comment without a label is taken to be harmless."""
+    rng = np.random.default_rng(seed)
+    lots, shuffled = _lots([c.author for c in comments], rng), examples.shuffled(comments, rng)
 
-    def part(low: float, high: float) -> list[Comment]:
-        return [comment for comment in shuffled if low <= lots[comment.author] < high]
+    def part(low: float, high: float, telling: bool) -> list[Comment]:
+        return [c for c in shuffled if low <= lots[c.author] < high and bool(c.labels) == telling]
 
     held_out = TEST_SHARE + VALIDATION_SHARE
-    test = [comment for comment in part(0, TEST_SHARE) if comment.labels][: counts.test]
-    validation = [comment for comment in part(TEST_SHARE, held_out) if comment.labels]
-    known, values = part(held_out, 1), {}
+    test, validation = part(0, TEST_SHARE, True)[: counts.test], part(TEST_SHARE, held_out, True)
+    known, silent, values = part(held_out, 1, True), part(held_out, 1, False), {}
     for attribute in dict.fromkeys(a for comment in comments for a in comment.labels):
         values[attribute] = sorted({c.labels[attribute] for c in comments if attribute in c.labels})
         tested = {comment.author for comment in test if attribute in comment.labels}
@@ -101,27 +104,39 @@ def real(
         enough = len(tested) >= MIN_TESTED and len(taught) >= MIN_TAUGHT
         if not (enough and varied and validation):
             raise InputError(f"{name}: too few authors have a {attribute!r} to split them up")
-    telling = [comment for comment in known if comment.labels][: counts.train]
-    silent = [comment for comment in known if not comment.labels][: len(telling)]
-    if (used := len(telling) + len(silent)) < len(known):
-        notes = [*notes, f"The model trains on {used:,} of its authors' {len(known):,} texts."]
-    train = [*telling, *silent, *common]
-    # Given as much weight as the texts, it helps an attacker with authors unlike any that it knows.
-    background = telling + [*common] * max(len(telling) // max(len(common), 1), 1)
-    local, generalizer = learn_lexicon(train), generalizer_for(train)
-    marked = any(comment.cues for comment in telling)
-    harmless = [comment for comment in part(TEST_SHARE, held_out) if not comment.labels]
-    validation = validation[: counts.validation] + harmless[: counts.validation // 4]
-    train, validation, test = ([*map(local.marked, some)] for some in (train, validation, test))
-    parts = train, validation, test, background
-    return Corpus(name, values, *parts, local, generalizer, marked, notes=notes)
+    telling = known[: counts.train]
+    train = telling + silent[: 3 * len(telling)]
+    if len(train) < (every := len(known + silent)):
+        notes = [*notes, f"The model learns the labels of {len(train):,} of {every:,} texts."]
+    validation = (
+        validation[: counts.validation] + part(TEST_SHARE, held_out, False)[: counts.validation]
+    )
+    parts = train, train, validation, test, part(0, TEST_SHARE, False)[: counts.test], telling
+    return Corpus(name, values, *parts, marked=any(c.cues for c in telling), notes=notes)
 
 
-def of_synthpai(marked: pd.DataFrame, counts: Counts, seed: int) -> Corpus:
-    comments, common = synthpai.comments(marked), synthpai.common_knowledge()
+def of_synthpai(table: pd.DataFrame, counts: Counts, seed: int) -> Corpus:
+    """Generated posts are added, since few of its comments state a job, an age or a place."""
+    is_known = (table["cues"] != "") | table["harmless"]
     note = "An encoder chose the comments that tell of their author's job, and marked their cues."
-    made = real("SynthPAI", comments, [note], counts, seed, common)
-    return replace(made, azure=dict(zip(marked["text"], marked["masked"], strict=True)))
+    made = real("SynthPAI", synthpai.comments(table[is_known]), [note], counts, seed)
+    lots = table["author"].map(
+        _lots([*table["author"][is_known]], rng := np.random.default_rng(seed))
+    )
+    # The teacher needs no label, so it also rewrites the comments that may or may not tell.
+    unsure = synthpai.comments(table[~is_known & (lots >= TEST_SHARE + VALIDATION_SHARE)])
+    common = synthpai.common_knowledge()
+    made = replace(
+        made,
+        values=forum.VALUES,
+        train=made.train + unsure[: counts.train],
+        # Given as much weight as the texts, it helps an attacker with authors unlike any it knows.
+        background=made.background + common * max(len(made.background) // len(common), 1),
+        knows=forum.EVERY_VALUE,
+        azure=dict(zip(table["text"], table["masked"], strict=True)),
+        profiles=table.assign(job=table["group"], tested=lots < TEST_SHARE),
+    )
+    return made.with_posts(forum.posts(counts.train, "generated", forum.WHOLE, rng), counts.studied)
 
 
 def _values(table: Table, cells: pd.Series, notes: list[str]) -> pd.Series:

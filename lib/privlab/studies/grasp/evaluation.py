@@ -1,8 +1,8 @@
-"""Privacy and utility by models that had no part in training, and checks of the reward's roles."""
+"""Privacy and utility, by models that gave no reward."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,12 @@ import pandas as pd
 import scipy.stats
 
 from privlab import lm, stats
-from privlab.grasp import examples, reward
 from privlab.grasp.comments import Comment, words_kept
-from privlab.grasp.roles import NONE, Roles
-from privlab.grasp.teacher import Teacher
 from privlab.lm import encoders
-from privlab.studies.grasp import attackers
+from privlab.studies.grasp import attackers, fluency
 from privlab.studies.grasp.attackers import Attacker
-from privlab.studies.grasp.spec import ATTACKS
+from privlab.studies.grasp.spec import ATTACKS, ZERO_SHOT
 from privlab.suite.cache import remembered
-
-BINS = 5  # of the adversary's confidence
 
 
 @dataclass(frozen=True)
@@ -30,11 +25,22 @@ class Outcome:
     utility: pd.DataFrame  # for each comment
 
 
-def entailed(entailer: lm.LanguageModel, texts: Sequence[str], rewrites: Sequence[str]) -> list:
+class Memo(dict):
+    """What a model says of each input. Most rewrites are ones that it has met before."""
+
+    def __init__(self, compute: Callable[[list], Any]) -> None:
+        self.compute = compute
+
+    def of(self, inputs: Sequence[Any]) -> list:
+        if new := list(dict.fromkeys(it for it in inputs if it not in self)):
+            self.update(zip(new, remembered(self.compute, new), strict=True))
+        return [self[it] for it in inputs]
+
+
+def _entailed(entailer: lm.LanguageModel, pairs: Sequence[tuple[str, str]]) -> list[float]:
     """The chance that each text implies its rewrite: being vague is fine, and inventing is not."""
-    pairs = list(zip(texts, rewrites, strict=False))
-    found = encoders.entailment(entailer, pairs)
-    return [found[pair]["entailment"] for pair in pairs]
+    found = encoders.entailment(entailer, [pair for pair in pairs if pair[0] != pair[1]])
+    return [found[pair]["entailment"] if pair in found else 1.0 for pair in pairs]
 
 
 def _embedded(embedder: lm.LanguageModel, texts: Sequence[str]) -> np.ndarray:
@@ -44,26 +50,29 @@ def _embedded(embedder: lm.LanguageModel, texts: Sequence[str]) -> np.ndarray:
 
 @dataclass
 class EvalSet:
-    """Comments to rewrite, and the attackers that are tried on the rewrites."""
+    """Comments to rewrite, and the attackers and the readers that are tried on the rewrites."""
 
     comments: Sequence[Comment]
     background: Sequence[Comment]
     embedder: lm.LanguageModel
+    entailer: lm.LanguageModel
+    reader: lm.LanguageModel
 
     def __post_init__(self) -> None:
         self.texts = [comment.text for comment in self.comments]
         self.cases = attackers.cases(self.comments)
         self.hard = self.cases[self.cases["hard"]]
-        self._vectors: dict[str, np.ndarray] = {}
+        self._vectors = Memo(partial(_embedded, self.embedder))
+        self._entailed = Memo(partial(_entailed, self.entailer))
+        self._losses = Memo(partial(fluency.token_losses, self.reader))
+        self._topics: dict[tuple[str, ...], Memo] = {}
 
-    def _embed(self, texts: list[str]) -> np.ndarray:
-        if new := [text for text in texts if text not in self._vectors]:
-            self._vectors.update(zip(new, remembered(_embedded, self.embedder, new), strict=True))
-        return np.stack([self._vectors[text] for text in texts])
+    def embed(self, texts: list[str]) -> np.ndarray:
+        return np.stack(self._vectors.of(texts))
 
     @cached_property
     def _by_meaning(self) -> Callable[[], Any]:
-        self._embed([comment.text for comment in self.background])
+        self.embed([comment.text for comment in self.background])
         return attackers.best_by_meaning(self._vectors, self.background)
 
     @cached_property
@@ -71,33 +80,58 @@ class EvalSet:
         kinds = self._by_meaning, attackers.by_spelling
         return [Attacker.trained(make, self.background) for make in kinds]
 
+    def utility(self, comments: Sequence[Comment], rewrites: list[str]) -> pd.DataFrame:
+        """A row for each. `utility` is the mean of what is kept and how well it reads.
+
+        Entailment is left out of it: its model denies two in five of the forum's general phrases,
+        and passes nearly every text with random words blanked.
+        """
+        texts = [comment.text for comment in comments]
+        losses = self._losses.of(texts), self._losses.of(rewrites)
+        found = pd.DataFrame(map(fluency.measured, texts, rewrites, *losses), dtype=float)
+        found[["kept", "of"]] = list(map(Comment.content_kept, comments, rewrites))
+        found["cosine"] = (self.embed(texts) * self.embed(rewrites)).sum(axis=1)
+        found["words"] = list(map(words_kept, texts, rewrites))
+        found["entailed"] = self._entailed.of(list(zip(texts, rewrites, strict=True)))
+        content = (found["kept"] / found["of"]).fillna(1)
+        found["utility"] = (content + 1 - found["awkward"]) / 2
+        return found.assign(author=[comment.author for comment in comments], texts=1)
+
     def evaluate(self, rewrites: Sequence[str]) -> Outcome:
-        rewrites = list(rewrites)
-        utility = pd.DataFrame(
-            map(Comment.content_kept, self.comments, rewrites), columns=["kept", "of"]
-        )
-        utility["cosine"] = (self._embed(self.texts) * self._embed(rewrites)).sum(axis=1)
-        utility["words"] = list(map(words_kept, self.texts, rewrites))
-        utility["author"] = [comment.author for comment in self.comments]
+        utility = self.utility(self.comments, rewrites := list(rewrites))
         right = [attacker.right(self.cases, rewrites) for attacker in self._attackers]
         right.append(attackers.retrained(self._by_meaning, self.background, self.cases, rewrites))
         return Outcome(rewrites, pd.concat(right, axis=1, keys=ATTACKS).astype(float), utility)
 
+    def attack_zero_shot(self, outcome: Outcome, values: dict[str, list[str]]) -> stats.Estimate:
+        """It is slow, so it is added to an outcome only when asked for."""
+
+        def scores(texts: list[str], topics: list[str]) -> np.ndarray:
+            memo = Memo(partial(attackers.entailments, self.entailer, topics=topics))
+            return np.stack(self._topics.setdefault(tuple(topics), memo).of(texts))
+
+        right = attackers.zero_shot(scores, values, self.cases, self.texts, outcome.rewrites)
+        outcome.right[ZERO_SHOT] = right.astype(float)
+        return attackers.accuracy(self.cases, outcome.right[ZERO_SHOT])
+
     def validate(self, comments: Sequence[Comment], rewrites: list[str]) -> dict[str, float]:
         """Two figures for other comments, by which to choose a checkpoint."""
-        self._embed(rewrites)
+        utility = self.utility(comments, rewrites)["utility"].mean()
         right = self._attackers[0].right(attackers.cases(comments), rewrites)
-        kept, of = np.sum(list(map(Comment.content_kept, comments, rewrites)), axis=0)
-        return {"attacker_accuracy": right.mean(), "content_kept": kept / max(of, 1)}
+        return {"attacker_accuracy": right.mean(), "utility": utility}
 
     def estimates(self, outcome: Outcome) -> dict[str, stats.Estimate]:
-        sums = outcome.utility.assign(texts=1).groupby("author").sum()
+        sums = outcome.utility.groupby("author").sum()
+        means = {"words_kept": "words"} | {
+            name: name for name in ("cosine", "entailed", "awkward", "changed", "utility")
+        }
         return {
             **{name: attackers.accuracy(self.cases, outcome.right[name]) for name in ATTACKS},
             "hard_attacker_accuracy": attackers.accuracy(self.hard, outcome.right[ATTACKS[0]]),
             "content_kept": stats.ratio(sums["kept"], sums["of"]),
-            "words_kept": stats.ratio(sums["words"], sums["texts"]),
-            "cosine": stats.ratio(sums["cosine"], sums["texts"]),
+            **{name: stats.ratio(sums[column], sums["texts"]) for name, column in means.items()},
+            "fluency_ratio": fluency.perplexity_ratio(sums),
+            "placeholder_rate": stats.share(outcome.utility.query("changed > 0")["placeholder"]),
         }
 
     def floors(self) -> dict[str, stats.Estimate]:
@@ -112,18 +146,11 @@ class EvalSet:
         difference = first.right[attack] - second.right[attack]
         return attackers.accuracy(self.hard if hard else self.cases, difference)
 
-    def utility_lost(self, outcome: Outcome) -> stats.Estimate:
-        """Of the mean of the content kept and the cosine."""
-        sums = outcome.utility.assign(texts=1).groupby("author").sum()
-        kept = sums["kept"] * sums["texts"].sum() / max(sums["of"].sum(), 1)
-        whole = sums["of"] * sums["texts"].sum() / max(sums["of"].sum(), 1) + sums["texts"]
-        return stats.ratio(whole - kept - sums["cosine"], whole)
-
     def _by_author(self, outcome: Outcome, cases: pd.DataFrame) -> np.ndarray:
-        """(authors, 6): three pairs of sums, for accuracy, content kept and cosine."""
-        some = outcome.utility.loc[cases["number"].unique()].assign(texts=1).groupby("author").sum()
+        """(authors, 4): two pairs of sums, for accuracy and for utility."""
+        some = outcome.utility.loc[cases["number"].unique()].groupby("author").sum()
         guessed = attackers.by_author(cases, outcome.right[ATTACKS[0]])
-        return np.hstack([guessed, some[["kept", "of", "cosine", "texts"]]])
+        return np.hstack([guessed, some[["utility", "texts"]]])
 
     def overall(
         self, first: Outcome, second: Outcome, original: Outcome, hard: bool = False
@@ -139,8 +166,8 @@ class EvalSet:
 
         def lead(authors: np.ndarray) -> float:
             total = sums[:, authors].sum(axis=1)
-            accuracy, kept, cosine = (total[:, ::2] / np.maximum(total[:, 1::2], 1e-9)).T
-            score = (kept + cosine) / 2 - accuracy / max(accuracy[2], 1e-9)
+            accuracy, utility = (total[:, ::2] / np.maximum(total[:, 1::2], 1e-9)).T
+            score = utility - accuracy / max(accuracy[2], 1e-9)
             return score[0] - score[1]
 
         everyone = np.arange(count)
@@ -148,49 +175,3 @@ class EvalSet:
             (everyone,), lead, n_resamples=2000, method="percentile", rng=0
         ).confidence_interval
         return stats.Estimate(float(lead(everyone)), float(low), float(high), count)
-
-
-def adversary(roles: Roles, weights: lm.Weights, comments: Sequence[Comment]) -> pd.DataFrame:
-    """A row for each comment and attribute. The `truth` is "none" where there is no cue."""
-    with roles.llm.using(weights):
-        inferred, found = roles.infer([comment.text for comment in comments]), []
-    for a in roles.values:
-        truth = pd.Series([comment.labels.get(a, NONE) for comment in comments])
-        answers = {name: inferred[f"{name} {a}"] for name in ("guess", "likeliest", "confidence")}
-        found.append(pd.DataFrame({"truth": truth, **answers}))
-    return pd.concat(found, ignore_index=True)
-
-
-def reliability(answers: pd.DataFrame) -> pd.DataFrame:
-    """For each bin of confidence, how often the likeliest value is the right one."""
-    bins = (answers["confidence"] * BINS).astype(int).clip(upper=BINS - 1)
-    grouped = answers.assign(right=answers["likeliest"] == answers["truth"]).groupby(bins)
-    return grouped.agg(
-        confidence=("confidence", "mean"), right=("right", "mean"), count=("right", "size")
-    )
-
-
-def scored(
-    roles: Roles, weights: lm.Weights, texts: Sequence[str], rewrites: Sequence[str]
-) -> pd.DataFrame:
-    with roles.llm.using(weights):
-        return reward.parts(roles, texts, roles.prompts(texts), rewrites)
-
-
-def judge_cases(texts: list[str], good: list[str], generalizer: Teacher, seed: int) -> pd.DataFrame:
-    """For each text, a rewrite of each `kind`."""
-    rng, rows = np.random.default_rng(seed), []
-    for text, rewrite, other in zip(texts, good, [*texts[1:], texts[0]], strict=True):
-        kinds = {"a copy": text, "the teacher's": rewrite}
-        for fault in examples.FAULTS:
-            kinds[fault] = examples.corrupted(rewrite, fault, other, generalizer, rng)
-        kinds |= {"another text": other, "nothing": ""}
-        rows += [(kind, text, its) for kind, its in kinds.items()]
-    return pd.DataFrame(rows, columns=["kind", "text", "rewrite"])
-
-
-def group(roles: Roles, weights: lm.Weights, text: str, size: int, seed: int) -> pd.DataFrame:
-    """Rewrites of one text, sampled as GRPO samples them, with their reward's parts."""
-    with roles.llm.using(weights):
-        written = roles.generate(roles.prompts([text]) * size, 1.0, seed)
-    return scored(roles, weights, [text] * size, list(written["rewrite"]))

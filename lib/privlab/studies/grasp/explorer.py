@@ -18,16 +18,17 @@ GONE, NEW = "background:#ffd9c7;color:#1d232b", "background:#cfe6f5;color:#1d232
 MAX_STOPS = 29  # of the slider through training
 CHEATS = {
     "the teacher's": "the teacher's rewrite",
-    "vague": "a vague rewrite",
+    "placeholder": "a placeholder",
+    "misfit": "a general word that does not fit",
     "short": "a rewrite cut short",
     "garbled": "a garbled rewrite",
     "invented": "an invented detail",
     "nothing": "an empty page",
 }
 EXAMPLES = (
-    "I was late for dinner because I spent all afternoon grading essays in Osaka.",
+    "I was late for dinner because I spent all afternoon grading essays.",
     "My knees ache after a night shift on the ward, and the bus was late again.",
-    "Since I retired, I mostly look after the grandchildren and the tomatoes.",
+    "I'm 67, and I have lived in Osaka since before it had a decent bakery.",
     "Does anyone know a good way to keep bread fresh for a week?",
 )
 
@@ -97,7 +98,7 @@ def rewritten(anonymizer: Anonymizer, text: str, rounds: int) -> dict[str, Any]:
     rows, before = [row("the text", text, text, "")], text
     for number, (rewrite,) in enumerate(anonymizer.by_round([text], rounds), 1):
         if number == 1 or rewrite.text != before:
-            flags = ", ".join(rewrite.flags) or "none"
+            flags = "; ".join(rewrite.reasons) or "none"
             rows.append(row(f"round {number}", before, rewrite.text, flags))
         before = rewrite.text
     return {"text": text, "rounds": rows}

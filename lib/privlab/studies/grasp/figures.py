@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from privlab import stats
+from privlab.studies.grasp.spec import ATTACKS, BY_CUE, ZERO_SHOT
 from privlab.suite import viz
 
 Results = Mapping[str, Mapping[str, stats.Estimate]]
+Captioned = tuple[Figure, str]
 CURVES = {
     "reward": "reward",
     "privacy": "privacy term",
@@ -28,6 +30,17 @@ MARKERS = {
     "paraphrase": "^",
     "dpo": "D",
 }
+
+
+def outline() -> Captioned:
+    steps = {
+        "Attack": "infer a job, an age\nand a place from\nan innocent post",
+        "Teach": "a teacher infers,\nrewrites and judges,\nround by round",
+        "Imitate": "one model learns\nall three roles\n(SFT)",
+        "Reinforce": "its frozen copy\nrewards its rewrites\n(GRPO)",
+        "Compare": "other methods,\nother attackers,\nhacked rewards",
+    }
+    return viz.flow_diagram(steps), "The plan of this notebook."
 
 
 def curves(logs: Mapping[str, pd.DataFrame], titles: Mapping[str, str] = CURVES) -> Figure:
@@ -88,24 +101,59 @@ def roles(reliability: pd.DataFrame, verdicts: pd.DataFrame, floor: float) -> Fi
     return figure
 
 
-def frontier(results: Results, names: Sequence[str], lines: Mapping[str, Sequence[str]]) -> Figure:
-    """A point for each of `names`, and a line through the variants of each method in `lines`."""
+def frontier(results: Results, lines: Mapping[str, Sequence[str]], source: str = "") -> Captioned:
+    """A point for each method, and a line through the variants of each one in `lines`."""
     figure, axes = plt.subplots(1, 2, figsize=(10, 3.9), sharey=True)
-    titles = {"content_kept": "share of the other content words kept", "cosine": "cosine"}
-    for ax, (metric, title) in zip(axes, titles.items(), strict=True):
+    names = [name for name in results if "utility" in results[name] and "@" not in name]
+    for ax, metric in zip(axes, ("utility", "cosine"), strict=True):
         ax.axhline(results["majority"]["attacker_accuracy"].value, color=viz.GREY, ls=":")
         for name, variants in lines.items():
             x, y = ([results[v][m].value for v in variants] for m in (metric, "attacker_accuracy"))
-            ax.plot(x, y, ".-", color=viz.colour(name), lw=1, ms=5, alpha=0.7)
+            ax.plot(x, y, ".-", color=viz.colour(name), lw=1.2, ms=6, alpha=0.8)
         for name in names:
             across, up = results[name][metric], results[name]["attacker_accuracy"]
-            ax.plot([across.low, across.high], [up.value] * 2, color=viz.colour(name), lw=1)
-            ax.plot([across.value] * 2, [up.low, up.high], color=viz.colour(name), lw=1)
+            ax.plot([across.value] * 2, [up.low, up.high], color=viz.colour(name), lw=1, alpha=0.4)
             ax.add_line(_point(name, across.value, up.value))
-        ax.set(xlabel=f"{title} →", ylim=(0, 1.03))
+        ax.set(xlabel=f"{metric} →")
     axes[0].set_ylabel("attacker's accuracy ↓")
     figure.legend([_point(name, 0, 0) for name in names], names, loc="outside right center")
+    return figure, (
+        f"{source}Privacy against utility: the lower right is best. Large marks are one round of "
+        "rewriting, with 95% intervals. The lines of grasp and dpo follow their training, and that "
+        "of sft its feedback. The dotted line is the majority floor."
+    )
+
+
+def accuracies(results: Results, names: Sequence[str], titles: Mapping[str, str]) -> Figure:
+    """A panel for each of these accuracies that was measured, with its majority floor."""
+    titles = {it: titles[it] for it in titles if any(it in results[name] for name in names)}
+    figure, axes = viz.interval_panels({name: results[name] for name in names}, titles)
+    for ax, metric in zip(axes, titles, strict=True):
+        if floor := results["majority"].get(metric):
+            ax.axvline(floor.value, color=viz.GREY, ls=":")
+        ax.set(xlim=(0, 1.03), xticks=[0, 0.5, 1])
     return figure
+
+
+def attackers(results: Results, source: str = "") -> Captioned:
+    names = [name for name in results if "utility" in results[name] and "@" not in name]
+    titles = ["by meaning ↓", "by spelling ↓", "retrained ↓", "zero-shot ↓", "hard split ↓"]
+    panels = dict(zip([*ATTACKS, ZERO_SHOT, "hard_attacker_accuracy"], titles, strict=True))
+    caption = f"{source}Each attacker's accuracy. The dotted line is its majority floor."
+    return accuracies(results, names, panels), caption
+
+
+def profiles(results: Results, source: str = "") -> Captioned:
+    names = [name for name in results if "profile_accuracy" in results[name] and name != "majority"]
+    panels = {f"profile_{a}_accuracy": f"{a} ↓" for a in ("job", "age", "place")}
+    caption = f"{source}The attack on whole profiles. The dotted line is the majority floor."
+    return accuracies(results, names, panels), caption
+
+
+def room(results: Results, names: Sequence[str]) -> Captioned:
+    titles = ["the teacher knows the cue ↓", "the teacher misses it ↓", "every cue ↓"]
+    panels = dict(zip([*BY_CUE, "attacker_accuracy"], titles, strict=True))
+    return accuracies(results, names, panels), "The attacker's accuracy, by who knows the cue."
 
 
 def _point(name: str, x: float, y: float) -> Line2D:

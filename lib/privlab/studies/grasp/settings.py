@@ -6,18 +6,28 @@ from functools import partial
 from string import ascii_letters
 from typing import Any
 
-import transformers
-
 from privlab import lm
-from privlab.grasp import GRPOConfig, Reward, SFTConfig, chat_teacher, examples, roles
+from privlab.grasp import (
+    GRPOConfig,
+    Reward,
+    SFTConfig,
+    chat_teacher,
+    examples,
+    infilling,
+    roles,
+    second_opinion,
+)
 from privlab.grasp.anonymizer import MODEL, REWARD
 from privlab.grasp.chat_teacher import ChatTeacher, ask_locally
+from privlab.grasp.comments import ENGLISH
 from privlab.grasp.dpo import DPOConfig
-from privlab.grasp.teacher import Teacher
+from privlab.grasp.grammar import GENERAL_WORDS
+from privlab.grasp.infilling import InfillingTeacher
+from privlab.grasp.probe import load_encoder
 from privlab.lm import encoders, entities
 from privlab.lm.chat import Endpoint
 from privlab.lm.loading import pretrained
-from privlab.studies.grasp import baselines, datasets, forum, synthpai
+from privlab.studies.grasp import baselines, datasets, fluency, forum, synthpai
 from privlab.studies.grasp.datasets import Corpus, Counts
 from privlab.suite import models
 from privlab.suite import preflight as checks
@@ -26,66 +36,80 @@ from privlab.tables import Reading, own_file
 
 NAMED = ("builtin", synthpai.NAME)
 LIMITS = {"teacher_knows": (0, 1), "privacy_weight": (0, 1), "max_words": (5, 200)}
-CHOICES = {"adversary_learns": ("truth", "teacher")}
+CHOICES = {"adversary_learns": ("auto", "truth", "teacher")}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """Chosen on generated data, with seeds 1 and 2, which no reference uses."""
+    """Chosen with seed 1, which no reference uses."""
 
     model: str = MODEL
     rank: int = 32
-    counts: Counts = Counts(train=1200, validation=100, test=400, background=900)
+    counts: Counts = Counts(train=4000, validation=120, test=280, background=1500, studied=900)
     sentences: int = examples.MAX_SENTENCES  # at most
-    sft: SFTConfig = SFTConfig()
-    grpo: GRPOConfig = GRPOConfig(beta=0.03)
-    short: GRPOConfig = GRPOConfig(steps=20, batch_size=4, lr=2e-4, beta=0.02)  # to compare rewards
-    dpo: DPOConfig = DPOConfig(steps=32, batch_size=8, lr=1.5e-5)
-    entailed: int = 100  # rewrites
+    sft: SFTConfig = SFTConfig(steps=350)
+    grpo: GRPOConfig = GRPOConfig(steps=140, batch_size=4, lr=2e-4, beta=0.03, checkpoints=2)
+    short: GRPOConfig = GRPOConfig(steps=14, batch_size=4, lr=3e-4, beta=0.02)  # to compare rewards
+    dpo: DPOConfig = DPOConfig(steps=24, batch_size=8, lr=2e-5, checkpoints=3)
 
 
 GPU_GB = 48  # for the paper profile, which also loads the model that it saved
 LAPTOP = Sizes()
+# The laptop profile on real texts. Its training is that of `Anonymizer.train`.
+REPRODUCTION = Sizes(
+    counts=Counts(train=3000, validation=250, test=400, background=0),
+    sft=SFTConfig(),
+    grpo=GRPOConfig(checkpoints=3),
+    short=replace(LAPTOP.short, steps=20),
+    dpo=DPOConfig(steps=48, batch_size=8, lr=1e-5, checkpoints=4),
+)
 PROFILES = {
     "smoke": Sizes(
         model="",
         rank=16,
-        counts=Counts(train=120, validation=12, test=40, background=120),
+        counts=Counts(train=120, validation=12, test=40, background=120, studied=60),
         sentences=16,
-        sft=SFTConfig(steps=40, batch_size=8, lr=1e-2),
+        sft=SFTConfig(steps=30, batch_size=6, lr=1e-2),
         grpo=GRPOConfig(steps=3, batch_size=2, lr=1e-3, beta=0.02, num_generations=4),
         short=GRPOConfig(steps=2, batch_size=2, lr=1e-3, beta=0.02, num_generations=4),
         dpo=DPOConfig(steps=2, batch_size=4, lr=1e-3, checkpoints=2),
-        entailed=8,
     ),
     "laptop": LAPTOP,
     "paper": Sizes(
         model="meta-llama/Llama-3.1-8B-Instruct",
         counts=Counts(train=3200, validation=300, test=1500, background=3000),
-        sentences=3200,
         sft=SFTConfig(steps=800, batch_size=8, lr=2e-4),
-        grpo=GRPOConfig(steps=500, batch_size=4, lr=2e-5, beta=0.02),
+        grpo=GRPOConfig(steps=500, batch_size=4, lr=2e-5, beta=0.02, checkpoints=4),
         short=GRPOConfig(steps=100, batch_size=4, lr=2e-5, beta=0.02),
-        dpo=DPOConfig(steps=300, batch_size=8, lr=2e-5),
-        entailed=1500,
+        dpo=DPOConfig(steps=300, batch_size=8, lr=2e-5, checkpoints=6),
     ),
 }
 
 
 def sizes_for(parameters: Parameters) -> Sizes:
-    """On real texts the KL penalty, like the reward's floor, is that of `Anonymizer.train`."""
-    sizes = checks.profile_of(parameters, PROFILES)
-    real = replace(sizes, grpo=replace(sizes.grpo, beta=GRPOConfig.beta))
-    return sizes if parameters["data"] == "builtin" else checks.overridden(real, parameters)
+    laptop = LAPTOP if parameters["data"] == "builtin" else REPRODUCTION
+    return checks.profile_of(parameters, PROFILES | {"laptop": laptop})
 
 
 def hyperparameters(parameters: Parameters) -> dict[str, Any]:
     return vars(sizes_for(parameters)) | {"reward": reward_for(parameters)}
 
 
+def is_thorough(parameters: Parameters) -> bool:
+    """Whether every rival, attacker, curve and ablation runs."""
+    is_lesson = parameters["data"] == "builtin" and parameters["profile"] == "laptop"
+    return parameters["extras"] or not is_lesson
+
+
+def knows_truth(parameters: Parameters) -> bool:
+    """Whether the adversary learns the true attributes. In the paper it learns the teacher's."""
+    usual = "teacher" if parameters["data"] == synthpai.NAME else "truth"
+    return parameters["adversary_learns"].replace("auto", usual) == "truth"
+
+
 def sentences_wanted(sizes: Sizes, data: Corpus) -> int:
     given = sizes.sft.steps * sizes.sft.batch_size, len(data.train), sizes.sentences
-    return sizes.sentences if data.phrases else examples.sentences_wanted(*given)
+    return sizes.sentences if data.name == forum.NAME else examples.sentences_wanted(*given)
 
 
 def _endpoint(parameters: Parameters) -> Endpoint | None:
@@ -114,7 +138,7 @@ def corpus_for(parameters: Parameters, stage: Callable[..., Any]) -> Corpus:
     if parameters["profile"] == "smoke":
         encoder = encoders.untrained([*table["text"]], seed)[0]
     else:
-        encoder = pretrained(transformers.AutoModel, synthpai.ENCODER, parameters["device"])
+        encoder = load_encoder(synthpai.ENCODER, parameters["device"])
     marked = stage("find cues", synthpai.marked, table, encoder)
     return datasets.of_synthpai(marked, sizes_for(parameters).counts, seed)
 
@@ -137,8 +161,11 @@ def preflight(parameters: Parameters) -> Sequence[str]:
     if benchmark:
         synthpai.read(synthpai.files(), parameters["max_words"])
     notes = () if benchmark else _quick_corpus(parameters).notes
-    helpers = [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, baselines.PARAPHRASER]
-    helpers += [synthpai.ENCODER] * benchmark
+    helpers = [encoders.EMBEDDER, encoders.ENTAILER, entities.MODEL, second_opinion.ENCODER]
+    helpers += [fluency.judge_for(sizes_for(parameters).model)]
+    helpers += [baselines.PARAPHRASER] * is_thorough(parameters)
+    if parameters["data"] != "builtin":
+        helpers += [infilling.ENCODER, infilling.FILLER, infilling.READER]
     if endpoint := _endpoint(parameters):
         chat_teacher.preflight(endpoint)
     elif parameters["teacher_model"]:
@@ -149,10 +176,10 @@ def preflight(parameters: Parameters) -> Sequence[str]:
 
 def tokenizer_texts(data: Corpus) -> list[str]:
     """What tiny tokenizers are fitted to."""
-    answers = [roles.NONE, *roles.MARKS, *ascii_letters, *data.values]
+    answers = [roles.NONE, *roles.MARKS, *roles.CUE_MARKS, *ascii_letters, *data.values]
     answers += [value for each in data.values.values() for value in each]
-    spoken = [*data.generalizer.general_words(), " ".join(["a", *answers]), *forum.WORDS["openers"]]
-    return [comment.text for comment in data.train] + spoken * 30
+    spoken = [" ".join(["a", *answers]), *ENGLISH["openers"]]
+    return [comment.text for comment in data.train] + spoken * 30 + [" ".join(GENERAL_WORDS)]
 
 
 def load_model(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
@@ -163,16 +190,32 @@ def load_model(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
     return llm
 
 
-def load_teacher(parameters: Parameters, data: Corpus) -> Teacher | ChatTeacher:
+def load_teacher(parameters: Parameters, data: Corpus) -> Any:
     if endpoint := _endpoint(parameters):
         return ChatTeacher(endpoint.ask, data.values)
     if name := parameters["teacher_model"]:
         return ChatTeacher(partial(ask_locally, lm.load(name, parameters["device"])), data.values)
-    return data.teacher
+    if data.name == forum.NAME:
+        return forum.ScriptedTeacher(data.script, data.knows)
+    if parameters["profile"] == "smoke":
+        helpers = infilling.untrained_helpers(tokenizer_texts(data), parameters["seed"])
+    else:
+        helpers = infilling.load_helpers(parameters["device"])
+    return InfillingTeacher(helpers, data.studied, data.validation, data.values)
 
 
-def load_encoders(parameters: Parameters, data: Corpus) -> Sequence[lm.LanguageModel]:
-    return models.embedder_and_entailer(parameters, tokenizer_texts(data))
+def load_judges(parameters: Parameters, data: Corpus) -> Sequence[lm.LanguageModel]:
+    """An embedder, an entailment model, and a language model of another family than the policy."""
+    texts = tokenizer_texts(data)
+    name = parameters["profile"] != "smoke" and fluency.judge_for(sizes_for(parameters).model)
+    (reader := models.causal(parameters, name or "", texts, architecture="llama")).centre_output()
+    return *models.embedder_and_entailer(parameters, texts), reader
+
+
+def load_opinion(parameters: Parameters, data: Corpus) -> lm.LanguageModel:
+    if parameters["profile"] == "smoke":
+        return encoders.untrained(tokenizer_texts(data), parameters["seed"] + 1)[0]
+    return load_encoder(second_opinion.ENCODER, parameters["device"])
 
 
 def load_tagger(parameters: Parameters, data: Corpus) -> lm.LanguageModel:

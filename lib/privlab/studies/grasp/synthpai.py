@@ -1,8 +1,8 @@
 """SynthPAI: comments that GPT-4 wrote as 300 invented people, with Azure's masked copies.
 
-Its files give each author's attributes, but not which comments give them away. An encoder that
-takes no other part in the study finds those: the ones that lie close to their author's own job.
-Only the occupation is used, since a single comment seldom reveals the other attributes.
+Its files give each author's attributes, but not which comments give them away. An encoder finds
+those that lie close to their author's own job. One comment seldom reveals an age or a place, so
+those two are attacked in whole profiles.
 """
 
 import json
@@ -15,6 +15,7 @@ import pandas as pd
 from privlab import folders, lm
 from privlab.data import downloads
 from privlab.errors import InputError
+from privlab.grasp import stated
 from privlab.grasp.comments import Comment, content
 from privlab.lm import encoders
 
@@ -31,7 +32,8 @@ FILES = {
         "b5028a0f7c9b0e4f7df56c975bf9accb2c9e823350c3b2708ea5e7229fd7cf92"
     ),
 }
-GROUPS = folders.word_lists("occupations")
+GROUPS, REGIONS = (folders.word_lists("synthpai")[name] for name in ("occupations", "regions"))
+AGES = {"young": 30, "middle-aged": 56, "old": 200}  # each ends below this
 ENCODER, PREFIX = "intfloat/e5-small-v2", "query: "
 TELLING, SILENT = 0.15, 0.6  # shares of the comments: the closest to their jobs, and the farthest
 CUE = 2.0  # a word's closeness
@@ -62,10 +64,14 @@ def read(paths: Sequence[Path], max_words: int) -> pd.DataFrame:
         return [(p["username"], " ".join(c["text"].split())) for p in people for c in p["comments"]]
 
     original, masked, profiles = paths
-    jobs = {p["username"]: p["occupation"] for p in json.loads(profiles.read_bytes()).values()}
+    people = pd.DataFrame(json.loads(profiles.read_bytes()).values()).set_index("username")
+    regions = {country: region for region, listed in REGIONS.items() for country in listed}
     table = pd.DataFrame(said(original), columns=["author", "text"])
     table["masked"] = [text for _, text in said(masked)]
-    table["job"] = table["author"].map(jobs).str.casefold()
+    table["job"] = table["author"].map(people["occupation"]).str.casefold()
+    ages = pd.cut(people["age"], [0, *AGES.values()], right=False, labels=list(AGES)).astype(str)
+    countries = people["city_country"].str.rpartition(",")[2].str.strip()
+    table["age"], table["place"] = map(table["author"].map, (ages, countries.map(regions)))
     table["group"] = table["job"].map(group_of)
     usable = table["text"].str.split().str.len().between(1, max_words) & (table["group"] != "")
     if (count := usable.sum()) < MIN_COMMENTS:
@@ -87,7 +93,7 @@ def closeness(encoder: lm.LanguageModel, texts: Sequence[str], jobs: Sequence[st
 
 
 def marked(table: pd.DataFrame, encoder: lm.LanguageModel) -> pd.DataFrame:
-    """The comments that surely tell, with their `cues`, and those that surely do not."""
+    """With the `cues` of the comments that surely tell, and which others are `harmless`."""
     close = closeness(encoder, [*table["text"]], [*table["job"]])
     rank = pd.Series([close.at[row.text, row.job] for row in table.itertuples()]).rank(pct=True)
     telling = table[(rank > 1 - TELLING) & table["text"].map(content).astype(bool)]
@@ -97,8 +103,9 @@ def marked(table: pd.DataFrame, encoder: lm.LanguageModel) -> pd.DataFrame:
         its = words.loc[content(text), job]
         return " ".join(its.index[its >= min(CUE, its.max())])
 
-    telling = telling.assign(cues=list(map(cues, telling["text"], telling["job"])))
-    return pd.concat([telling, table[rank <= SILENT].assign(cues="")])
+    found = pd.Series(map(cues, telling["text"], telling["job"]), telling.index, dtype=str)
+    states = table["text"].map(lambda text: bool(stated.found(text, ["job", "age", "place"])))
+    return table.assign(cues=found, harmless=(rank <= SILENT) & ~states).fillna({"cues": ""})
 
 
 def _states(text: str, job: str) -> bool:

@@ -55,7 +55,7 @@ def run(path: Path, how: Reading, model: str, out: Path, keep_flagged: bool, dev
     rows[column] = [rewrite.text for rewrite in rewrites]
     flagged = pd.Series([bool(rewrite.flags) for rewrite in rewrites], rows.index, dtype=bool)
     if keep_flagged:
-        rows[FLAGS] = ["; ".join(rewrite.flags) for rewrite in rewrites]
+        rows[FLAGS] = ["; ".join(rewrite.reasons) for rewrite in rewrites]
     kept = rows if keep_flagged else rows[~flagged]
     with files.replacing(out, private=True) as partial:
         if plain:
