@@ -61,7 +61,7 @@ REPRODUCTION = Sizes(
     max_words=40,
     max_overfit=0.15,
     tuning=FineTuneConfig(epochs=3, batch_size=32, lr=1.6e-4),
-    private=FineTuneConfig(epochs=2, batch_size=64, lr=4e-3),
+    private=FineTuneConfig(epochs=2, batch_size=128, lr=1.2e-2),
     samples=1024,
     max_new_tokens=48,
     pairs=200,
