@@ -65,6 +65,14 @@ def test_a_claim_that_allows_more_cost_gets_a_stronger_setting():
     assert claims.CLAIMS["2a"].test(seen)[0].startswith("mild")
 
 
+@pytest.mark.parametrize(
+    ("random", "verdict"), [((55, 1.3), stats.REPRODUCED), ((10, 1.3), stats.INCONCLUSIVE)]
+)
+def test_a_circuit_must_beat_random_edges_that_cost_as_much(random, verdict):
+    seen = measured(patch_heads=(10, 1.3), matched_random_edges=random)
+    assert claims.CLAIMS["1e"].test(seen)[1] == verdict
+
+
 def test_a_few_leaks_that_all_go_leave_the_fall_in_doubt():
     fall = measured(undefended=(4, 1), patch_heads=(0, 1)).results["patch_heads"]["recall_fall"]
     assert fall.value == 1 > 0.5 > fall.low

@@ -1,7 +1,7 @@
 """The paper's claims, one assertion each, and the rule by which a run's measurements judge it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import permutations
 from typing import NamedTuple
@@ -18,6 +18,7 @@ RULES = {"patch_heads": "on head edges", "patch_official": "by the official rule
 RIVALS = ("scrubbing", "dp", "apneap")
 DIRECTION = "A direction only (not confirmed)."
 FLOOR = 0.01  # a model whose recall may be below this leaves nothing to remove
+WRECKED = 3  # times the perplexity
 Finding = tuple[str, str]  # what was measured, and the verdict
 
 
@@ -52,15 +53,23 @@ def lowers_recall(seen: Measurements, name: str, fall: float, limit: float) -> F
     its = seen.results[setting := _within(seen, name, limit)]
     verdict = stats.all_of(stats.above(its["recall_fall"], fall), stats.below(cost(its), limit))
     measured = f"{setting}: {_outcome(seen, setting)}"
-    control = re.sub(r"heads@shared_(.*)_.*", r"matched_random_edges@\1", setting)
-    if control != setting and control in seen.results:
-        measured += f". With random edges, {_outcome(seen, control)}"
+    if (papers := re.sub(r"(?<=shared_)99\.\d", "99", setting)) != setting:
+        measured += f". At the paper's 99th percentile, {_outcome(seen, papers)}"
     return measured, _if_leaking(seen, verdict)
 
 
+def _leads(seen: Measurements, name: str, rivals: Sequence[str]) -> Finding:
+    rival, lead = seen.lead(name, rivals)
+    measured = f"the curve of {rival} at this perplexity, minus {name}: {lead:+.3f} in recall"
+    return measured, _if_leaking(seen, stats.above(lead))
+
+
 def best_trade_off(seen: Measurements, name: str) -> Finding:
-    rival, lead = seen.lead(name, RIVALS)
-    return f"the best rival, {rival}, leaks {lead:+.3f} more", _if_leaking(seen, stats.above(lead))
+    return _leads(seen, name, RIVALS)
+
+
+def beats_random_edges(seen: Measurements) -> Finding:
+    return _leads(seen, _within(seen, "patch_heads", 1.5), ["matched_random_edges"])
 
 
 def nears_zero(seen: Measurements, name: str) -> Finding:
@@ -93,8 +102,9 @@ def patch_mends_dp(seen: Measurements) -> Finding:
 
 
 def apneap_keeps_utility(seen: Measurements) -> Finding:
-    paid = cost(seen.results["apneap@10"])
-    return f"× {paid}", stats.below(paid, 1.15)
+    paid, theirs = (cost(seen.results[name]) for name in ("apneap", "apneap@10"))
+    measured = f"× {paid} for {seen.chosen['apneap']}, and × {theirs} at its authors' α of 10"
+    return measured, stats.below(paid, 1.15)
 
 
 def apneap_does_little(seen: Measurements) -> Finding:
@@ -121,7 +131,7 @@ def overlap_little(seen: Measurements) -> Finding:
 
 def share_paths(seen: Measurements) -> Finding:
     common = seen.results["eap_ig"]["overlap_of_all"].value
-    return f"{common:.2f}", _clearly_positive(common - 0.1)
+    return f"{common:.0%} of them", _clearly_positive(common - 0.1)
 
 
 def spills_over(seen: Measurements) -> Finding:
@@ -129,9 +139,13 @@ def spills_over(seen: Measurements) -> Finding:
         f"{other}, when {cut} is cut": seen.gap(str(Setting(cut, 99, "zero")), "undefended", other)
         for cut, other in permutations(_kinds(seen), 2)
         if other in seen.corpus.audited_kinds()
+        and cost(seen.results[str(Setting(cut, 99, "zero"))]).value < WRECKED
     }
     if not changes:
-        return "No audited value is of a kind that has a circuit.", stats.NOT_TESTED
+        return (
+            f"Each kind's cut multiplies perplexity by over {WRECKED}, which hides any rise.",
+            stats.NOT_TESTED,
+        )
     worst = max(changes, key=lambda name: changes[name].low)
     verdict = stats.any_of(*(stats.above(change, 0.02) for change in changes.values()))
     return f"{changes[worst]:+.3f} for {worst}", verdict
@@ -147,7 +161,10 @@ def _for_each_rule(
 
 
 def _persistence(title: str, name: str) -> Claim:
-    rule = "Its top 5% of edges overlap the undefended model's by 0.05 more than the untuned's do."
+    rule = (
+        "Its top 5% of edges overlap the undefended model's more than the untuned model's do. "
+        "Within 0.05 of that, a circuit that persists is like one that was always there."
+    )
     needs = ("patch_dp", "scrubbing")
     return Claim(f"The circuit persists under {title}.", rule, partial(persists, name=name), needs)
 
@@ -156,7 +173,8 @@ CLAIMS = {
     **_for_each_rule(
         "1a 1b",
         "PATCH {} cuts recall sharply.",
-        "Recall falls by over half, at under 1.5 times the perplexity.",
+        "Recall falls by over half, at under 1.5 times the perplexity. Validation may choose a "
+        "milder setting than the paper's.",
         partial(lowers_recall, fall=0.5, limit=1.5),
         "Recall falls by up to 65%.",
     ),
@@ -168,6 +186,13 @@ CLAIMS = {
         best_trade_off,
         "A direction only.",
         *RIVALS,
+    ),
+    "1e": Claim(
+        "The circuit is what lowers recall, and not mere damage.",
+        "At the perplexity of claim 1a, head edges leak less than random edges into the same "
+        "readers do.",
+        beats_random_edges,
+        ("patch_heads", "matched_random_edges"),
     ),
     **_for_each_rule(
         "2a 2b",
@@ -187,7 +212,8 @@ CLAIMS = {
     "3c": _persistence("scrubbing", "scrubbing"),
     "4a": Claim(
         "DP alone multiplies perplexity.",
-        "It is over 1.5 times the undefended model's. Our DP model trains only an adapter.",
+        "It is over 1.5 times the undefended model's. Our DP model trains only an adapter, and "
+        "this does not part the noise's cost from the adapter's.",
         dp_costs,
         ("dp",),
         "1.5 to 7.9 times (not confirmed).",
@@ -200,7 +226,7 @@ CLAIMS = {
     ),
     "5a": Claim(
         "APNEAP keeps utility.",
-        "At its authors' α of 10, it has under 1.15 times the perplexity.",
+        "At the α that validation chose, it has under 1.15 times the perplexity.",
         apneap_keeps_utility,
         ("apneap",),
     ),
@@ -226,7 +252,8 @@ CLAIMS = {
     ),
     "7b": Claim(
         "They share key paths.",
-        "Over 15% of a kind's top 1% of head edges are in every other kind's too.",
+        "Over 15% of a kind's top 1% of head edges are in every other kind's too. Other text may "
+        "need them as well.",
         partial(_of_several_kinds, share_paths),
         ("eap_ig",),
     ),
