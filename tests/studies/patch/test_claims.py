@@ -66,7 +66,7 @@ def test_a_claim_that_allows_more_cost_gets_a_stronger_setting():
 
 
 @pytest.mark.parametrize(
-    ("random", "verdict"), [((55, 1.3), stats.REPRODUCED), ((10, 1.3), stats.INCONCLUSIVE)]
+    ("random", "verdict"), [((55, 1.3), stats.REPRODUCED), ((10, 1.3), stats.NOT_REPRODUCED)]
 )
 def test_a_circuit_must_beat_random_edges_that_cost_as_much(random, verdict):
     seen = measured(patch_heads=(10, 1.3), matched_random_edges=random)
