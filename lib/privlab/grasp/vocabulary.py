@@ -32,7 +32,7 @@ INFORMAL = (
     "mr mrs ms mx dr prof etc vs ok okay mum hey hi hello yep nah ya ye yo aye ain til tho imo "
     "btw tbh rn bro dude vibe meme online podcast selfie smartphone emoji vegan covid god "
     "legit indie sans sorta lotsa meh c'mon wi fi sci co op doc bra yen um uhm hm mini uni dev "
-    "jacks"
+    "jacks earbud"
 )
 
 
