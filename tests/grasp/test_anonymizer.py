@@ -112,7 +112,9 @@ def test_a_rewrite_that_fails_a_guard_is_flagged(anonymizer):
     strict = replace(anonymizer, guards=Reward(floor=0.99, shortest=1.1))
     assert strict.rewrite(["I like cows a lot"])[0].flags == ("too short", "low utility")
     untaught = {name: 0 * weight for name, weight in anonymizer.policy.items()}
-    (babble,) = replace(anonymizer, policy=untaught).rewrite(["I like hats a lot"])
+    babbler = replace(anonymizer, policy=untaught)
+    assert babbler.rewrite(["I like hats a lot"])[0].text == "I like hats a lot", "it is undone"
+    (babble,) = babbler.rewrite(["I like hats a lot"], model_only=True)
     assert {"unfinished", "low utility"} <= set(babble.flags)
 
 
