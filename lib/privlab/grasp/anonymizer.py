@@ -5,7 +5,7 @@ Each stage's file lists our departures. To replace identifiers, and to raise fla
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,14 @@ import pandas as pd
 
 from privlab import lm
 from privlab.errors import InputError
-from privlab.grasp import examples, identifiers, infilling, inputs, scope, storage
+from privlab.grasp import examples, identifiers, infilling, inputs, scope, slips, storage
 from privlab.grasp import second_opinion as opinion
 from privlab.grasp.comments import Comment
 from privlab.grasp.grpo import GRPOConfig, train_grpo
 from privlab.grasp.pieces import Span, cut, cut_a_sentence, substituted
 from privlab.grasp.probe import Probe, load_encoder
 from privlab.grasp.reward import Reward, RewardFunction, parts, rewards_from
+from privlab.grasp.rewording import reworded
 from privlab.grasp.roles import NONE, Roles, add_adapter
 from privlab.grasp.self_refinement import refine
 from privlab.grasp.sft import SFTConfig, train_sft
@@ -31,6 +32,7 @@ MODEL = "distilbert/distilgpt2"
 # In real texts the cues are fewer than on the forum and the adversary is less sure.
 REWARD, SFT, GRPO = Reward(floor=0.5), SFTConfig(), GRPOConfig()
 HELD_OUT = 5  # one text in so many sets the probes' thresholds, and does not teach them
+MAY_BE_CUE = 0.03  # the chance, above which a word may be edited
 SEAM = 6  # words on each side of a cut that are read together
 Flags = dict[str, list[str]]  # each with the words that gave cause, if any did
 
@@ -188,9 +190,16 @@ class Anonymizer:
         if not pieces:
             return [[Rewrite(text, ()) for text in texts]] * rounds
         given = self.roles, self.frozen, self.policy, pieces, self.guards, rounds
-        done = refine(*given, careful=careful)
+        done = refine(*given, mend=self._mended if careful and self.roles.cue_marks else None)
         with self.roles.llm.using(self.frozen):
             return [self._assembled(texts, places, written) for written in done]
+
+    def _mended(self, texts: list[str], rewrites: list[str]) -> list[str]:
+        """With the policy's slips undone, and its words chosen again."""
+        rewrites = list(map(slips.undone, texts, rewrites, self.roles.cues(texts, MAY_BE_CUE)))
+        if not (probe := self.second_opinion):
+            return rewrites
+        return list(map(partial(reworded, self.roles, probe), texts, rewrites))
 
     def guesses(self, text: str) -> list[tuple[str, str, float]]:
         """The adversary's surest guess at each attribute in any piece, with its confidence."""

@@ -19,7 +19,9 @@ FORMS = {  # by Penn Treebank tag
 }
 TOKEN = re.compile(r"(?<=\w)['’]\w+|\w+|\S")
 DETERMINED = re.compile(
-    r"\b(?:an?|the|my|our|your|his|her|their|this|that|every|some|any|no) (?:[\w-]+ )?$", re.I
+    r"(?:\b(?:an?|the|my|our|your|his|her|their|this|that|every|some|any|no|one|each|another)|"
+    r"day['’]s) (?:[\w-]+ )?$",
+    re.IGNORECASE,
 )
 
 
@@ -41,27 +43,34 @@ def forms(text: str) -> dict[Span, str]:
     return {word: FORMS.get(by_start.get(word[0], ""), "") for word in content_words(text)}
 
 
-def phrases_with(text: str, word: str) -> list[Phrase]:
-    """The word itself, and the noun phrases that hold it. None if it is general already."""
+def _phrases(text: str) -> list[Phrase]:
+    """Each content word that has a form, and each compound noun."""
     form = forms(text)
-    spans, nouns = list(form), ("singular", "plural")
-    at = next((n for n, span in enumerate(spans) if text[slice(*span)] == word), None)
-    if at is None or not form[spans[at]] or word.lower() in GENERAL_WORDS:
-        return []
+    spans, nouns, found = list(form), ("singular", "plural"), []
 
     def is_compound(run: list[Span]) -> bool:
         joined = all(text[left[1] : right[0]] in (" ", "-") for left, right in pairwise(run))
         modifiers = all(form[span] in ("singular", "adjective") for span in run[:-1])
         return len(run) > 1 and joined and modifiers and form[run[-1]] in nouns
 
-    found = []
-    for first in range(max(at - LONGEST + 1, 0), at + 1):
-        for last in range(at, min(first + LONGEST, len(spans))):
-            if first == last or is_compound(spans[first : last + 1]):
+    for first in range(len(spans)):
+        for last in range(first, min(first + LONGEST, len(spans))):
+            if form[spans[last]] and (first == last or is_compound(spans[first : last + 1])):
                 words = [text[slice(*span)] for span in spans[first : last + 1]]
                 kind = form[spans[last]], is_compound(spans[last : last + 2])
                 found.append(Phrase(spans[first][0], spans[last][1], words, *kind))
     return found
+
+
+def phrase_at(text: str, span: Span) -> Phrase | None:
+    return next((it for it in _phrases(text) if (it.start, it.end) == span), None)
+
+
+def phrases_with(text: str, word: str) -> list[Phrase]:
+    """The word itself, and the noun phrases that hold it. None if it is general already."""
+    phrases = _phrases(text) if word.lower() not in GENERAL_WORDS else []
+    at = next((it.start for it in phrases if it.words == [word]), -1)
+    return [it for it in phrases if it.start <= at < it.end]
 
 
 def fills_for(text: str, phrase: Phrase) -> list[str]:
@@ -76,8 +85,11 @@ def fills_for(text: str, phrase: Phrase) -> list[str]:
 
 
 def filled(text: str, phrase: Phrase, fill: str) -> str:
-    """With the article and the capital that the fill needs."""
+    """With the article, the capital and the possessive that the fill needs."""
     before, ending = text[: phrase.start], "n" * bool(re.match("[aeio]|u[^s]", fill))
     if text[phrase.start].isupper() and re.search(r"(?:^|[.!?]\s)\W*$", before):
         fill = fill[0].upper() + fill[1:]
-    return re.sub(r"\b([Aa])n? $", rf"\1{ending} ", before) + fill + text[phrase.end :]
+    after = text[phrase.end :]
+    if phrase.form == "plural" and not fill.endswith("s"):  # "nurses' pay" to "people's pay"
+        after = re.sub(r"^(['’])(?= \w)", r"\1s", after)
+    return re.sub(r"\b([Aa])n? $", rf"\1{ending} ", before) + fill + after

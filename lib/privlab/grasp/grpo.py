@@ -31,10 +31,10 @@ os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # `rollout_func` is mark
 
 @dataclass(frozen=True, kw_only=True)
 class GRPOConfig(TrainConfig):
-    steps: int = 220
+    steps: int = 150
     batch_size: int = 6
     lr: float = 2e-4
-    beta: float = 0.05  # of the KL penalty
+    beta: float = 0.1  # of the KL penalty
     num_generations: int = 8  # G, the size of a group
 
 

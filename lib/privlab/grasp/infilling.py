@@ -14,12 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import transformers
 from scipy.special import expit
-from torch import Tensor
 
 from privlab import lm
-from privlab.grasp import grammar
+from privlab.grasp import fills, grammar
 from privlab.grasp.comments import Comment, words_kept
 from privlab.grasp.grammar import Phrase
 from privlab.grasp.probe import Probe, Values, load_encoder
@@ -28,20 +26,13 @@ from privlab.lm import encoders
 from privlab.lm.loading import pretrained
 from privlab.progress import track
 
-ENCODER, FILLER, READER = "intfloat/e5-small-v2", "FacebookAI/roberta-base", "distilbert/distilgpt2"
-KIND = transformers.AutoModelForMaskedLM
-FALSE_ALARMS, RECALL = 0.11, 0.97  # of the harmless texts, and of the telling ones: see `Probe`
-PROPOSED, JUDGED = 4, 10  # fills for each phrase, and candidates for each word
+ENCODER, PREFIX, READER = "intfloat/e5-small-v2", "query: ", "distilbert/distilgpt2"
+FALSE_ALARMS, RECALL = 0.13, 0.97  # of the harmless texts, and of the telling ones: see `Probe`
+EDITS, JUDGED = 4, 8  # words in one round, and candidates for each
+CONTRADICTS = 0.3  # the chance, by the entailment model, at which a candidate is out
 MARGIN = 1.0  # suspicion that is further than this below the threshold costs nothing
 # What a candidate's worth counts, beside the suspicion that it leaves.
-MISFIT, PER_WORD, FLUENT, ENTAILED = 0.3, 3.5, 0.3, 2.0
-# Sentences in which a masked language model names the kind of thing that a phrase is.
-KIND_OF = {
-    "singular": "So, {} is a kind of {}.",
-    "plural": "So, {} and other {} are common.",
-    "adjective": "It is {}, or {}.",
-}
-VERB_LIKE = "So, {} and {}."
+MISFIT, PER_WORD, FLUENT, ENTAILED = 0.8, 3.5, 0.3, 2.0
 
 
 class Helpers(NamedTuple):
@@ -54,17 +45,13 @@ class Helpers(NamedTuple):
 def load_helpers(device: str = "auto") -> Helpers:
     (reader := lm.load(READER, device)).centre_output()
     entailer = pretrained(encoders.CLASSIFIER, encoders.ENTAILER, device)
-    return Helpers(
-        load_encoder(ENCODER, device), pretrained(KIND, FILLER, device), reader, entailer
-    )
+    return Helpers(load_encoder(ENCODER, device), fills.load(device), reader, entailer)
 
 
 def untrained_helpers(texts: Sequence[str], seed: int) -> Helpers:
     """Tiny stand-ins, for tests: their choices mean nothing."""
     encoder, entailer = encoders.untrained(texts, seed)
-    filler = lm.tiny(texts, seed, "roberta", KIND, pad_token_id=0)
-    filler.tokenizer.mask_token = filler.tokenizer.eos_token
-    return Helpers(encoder, filler, lm.tiny(texts, seed), entailer)
+    return Helpers(encoder, fills.untrained(texts, seed), lm.tiny(texts, seed), entailer)
 
 
 @dataclass(frozen=True)
@@ -81,7 +68,7 @@ class InfillingTeacher:
 
     @cached_property
     def probe(self) -> Probe:
-        fitted = Probe.fitted(self.helpers.encoder, self.comments, self.values)
+        fitted = Probe.fitted(self.helpers.encoder, self.comments, self.values, PREFIX)
         return fitted.calibrated(self.held_out, FALSE_ALARMS, RECALL)
 
     def trajectories(self, texts: Sequence[str]) -> list[Trajectory]:
@@ -104,52 +91,48 @@ class InfillingTeacher:
         return {a: (self.probe.likeliest(text, a), float(expit(it))) for a, it in margins.items()}
 
     def rewrite(self, text: str, attribute: str) -> str:
-        """With each telling word made general, or the phrase that it is in."""
-        telling = [text[start:end] for start, end in self.probe.telling_words(text, attribute)]
-        for word in telling:
-            if phrases := grammar.phrases_with(text, word):
-                proposed = self._proposed(text, phrases, telling)
-                left = self.probe.suspicion(list(proposed), attribute)
-                left = np.maximum(left, self.probe.thresholds[attribute] - MARGIN)
+        """With one telling word after another made general, or the phrase that it is in.
+
+        It goes on until the text is well clear of the threshold, since another reader's differs.
+        """
+        probe, tried = self.probe, set()
+        clear = probe.thresholds[attribute] - MARGIN
+        for _ in range(EDITS):
+            telling = [text[slice(*word)] for word in probe.telling_words(text, attribute)]
+            if not (untried := [word for word in telling if word not in tried]):
+                break
+            tried.add(untried[0])
+            phrases = grammar.phrases_with(text, untried[0])
+            if phrases and (proposed := self._proposed(text, phrases, telling)):
+                left = np.maximum(probe.suspicion(list(proposed), attribute), clear)
                 costs = dict(zip(proposed, left + list(proposed.values()), strict=True))
                 text = self._judged(text, dict(sorted(costs.items(), key=itemgetter(1))[:JUDGED]))
+            if probe.suspicion([text], attribute)[0] <= clear:
+                break
         return text
 
     def _proposed(self, text: str, phrases: list[Phrase], telling: list[str]) -> dict[str, float]:
         """Rewrites, each with a cost for its misfit and for the harmless words that it loses."""
-        filler, found = self.helpers.filler, {}
-        mask = filler.tokenizer.mask_token
-        gaps = [f"So, {text[: it.start]}{mask}{text[it.end :]}" for it in phrases]
-        kinds = [KIND_OF.get(it.form, VERB_LIKE).format(" ".join(it.words), mask) for it in phrases]
-        for phrase, logits in zip(phrases, self._at_mask(gaps) + self._at_mask(kinds), strict=True):
-            options = grammar.fills_for(text, phrase)
-            last_tokens = [filler.encode(f" {fill}")[-1] for fill in options]
-            likeliest = logits[last_tokens].log_softmax(dim=0).topk(min(PROPOSED, len(options)))
-            fills = {options[i]: -MISFIT * fit.item() for fit, i in zip(*likeliest, strict=True)}
+        found = {}
+        fits = fills.likeliest(self.helpers.filler, text, phrases)
+        for phrase, its in zip(phrases, fits, strict=True):
+            costs = {fill: -MISFIT * fit for fill, fit in its.items()}
             if len(phrase.words) > 1:
-                fills[phrase.words[-1]] = 0.0  # without what modifies it
-            for fill, cost in fills.items():
+                costs[phrase.words[-1]] = 0.0  # without what modifies it
+            for fill, cost in costs.items():
                 lost = sum(word not in (*telling, fill) for word in phrase.words)
                 found[grammar.filled(text, phrase, fill)] = cost + PER_WORD * lost
         return found
 
     @torch.no_grad()
-    def _at_mask(self, masked: list[str]) -> Tensor:
-        """(texts, vocabulary): the logits at each text's mask."""
-        filler = self.helpers.filler
-        inputs = filler.tokenizer(masked, padding=True, return_tensors="pt").to(filler.device)
-        where = (inputs["input_ids"] == filler.tokenizer.mask_token_id).int().argmax(dim=1)
-        states = filler.network.base_model(**inputs).last_hidden_state[range(len(masked)), where]
-        return filler.network.lm_head(states).float().cpu()
-
-    @torch.no_grad()
     def _judged(self, text: str, costs: dict[str, float]) -> str:
-        """The best candidate, once its fluency and its truth are counted."""
+        """The best candidate by fluency and truth, or `text` if each would contradict it."""
         reader = self.helpers.reader
         examples = [reader.example(reader.bos, f"{it}\n", end=False) for it in costs]
         judged = encoders.entailment(self.helpers.entailer, [(text, it) for it in costs])
         worth = {
             it: FLUENT * logp.sum().item() + ENTAILED * judged[text, it]["entailment"] - costs[it]
             for it, logp in zip(costs, lm.log_probs(reader, examples), strict=True)
+            if judged[text, it].get("contradiction", 0.0) < CONTRADICTS
         }
-        return max(worth, key=worth.__getitem__)
+        return max(worth, key=worth.__getitem__, default=text)

@@ -8,6 +8,12 @@ from privlab.grasp.comments import content
 
 Span = tuple[int, int]
 WORD = re.compile(r"(\w+)(?:['’]\w+)*")
+# What the list of stop words lacks: "I", negations, and those typed without their apostrophe.
+FUNCTIONAL = re.compile(
+    r"i(?:['’]\w+|m|ve)?|\w+n['’]t|(?:do|does|did|is|was|are|were|has|have|ca|[cw]ould)nt|"
+    r"youre|theyre|thats|theres",
+    re.IGNORECASE,
+)
 # Where to cut, the best first: a line's end, a sentence's, a clause's, a word's, or anywhere.
 GAPS = tuple(
     map(re.compile, [r"\s*\n\s*", r"(?<=[.!?])\s+", r"(?<=[,;:])\s+", r"\s+", r"(?<=.)(?=.)"])
@@ -16,8 +22,8 @@ GAPS = tuple(
 
 def content_words(text: str) -> list[Span]:
     """All but those, such as "the" and "didn't", that could give nothing away."""
-    words = (word for word in WORD.finditer(text) if not word[0].endswith(("n't", "n’t")))
-    return [word.span(1) for word in words if content(word[1]) and word[1].casefold() != "i"]
+    words = (word for word in WORD.finditer(text) if not FUNCTIONAL.fullmatch(word[0]))
+    return [word.span(1) for word in words if content(word[1])]
 
 
 def cut(text: str, fits: Callable[[str], bool], offset: int = 0) -> list[Span]:

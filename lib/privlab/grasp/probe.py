@@ -18,7 +18,8 @@ from privlab.lm import encoders
 from privlab.lm.loading import pretrained
 
 Values = Mapping[str, Sequence[str]]
-C = 0.004  # the inverse of the regularisation's strength, for features of deviation 1
+C = 0.015  # the inverse of the regularisation's strength, for features of deviation 1
+WORST_WORD = 0.25  # its share of a text's suspicion
 USUAL_WORDS = 0.96  # of the words in harmless texts: a telling word scores above so many
 ROUNDING = 1e-6  # a score that ties with a threshold is not above it
 NEVER = -1e3  # the bias of an answer that no comment has
@@ -53,14 +54,19 @@ class Probe:
     heads: dict[str, np.ndarray]  # (width + 1, values + 1), with "none" last
     thresholds: dict[str, float] = field(default_factory=dict)  # of a text's suspicion
     word_thresholds: dict[str, float] = field(default_factory=dict)  # of a word's log odds
+    prefix: str = ""  # which some encoders expect before each text
     _vectors: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
     def fitted(
-        cls, encoder: lm.LanguageModel, comments: Sequence[Comment], values: Values
+        cls,
+        encoder: lm.LanguageModel,
+        comments: Sequence[Comment],
+        values: Values,
+        prefix: str = "",
     ) -> "Probe":
         """A comment without a label counts as one that has no cue to that attribute."""
-        probe = cls(encoder, {a: list(its) for a, its in values.items()}, {})
+        probe = cls(encoder, {a: list(its) for a, its in values.items()}, {}, prefix=prefix)
         vectors = probe.embedded([comment.text for comment in comments])
         for a, its in probe.values.items():
             answers = [[*its, NONE].index(c.labels.get(a, NONE)) for c in comments]
@@ -100,8 +106,9 @@ class Probe:
         return self.encoder, self.learnt()
 
     def embedded(self, texts: Sequence[str]) -> np.ndarray:
-        self._vectors |= encoders.embed(self.encoder, [t for t in texts if t not in self._vectors])
-        return np.stack([self._vectors[text] for text in texts])
+        read = [self.prefix + text for text in texts]
+        self._vectors |= encoders.embed(self.encoder, [t for t in read if t not in self._vectors])
+        return np.stack([self._vectors[text] for text in read])
 
     def forget(self) -> None:
         """Drop the texts that it has read."""
@@ -119,11 +126,11 @@ class Probe:
         return logsumexp(logits[:, :-1], axis=1) - logits[:, -1]
 
     def suspicion(self, texts: Sequence[str], attribute: str) -> np.ndarray:
-        """The mean of a text's log odds and its worst word's, since a long text dilutes a cue."""
+        """A text's log odds, mixed with its worst word's, since a long text dilutes a cue."""
         words = [list(_spelt(text).values()) for text in texts]
         self.embedded([*texts, *chain(*words)])  # in batches, which is quicker
         worst = [self.log_odds(its, attribute).max() if its else NEVER for its in words]
-        return (self.log_odds(texts, attribute) + worst) / 2
+        return (1 - WORST_WORD) * self.log_odds(texts, attribute) + WORST_WORD * np.array(worst)
 
     def suspects(self, texts: Sequence[str]) -> list[dict[str, float]]:
         """For each text, the attributes that are above their thresholds, and by how much."""

@@ -12,7 +12,7 @@ from privlab.grasp.comments import Comment
 from privlab.grasp.probe import Probe, Values
 
 ENCODER = "sentence-transformers/all-mpnet-base-v2"
-FALSE_ALARMS = 0.2  # of the held-out authors' harmless texts
+FALSE_ALARMS = 0.15  # of the held-out authors' harmless texts
 Causes = dict[str, list[str]]  # by attribute, the words that suggest it
 
 

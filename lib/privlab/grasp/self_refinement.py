@@ -4,17 +4,16 @@ Our departures: the SFT adapter infers and judges, since GRPO lets those two ski
 feedback has the words that gave an attribute away, and not only the guess.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from privlab import lm
-from privlab.grasp import slips
 from privlab.grasp.reward import Reward, parts
 from privlab.grasp.roles import POINTS_AT, Roles, pointed
 
 DOUBT = 0.3  # times the bar for a word: the confidence above which a text goes on without a guess
-MAY_BE_CUE = 0.03  # the chance, above which a word may be edited
+Mend = Callable[[list[str], list[str]], list[str]]  # from texts and their rewrites, better ones
 
 
 def feedback(roles: Roles, texts: pd.Series, points_at: float) -> pd.Series:
@@ -38,21 +37,20 @@ def refine(
     guards: Reward,
     rounds: int,
     points_at: float = POINTS_AT,
-    careful: bool = False,
+    mend: Mend | None = None,
 ) -> list[pd.DataFrame]:
     """The texts' rewrites after each round, with their reward's parts.
 
     The first round's rewrite stands, good or bad. A later one must pass the guards to replace it.
-    With `points_at` 1, no word is pointed out, and the feedback is the guesses alone. If
-    `careful`, which is no part of the paper's method, the policy's slips are undone.
+    With `points_at` 1, no word is pointed out, and the feedback is the guesses alone.
+    `mend`, which is no part of the paper's method, sees each rewrite before the judge does.
     """
 
     def attempt(prompts: pd.Series) -> pd.DataFrame:
         with roles.llm.using(policy):
             written, about = roles.generate(list(prompts)), originals.loc[prompts.index]
-        if careful and roles.cue_marks:
-            given = [*about["text"]], written["rewrite"], roles.cues([*about["text"]], MAY_BE_CUE)
-            written["rewrite"] = list(map(slips.undone, *given))
+        if mend:
+            written["rewrite"] = mend([*about["text"]], [*written["rewrite"]])
         scores = parts(roles, [*about["text"]], [*about["prompt"]], [*written["rewrite"]])
         scores = scores.assign(finished=written["finished"]).set_axis(prompts.index)
         return scores.assign(sound=scores["finished"] & guards.passes(scores))

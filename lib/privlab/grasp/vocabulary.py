@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from privlab.grasp.comments import ENGLISH
+
 # One that touches a digit, as in "mp3", is no word, unless it may be a name with a footnote's mark.
 WORD = re.compile(
     r"(?<!\w)[^\W\d_]+(?:['’][^\W\d_]+)*(?!\w)"
@@ -32,7 +34,9 @@ INFORMAL = (
     "mr mrs ms mx dr prof etc vs ok okay mum hey hi hello yep nah ya ye yo aye ain til tho imo "
     "btw tbh rn bro dude vibe meme online podcast selfie smartphone emoji vegan covid god "
     "legit indie sans sorta lotsa meh c'mon wi fi sci co op doc bra yen um uhm hm mini uni dev "
-    "jacks earbud"
+    "jacks earbud yup geez heh hah lmao lol omg irl imho srsly obvs gimme lowkey bestie badass "
+    "geek techie inspo sesh convo romcom diy bbq eco meta skillset debug pixel karaoke ramen "
+    "taco risotto lasagna bistro grandpa dad carpool"
 )
 
 
@@ -81,6 +85,7 @@ class Vocabulary:
 def _stems(word: str) -> Iterator[str]:
     for spelt in {word, *(re.sub(*change, word) for change in AMERICAN.items())}:
         yield from (spelt, re.sub("in$", "ing", spelt))
+        yield from (re.sub(r"(.)\1\1+", short, spelt) for short in (r"\1", r"\1\1"))  # "sooo"
         yield from (spelt[len(p) :] for p in PREFIXES if spelt.startswith(p) and len(spelt) > 6)
         for ending in ENDINGS:
             if spelt.endswith(ending) and len(stem := spelt.removesuffix(ending)) > 2:
@@ -156,7 +161,8 @@ def load() -> Vocabulary:
     peoples |= set(map(key, person.Provider.language_names))
     capitalised = (peoples - given - family - tags.keys()) | set(CAPITALISED.split())
     capitalised |= {f"{word}s" for word in capitalised} - family
-    tags = dict.fromkeys([*capitalised, *INFORMAL.split()], "NN") | tags
+    jobs = set(ENGLISH["occupations"]) - given - family
+    tags = dict.fromkeys([*capitalised, *INFORMAL.split(), *jobs], "NN") | tags
 
     names = given, family, common_given, common_family
     odds = _log_odds(given | family, tags)

@@ -122,20 +122,31 @@ class Measurements:
     def flag(self, name: str) -> None:
         """Add how many rewrites are flagged, and how safe the rest are, at first and at last."""
         for variant in (name, self.last(name)):
-            written, cases = self.written[variant], self.eval_set.cases
+            written = self.written[variant]
             flags = self.run.stage(f"flag {variant}", _flagged, self.anonymizer(name), written)
-            right, count = self.outcomes[variant].right[ATTACKS[0]], len(self.texts)
             own = ~written["sound"] | pd.Series(map(bool, self.roles.guesses(written)))
-            passed, by_itself = (
-                cases[~it[cases["number"]].to_numpy()] for it in (pd.Series(flags), own)
-            )
-            self.note(
-                variant,
-                flagged=stats.share(flags[:count]),
-                harmless_flagged=stats.share(flags[count:]),
-                unflagged_attacker_accuracy=attackers.accuracy(passed, right),
-                self_passed_attacker_accuracy=attackers.accuracy(by_itself, right),
-            )
+            self._note_flags(variant, flags)
+            self.note(variant, self_passed_attacker_accuracy=self._unless(variant, [*own]))
+
+    def measure_saved(self, name: str) -> None:
+        """What a user gets: with identifiers replaced, slips undone and words chosen again."""
+        given = self.anonymizer(name), self.texts + self.harmless
+        rewrites, flags = zip(*self.run.stage("rewrite as saved", _rewritten, *given), strict=True)
+        self._note_flags(self.measure(f"{name}@saved", rewrites), flags)
+
+    def _unless(self, name: str, flags: Sequence[bool]) -> stats.Estimate:
+        """The attacker's accuracy on the rewrites that have no flag."""
+        cases = self.eval_set.cases
+        passed = cases[[not flags[number] for number in cases["number"]]]
+        return attackers.accuracy(passed, self.outcomes[name].right[ATTACKS[0]])
+
+    def _note_flags(self, name: str, flags: Sequence[bool]) -> None:
+        self.note(
+            name,
+            flagged=stats.share(flags[: len(self.texts)]),
+            harmless_flagged=stats.share(flags[len(self.texts) :]),
+            unflagged_attacker_accuracy=self._unless(name, flags),
+        )
 
     def attack_zero_shot(self, *names: str) -> None:
         for name in names:
@@ -184,6 +195,10 @@ class Measurements:
 
 def _learnt(*given: Any) -> dict[str, Any]:
     return second_opinion.fit(*given).learnt()
+
+
+def _rewritten(anonymizer: Anonymizer, texts: list[str]) -> list[tuple[str, bool]]:
+    return [(it.text, bool(it.flags)) for it in anonymizer.rewrite(texts, ROUNDS)]
 
 
 def _flagged(anonymizer: Anonymizer, written: pd.DataFrame) -> list[bool]:

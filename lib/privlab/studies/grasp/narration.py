@@ -161,6 +161,8 @@ def try_saved(seen: Measurements) -> None:
     """Saves the anonymizer, loads it again, and shows it in the explorer."""
     run, trained = seen.run, seen.anonymizer("grasp")
     run.save_model("grasp", trained.save)
+    if seen.is_thorough:
+        seen.measure_saved("grasp")
     with tempfile.TemporaryDirectory() as folder:
         trained.save(folder)
         loaded = Anonymizer.load(folder, run.parameters["device"])
@@ -202,6 +204,7 @@ def real_summary(found: Results) -> pd.DataFrame:
         "dpo",
         "grasp",
         "grasp@round3",
+        "grasp@saved",
         "majority",
     ]
     return table({name: found[name] for name in names if name in found}, *SUMMARY, "flagged")

@@ -13,6 +13,7 @@ from privlab.grasp import (
     SFTConfig,
     chat_teacher,
     examples,
+    fills,
     infilling,
     roles,
     second_opinion,
@@ -48,7 +49,7 @@ class Sizes:
     counts: Counts = Counts(train=4000, validation=120, test=280, background=1500, studied=900)
     sentences: int = examples.MAX_SENTENCES  # at most
     sft: SFTConfig = SFTConfig(steps=350)
-    grpo: GRPOConfig = GRPOConfig(steps=140, batch_size=4, lr=2e-4, beta=0.03, checkpoints=2)
+    grpo: GRPOConfig = GRPOConfig(steps=140, batch_size=4, lr=2e-4, beta=0.1, checkpoints=2)
     short: GRPOConfig = GRPOConfig(steps=14, batch_size=4, lr=3e-4, beta=0.02)  # to compare rewards
     dpo: DPOConfig = DPOConfig(steps=24, batch_size=8, lr=2e-5, checkpoints=3)
 
@@ -165,7 +166,7 @@ def preflight(parameters: Parameters) -> Sequence[str]:
     helpers += [fluency.judge_for(sizes_for(parameters).model)]
     helpers += [baselines.PARAPHRASER] * is_thorough(parameters)
     if parameters["data"] != "builtin":
-        helpers += [infilling.ENCODER, infilling.FILLER, infilling.READER]
+        helpers += [infilling.ENCODER, fills.MODEL, infilling.READER]
     if endpoint := _endpoint(parameters):
         chat_teacher.preflight(endpoint)
     elif parameters["teacher_model"]:
