@@ -156,3 +156,10 @@ def test_emphasis_or_a_footnotes_mark_hides_no_identifier(marks, identifier):
     assert said.startswith("Try ")
     assert said.endswith(" on CO2 and mp3.")
     assert not any(part in said.lower() for part in ("maria", "garcia", "connell", "555"))
+
+
+@pytest.mark.parametrize(
+    "text", ["I am a paramedic", "I'm a barista", "lmaooo sooo true, reaaally"]
+)
+def test_a_job_or_a_drawn_out_word_is_no_name(text):
+    assert removed(text) == text

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from privlab.grasp.pieces import cut, cut_a_sentence, substituted
+from privlab.grasp.pieces import content_words, cut, cut_a_sentence, substituted
 
 
 @given(st.text("ab .,\n\r한", max_size=60), st.integers(1, 12))
@@ -23,3 +23,8 @@ def test_a_cut_between_sentences_is_no_fault():
     text = 'One, "two." Three four.\nFive'
     assert not cut_a_sentence(text, [(0, 11), (12, 23), (24, 28)])
     assert cut_a_sentence(text, [(0, 4), (5, 28)])
+
+
+def test_a_contraction_is_no_content_word_even_without_its_apostrophe():
+    text = "im sure I've paid rent, but I dont and can’t recall"
+    assert [text[a:b] for a, b in content_words(text)] == ["sure", "paid", "rent", "recall"]

@@ -1,5 +1,7 @@
 """The probe, and the two things that are built on it: the local teacher and the second opinion."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,8 @@ def test_what_is_stated_outright_is_found_with_no_model(text, expected):
     [
         ("An architect knows.", "architect", "professional", "A professional knows."),
         ("Nurses aren't saints", "Nurses", "people", "People aren't saints"),
+        ("the nurses' pay", "nurses", "people", "the people's pay"),
+        ("Sunday's sermon", "sermon", "lesson", "Sunday's lesson"),
         ("We studied in Oslo.", "Oslo", "town", "We studied in town."),
         ("I graded them all", "graded", "checked", "I checked them all"),
     ],
@@ -83,9 +87,11 @@ def test_a_phrase_is_a_noun_with_its_modifiers_and_never_its_verb():
     assert grammar.phrases_with("I like my work", "work") == []
 
 
-def test_the_teacher_replaces_the_telling_word_and_no_other(comments, tiny_helpers, by_keywords):
+def test_the_teacher_replaces_the_telling_words_and_no_other(comments, tiny_helpers, by_keywords):
     teacher = infilling.InfillingTeacher(tiny_helpers, comments * 20, comments, VALUES)
-    hidden, plain = teacher.trajectories(["we like cows and hats", "we like books"])
+    hidden, plain = teacher.trajectories(["cows, sheep and hats", "we like books"])
     assert [list(state.inferred) for state in hidden] == [["job"], []]
-    assert hidden[-1].text in [f"we like {it} and hats" for it in ENGLISH["general"]["plural"]]
+    *general, rest = re.split(", | and ", hidden[-1].text)
+    assert (rest, len(general)) == ("hats", 2)
+    assert set(general) <= set(grammar.GENERAL_WORDS)
     assert plain == [("we like books", {}, 1.0)]

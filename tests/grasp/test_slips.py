@@ -18,7 +18,11 @@ from privlab.grasp.pieces import content_words
         ("im 19 and lost", "im 20 and lost", "im 19 and lost"),
         ("a nurse here", "a {nurse} here", "a nurse here"),
         ("my nurse badge broke", "my badge broke", "my badge broke"),
-        ("my nurse job ruins every good night lately", "my night lately", "my night lately"),
+        ("my nurse job ruins my night", "my work ruins my night", "my work ruins my night"),
+        ("a fix for my nurse does a lot", "a fix for a lot", "a fix for my nurse does a lot"),
+        ("my nurse gigs pay", "my ingiting gigs pay", "my nurse gigs pay"),
+        ("a nurse", "a big deal, a big deal, a big deal", "a nurse"),
+        ("I saw [nurse] there", "I saw work there", "I saw [nurse] there"),
         (
             "my nurse job ruins good long calm nights",
             "my nights",

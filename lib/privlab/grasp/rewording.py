@@ -43,7 +43,7 @@ def swaps(text: str, rewrite: str) -> Iterator[tuple[str, Span]]:
 
 
 def candidates(probe: Probe, rewrite: str, was: str, place: Span) -> dict[str, float]:
-    """The rewrite and its rivals, each with the cosine of its word to the phrase that `was` there."""
+    """The rewrite and its rivals, each with the cosine of its word to what `was` there."""
     (start, end), determiner = place, DETERMINER.match(was)
     restored = substituted(rewrite, [place], [was])
     span = start + (determiner.end() if determiner else 0), start + len(was)
