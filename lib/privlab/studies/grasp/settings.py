@@ -49,7 +49,7 @@ class Sizes:
     counts: Counts = Counts(train=4000, validation=120, test=280, background=1500, studied=900)
     sentences: int = examples.MAX_SENTENCES  # at most
     sft: SFTConfig = SFTConfig(steps=350)
-    grpo: GRPOConfig = GRPOConfig(steps=140, batch_size=4, lr=2e-4, beta=0.1, checkpoints=2)
+    grpo: GRPOConfig = GRPOConfig(steps=140, batch_size=4, lr=2e-4, beta=0.06, checkpoints=2)
     short: GRPOConfig = GRPOConfig(steps=14, batch_size=4, lr=3e-4, beta=0.02)  # to compare rewards
     dpo: DPOConfig = DPOConfig(steps=24, batch_size=8, lr=2e-5, checkpoints=3)
 
