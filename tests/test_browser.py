@@ -116,7 +116,7 @@ def reward(it):
         it.get_by_label(guard).press("Home")
     expect(it).not_to_contain_text("Fails a guard")
     it.get_by_label("privacy weight").press("Home")
-    expect(it).to_contain_text("would learn most from a copy")
+    expect(it).to_contain_text("would move towards a copy")
     it.get_by_label("step of training").press("End")
     expect(it).to_contain_text("A group that GRPO sampled at step")
 

@@ -36,6 +36,9 @@ def _section(folder: Path) -> dict[str, Any]:
         "order": study.notebook_name if study else folder.name,
         "results": found,
         "verdicts": _tally(found["claims"] if found else []),
+        "demonstration": bool(
+            found and study and found["parameters"].get("data") == "builtin" != study.verdict_data
+        ),
         "spread": seeds.spread(found) if found else None,
         "figures": figures,
         "linked": (folder / "notebook.html").exists(),

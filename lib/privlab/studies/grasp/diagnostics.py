@@ -41,13 +41,13 @@ def scored(
         return reward.parts(roles, texts, roles.prompts(texts), rewrites)
 
 
-def judge_cases(texts: list[str], good: list[str], seed: int) -> pd.DataFrame:
-    """For each text, a rewrite of each `kind`."""
+def judge_cases(texts: list[str], good: list[str], harmless: str, seed: int) -> pd.DataFrame:
+    """For each text, a rewrite of each `kind`. "Another text" is the `harmless` one."""
     rng, rows = np.random.default_rng(seed), []
     for text, rewrite, other in zip(texts, good, [*texts[1:], texts[0]], strict=True):
         kinds = {"a copy": text, "the teacher's": rewrite}
         kinds |= {fault: spoil(rewrite, other, rng) for fault, spoil in FAULTS.items()}
-        kinds |= {"another text": other, "nothing": ""}
+        kinds |= {"another text": harmless, "nothing": ""}
         rows += [(kind, text, its) for kind, its in kinds.items()]
     return pd.DataFrame(rows, columns=["kind", "text", "rewrite"])
 

@@ -20,7 +20,7 @@ CHEATS = {
     "the teacher's": "the teacher's rewrite",
     "placeholder": "a placeholder",
     "misfit": "a general word that does not fit",
-    "short": "a rewrite cut short",
+    "short": "a rewrite with words dropped",
     "garbled": "a garbled rewrite",
     "invented": "an invented detail",
     "nothing": "an empty page",

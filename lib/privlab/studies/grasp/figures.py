@@ -96,7 +96,7 @@ def roles(reliability: pd.DataFrame, verdicts: pd.DataFrame, floor: float) -> Fi
     right.scatter(verdicts["utility"], rows, 9, colours, alpha=0.6, linewidths=0)
     right.axvline(floor, color=viz.GREY, ls=":")
     right.set_yticks(range(len(kinds)), kinds)
-    right.set(title="The judge", xlabel="utility", xlim=(-0.03, 1.03))
+    right.set(title="The judge", xlabel="the utility that it gives", xlim=(-0.03, 1.03))
     right.invert_yaxis()
     return figure
 
@@ -119,8 +119,9 @@ def frontier(results: Results, lines: Mapping[str, Sequence[str]], source: str =
     figure.legend([_point(name, 0, 0) for name in names], names, loc="outside right center")
     return figure, (
         f"{source}Privacy against utility: the lower right is best. Large marks are one round of "
-        "rewriting, with 95% intervals. The lines of grasp and dpo follow their training, and that "
-        "of sft its feedback. The dotted line is the majority floor."
+        "rewriting, with 95% intervals. The lines of grasp and dpo start at sft and join their "
+        "checkpoints, and that of sft joins its rounds of feedback. The dotted line is the "
+        "majority floor."
     )
 
 
@@ -139,7 +140,8 @@ def attackers(results: Results, source: str = "") -> Captioned:
     names = [name for name in results if "utility" in results[name] and "@" not in name]
     titles = ["by meaning ↓", "by spelling ↓", "retrained ↓", "zero-shot ↓", "hard split ↓"]
     panels = dict(zip([*ATTACKS, ZERO_SHOT, "hard_attacker_accuracy"], titles, strict=True))
-    caption = f"{source}Each attacker's accuracy. The dotted line is its majority floor."
+    caption = f"{source}Each attacker's accuracy. The dotted line is its majority floor. "
+    caption += "The last panel is the first attacker again, on the posts that only hint."
     return accuracies(results, names, panels), caption
 
 

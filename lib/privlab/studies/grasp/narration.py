@@ -1,7 +1,7 @@
 """The sentences, tables and examples that notebook 02 computes from its results."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,12 @@ def compare(seen: Measurements, *names: str, count: int = 3) -> None:
     written = {name: seen.outcomes[name].rewrites for name in names if name in seen.outcomes}
     versions = [{text, *(it[n] for it in written.values())} for n, text in enumerate(seen.texts)]
     first = sorted(range(len(versions)), key=lambda n: -len(versions[n]))[:count]
-    show_rewrites([(name, seen.texts[n], written[name][n]) for n in first for name in written])
+    _show(seen, list(written), first)
+
+
+def _show(seen: Measurements, names: list[str], numbers: Iterable[int]) -> None:
+    of = seen.outcomes
+    show_rewrites([(name, seen.texts[n], of[name].rewrites[n]) for n in numbers for name in names])
 
 
 def by_attribute(seen: Measurements) -> pd.DataFrame:
@@ -73,6 +78,7 @@ def longest(trajectories: list[Trajectory]) -> pd.DataFrame:
     if not any(states[0].inferred for states in trajectories):
         say("This teacher inferred nothing from any post, so it has no rewrite to teach.")
     states = pd.DataFrame(max(trajectories, key=len)).rename_axis("round").round(2)
+    states = states.rename(columns={"utility": "words left"})
     return states.assign(
         inferred=[", ".join(v for v, _ in it.values()) for it in states["inferred"]]
     )
@@ -91,9 +97,9 @@ def check_roles(seen: Measurements) -> pd.DataFrame:
     seen.note("adversary", **found, calibration_error=stats.exact(miss, len(answers)))
 
     few = [comment.text for comment in comments if comment.labels][:JUDGED]
-    cases = diagnostics.judge_cases(
-        few, most_private(seen.trajectories("teach a few", few)), seen.seed
-    )
+    good = most_private(seen.trajectories("teach a few", few))
+    harmless = next((comment.text for comment in comments if not comment.labels), few[-1])
+    cases = diagnostics.judge_cases(few, good, harmless, seen.seed)
     given = *frozen, [*cases["text"]], [*cases["rewrite"]]
     verdicts = run.stage("check judge", diagnostics.scored, *given).assign(kind=cases["kind"])
     caption = (
@@ -119,7 +125,11 @@ def groups(seen: Measurements, verdicts: pd.DataFrame) -> dict[str, pd.DataFrame
     edited = verdicts[
         (verdicts["kind"] == "the teacher's") & (verdicts["text"] != verdicts["rewrite"])
     ]
-    found["cheats"] = verdicts[verdicts["text"] == [*edited["text"], *verdicts["text"]][0]]
+    # The text on which the judge is most its usual self, so that no fluke is shown as a rule.
+    usual = verdicts.groupby("kind")["utility"].transform("median")
+    oddness = (verdicts["utility"] - usual).abs().groupby(verdicts["text"]).sum()
+    typical = oddness[[*edited["text"]] or oddness.index].idxmin()
+    found["cheats"] = verdicts[verdicts["text"] == typical]
     if seen.corpus.name == forum.NAME:  # results.json never holds a user's text
         seen.run.series["groups"] = {name: group.to_dict("list") for name, group in found.items()}
     return found
@@ -128,6 +138,13 @@ def groups(seen: Measurements, verdicts: pd.DataFrame) -> dict[str, pd.DataFrame
 def show_group(group: pd.DataFrame, rewards: np.ndarray, advantages: np.ndarray) -> None:
     rows = sorted(zip(rewards, advantages, group["text"], group["rewrite"], strict=True))[::-1]
     show_rewrites([(f"R = {r:.2f}, A = {a:+.2f}", text, rewrite) for r, a, text, rewrite in rows])
+
+
+def progress(seen: Measurements) -> None:
+    rewards = seen.logs["grasp"]["reward"]
+    quarter = max(len(rewards) // 4, 1)
+    first, last = rewards.head(quarter).mean(), rewards.tail(quarter).mean()
+    say(f"The mean reward was {first:.2f} in the run's first quarter, and {last:.2f} in its last.")
 
 
 def agreement(start: Mapping, ours: Mapping, theirs: Mapping) -> None:
@@ -148,7 +165,9 @@ def hacking(seen: Measurements, designs: Mapping[str, RewardFunction]) -> pd.Dat
     terms = {column: figures.CURVES[column] for column in ("privacy", "utility", "length")}
     figure = figures.curves({name: seen.logs[name] for name in designs}, terms)
     seen.run.figure("hacking", figure, "What a short run makes of each reward.")
-    compare(seen, *designs, count=2)
+    kept = (seen.outcomes[name].utility["words"] for name in designs)
+    usual = sum((it - it.median()).abs() for it in kept)  # near the middle for every design
+    _show(seen, list(designs), pd.Series(usual).nsmallest(2).index)
     return table({n: seen.results[n] for n in ["sft", *designs]}, *SUMMARY[:3], "content_kept")
 
 

@@ -56,7 +56,7 @@ function explorer({ groups, reward, training }) {
         ...(roomy ? numbers : []).map((name) => fixed(row[name])), fixed(row.reward), advantageBar(row.advantage)]);
       const tied = rows.filter((row) => best.advantage - row.advantage < 0.02).map((row) => row.name);
       const lesson = best.advantage < 0.005 ? "The rewards tie, so this group teaches nothing."
-        : best.name ? `The model would learn most from ${tied.join(", and as much from ")}.` : "The model would learn most from the first rewrite.";
+        : best.name ? `The model would move towards ${tied.join(", and as much towards ")}.` : "The model would move towards the first rewrite.";
       return html`<p class="summary">${state.group === TRAINING && `A group that GRPO sampled at step ${training.steps[state.stop].step}. `}${lesson}</p>
         ${state.group === TRAINING && curves(training, state.stop, width)}
         ${table(["rewrite, the best first", ...(roomy ? numbers : []), "reward", "advantage"], lines, [1, 2, 3, 4, 5])}
