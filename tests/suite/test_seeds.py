@@ -89,3 +89,11 @@ def test_the_report_says_how_often_each_verdict_held(run, tmp_path):
     assert main(["report", run()]) == 0
     page = (tmp_path / "run" / "index.html").read_text(encoding="utf-8")
     assert "seeds 0, 5, 6:</i> <strong>reproduced</strong> on 2, <strong>inconclusive" in page
+
+
+@pytest.mark.parametrize(("benchmark", "said"), [("builtin", False), ("real", True)])
+def test_the_report_marks_a_demonstration(run, results, tmp_path, monkeypatch, benchmark, said):
+    monkeypatch.setitem(vars(studies.find(results["study"])), "verdict_data", benchmark)
+    assert main(["report", run()]) == 0
+    page = (tmp_path / "run" / "index.html").read_text(encoding="utf-8")
+    assert ("(a demonstration, on invented data)" in page) == said
