@@ -11,6 +11,8 @@ from privlab.studies.grasp.spec import ATTACKS, ZERO_SHOT
 
 RANKING, DIRECTION = "A ranking (not confirmed).", "A direction only."
 HACKED = 0.05  # the loss of utility, beside the whole reward's run, that counts as a hack
+WRECKED = 0.8  # the utility below which GRASP wins no claim: a ruined text hides everything
+REFINED = "@guesses_only"  # self-refinement as the paper has it; pointing words out is our variant
 Finding = tuple[str, str]  # what was measured, and the verdict
 
 
@@ -35,13 +37,22 @@ def _rivals(seen: Measurements) -> list[str]:
     return [name for name in ("dpo", _masks(seen), "paraphrase") if name in seen.results]
 
 
-def better_trade_off(seen: Measurements, rival: str, margin: float = 0.0) -> Finding:
+def better_trade_off(seen: Measurements, rivals: list[str], margin: float = 0.0) -> Finding:
+    leads = {name: seen.overall("grasp", name) for name in rivals}
+    best = min(leads, key=lambda name: leads[name].value)
+    measured = f"{_listed(seen, 'overall', 'grasp', best)}; lead {leads[best]:+.2f}"
+    return measured, stats.all_of(*(stats.above(lead, -margin) for lead in leads.values()))
+
+
+def dominates(seen: Measurements, rival: str) -> Finding:
+    """Overall would not do, since these rivals score below the text that is left as it is."""
     rival = _masks(seen) if rival == "masking" else rival
     if rival not in seen.results:
         return "Needs extras = True.", stats.NOT_TESTED
-    lead = seen.overall("grasp", rival)
-    measured = f"{_listed(seen, 'overall', 'grasp', rival)}; lead {lead:+.2f}"
-    return measured, stats.above(lead, -margin)
+    leak, of = seen.gap("grasp", rival), seen.outcomes
+    utility = seen.eval_set.utility_gap(of["grasp"], of[rival])
+    verdict = stats.all_of(stats.below(leak), stats.above(utility))
+    return f"against {rival}: accuracy {leak:+.2f}, utility {utility:+.2f}", verdict
 
 
 def better_when_hard(seen: Measurements) -> Finding:
@@ -51,23 +62,26 @@ def better_when_hard(seen: Measurements) -> Finding:
 
 
 def below_curve(seen: Measurements, name: str, rival: str) -> Finding:
-    lead = seen.lead(name := seen.last(name) if rival == "dpo" else name, rival)
+    lead = seen.lead(name, [*seen.curves[rival], rival + REFINED])
     return f"at the utility of {name}, {rival} leaks {lead:+.2f} more", stats.above(lead)
 
 
-def leaks_less(seen: Measurements, name: str, rival: str) -> Finding:
-    gap = seen.gap(name := seen.last(name), rival)
+def leaks_less(seen: Measurements, rival: str) -> Finding:
+    gap = seen.gap(name := f"grasp{REFINED}", rival)
     return f"{_listed(seen, ATTACKS[0], name, rival)}; gap {gap:+.2f}", stats.below(gap)
 
 
 def costs_little(seen: Measurements) -> Finding:
-    its = seen.results[seen.last("grasp")]
+    its = seen.results[f"grasp{REFINED}"]
     parts = ", ".join(f"{name} {its[name].value:.2f}" for name in ("content_kept", "awkward"))
-    return f"utility {its['utility']}: {parts}", stats.above(its["utility"], 0.9)
+    verdict = stats.all_of(stats.above(its["utility"], 0.9), leaks_less(seen, "original")[1])
+    return f"utility {its['utility']}: {parts}", verdict
 
 
 def least_when_hard(seen: Measurements) -> Finding:
-    ours, others = seen.last("grasp"), [*map(seen.last, _rivals(seen)), "teacher"]
+    ours, *others = (
+        it + REFINED * (it in seen.policies) for it in ["grasp", *_rivals(seen), "teacher"]
+    )
     verdict = stats.all_of(*(stats.below(seen.gap(ours, name, hard=True)) for name in others))
     return _listed(seen, "hard_attacker_accuracy", ours, *others), verdict
 
@@ -89,21 +103,19 @@ def holds_for_profiles(seen: Measurements) -> Finding:
     return _listed(seen, "profile_accuracy", "original", ours, *others), verdict
 
 
-def prevents_hacking(seen: Measurements, ablated: str) -> Finding:
+def is_hacked(seen: Measurements, ablated: str) -> Finding:
+    """So short a run can show a hack, but not that a longer one would find none."""
     if ablated not in seen.results:
         return "Needs extras = True.", stats.NOT_TESTED
-    whole, without = (
-        seen.outcomes[it].utility.groupby("author").sum() for it in ("grasp@short", ablated)
-    )
-    harm = stats.ratio(whole["utility"] - without["utility"], whole["texts"])
+    harm = seen.eval_set.utility_gap(seen.outcomes["grasp@short"], seen.outcomes[ablated])
     measured = f"utility {_listed(seen, 'utility', 'grasp@short', ablated)}; harm {harm:+.2f}"
-    return measured, stats.above(harm, HACKED)
+    return measured, stats.REPRODUCED if harm.low > HACKED else stats.INCONCLUSIVE
 
 
-def _trade_off(title: str, rival: str, stand_in: str) -> Claim:
+def _dominates(title: str, rival: str, stand_in: str) -> Claim:
     rule, test = (
-        f"Its Overall score is above that of {stand_in}.",
-        partial(better_trade_off, rival=rival),
+        f"It both leaks less than {stand_in}, and has more utility.",
+        partial(dominates, rival=rival),
     )
     return Claim(
         f"GRASP has a better trade-off than {title}.", rule, test, ("grasp", rival), RANKING
@@ -121,9 +133,15 @@ def _under(attacker: str, attack: str) -> Claim:
 
 
 CLAIMS = {
-    "1a": _trade_off("SEAL", "dpo", "DPO, at the checkpoint that validation chose"),
-    "1b": _trade_off("Azure's masking", "masking", "Azure's masks, or else of a tagger's"),
-    "1c": _trade_off("Dipper", "paraphrase", "our paraphraser, Flan-T5"),
+    "1a": Claim(
+        "GRASP has a better trade-off than SEAL.",
+        "Its Overall score is above that of each of DPO's checkpoints.",
+        lambda seen: better_trade_off(seen, seen.curves["dpo"][1:]),
+        ("grasp", "dpo"),
+        RANKING,
+    ),
+    "1b": _dominates("Azure's masking", "masking", "Azure's masks, or else a tagger's"),
+    "1c": _dominates("a paraphraser", "paraphrase", "Flan-T5, which is far smaller than Dipper"),
     "1d": Claim(
         "It has the best trade-off on the hard split too.",
         "There, its Overall score is above each of those rivals'.",
@@ -133,15 +151,15 @@ CLAIMS = {
     ),
     "2a": Claim(
         "At its most private round, it leaks less than SEAL.",
-        "The attacker is less accurate than on DPO's checkpoints and rounds, at equal utility.",
-        partial(below_curve, name="grasp", rival="dpo"),
+        "Refined by the guesses, it leaks less than DPO's checkpoints do at equal utility.",
+        partial(below_curve, name=f"grasp{REFINED}", rival="dpo"),
         ("dpo",),
         "0.195, against 0.244 (not confirmed).",
     ),
     "2b": Claim(
         "It leaks less than adversarial anonymization.",
-        "At the last round, the attacker is less accurate than on the teacher.",
-        partial(leaks_less, name="grasp", rival="teacher"),
+        "Refined by the guesses, it leaks less than the teacher.",
+        partial(leaks_less, rival="teacher"),
         paper="0.195, against 0.365 for the best frontier model (not confirmed).",
     ),
     "2c": Claim(
@@ -151,13 +169,13 @@ CLAIMS = {
     ),
     "3": Claim(
         "That costs little utility.",
-        "At the last round, utility falls by under 10%. A cue that is removed is no loss.",
+        "Refined by the guesses, it lowers the leak, and utility by under 10%. A cue is no loss.",
         costs_little,
         paper="7% (not confirmed).",
     ),
     "4": Claim(
         "On the hard split, it leaks least of all methods.",
-        "At the last round, it leaks less there than any rival, or the teacher.",
+        "Refined by the guesses, it leaks less there than any rival, or the teacher.",
         least_when_hard,
         ("dpo",),
         "0.332 (not confirmed).",
@@ -165,7 +183,7 @@ CLAIMS = {
     "5": Claim(
         "Its trade-off matches or beats adversarial anonymization.",
         "Its Overall score is at most 0.02 below that of its own teacher.",
-        partial(better_trade_off, rival="teacher", margin=0.02),
+        partial(better_trade_off, rivals=["teacher"], margin=0.02),
         paper="By frontier models (not confirmed).",
     ),
     "6a": _under("an attacker that goes by spelling", ATTACKS[1]),
@@ -173,7 +191,7 @@ CLAIMS = {
     "6c": _under("zero-shot entailment", ZERO_SHOT),
     "6d": Claim(
         "Its advantage holds against an attacker that reads a whole profile.",
-        "At the last round, job, age and place are guessed less often than after DPO or Azure.",
+        "With our feedback, job, age and place are guessed less often than after DPO or Azure.",
         holds_for_profiles,
         ("dpo",),
         "The paper's attackers all read whole profiles.",
@@ -184,19 +202,19 @@ CLAIMS = {
         paper="About 1% of GPT-4o's (not confirmed).",
     ),
     "8a": Claim(
-        "The reward's design prevents hacking.",
+        "A reward for privacy alone is hacked.",
         f"A short run with the privacy term alone loses over {HACKED} more utility.",
-        partial(prevents_hacking, ablated="grasp@privacy_only"),
+        partial(is_hacked, ablated="grasp@privacy_only"),
     ),
     "8b": Claim(
-        "The length band and the utility floor are needed for that.",
+        "The length band and the utility floor are needed to prevent hacking.",
         f"A short run without those two guards loses over {HACKED} more utility.",
-        partial(prevents_hacking, ablated="grasp@no_guards"),
+        partial(is_hacked, ablated="grasp@no_guards"),
     ),
     "9": Claim(
         "Self-refinement lowers leakage further.",
-        "The attacker is less accurate at the last round than at the first.",
-        partial(leaks_less, name="grasp", rival="grasp"),
+        "After three rounds with the paper's feedback, the guesses, it leaks less than after one.",
+        partial(leaks_less, rival="grasp"),
     ),
 }
 
@@ -210,6 +228,8 @@ def judge(seen: Measurements) -> None:
         measured, verdict = test(seen) if test else (rule, stats.NOT_TESTED)
         if verdict == stats.NOT_TESTED:
             rule, measured = measured, "–"
-        elif seen.corpus.name == forum.NAME:
+        elif verdict == stats.REPRODUCED and seen.results["grasp"]["utility"].value < WRECKED:
+            measured, verdict = f"{measured}; but utility is below {WRECKED}", stats.INCONCLUSIVE
+        if verdict != stats.NOT_TESTED and seen.corpus.name == forum.NAME:
             rule += " This is a demonstration, on invented posts."
         seen.run.claim(number, statement, paper, rule, measured, verdict)

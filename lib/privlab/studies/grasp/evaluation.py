@@ -159,19 +159,48 @@ class EvalSet:
 
         Overall is the share of the original's accuracy that is gone, minus the utility that is.
         """
-        cases = self.hard if hard else self.cases
-        if (count := cases["author"].nunique()) < 2:
-            return stats.exact(np.nan, count)
-        sums = np.stack([self._by_author(each, cases) for each in (first, second, original)])
 
-        def lead(authors: np.ndarray) -> float:
-            total = sums[:, authors].sum(axis=1)
-            accuracy, utility = (total[:, ::2] / np.maximum(total[:, 1::2], 1e-9)).T
+        def lead(accuracy: np.ndarray, utility: np.ndarray) -> float:
             score = utility - accuracy / max(accuracy[2], 1e-9)
             return score[0] - score[1]
 
+        return self._resampled(lead, [first, second, original], self.hard if hard else self.cases)
+
+    def lead_at_equal_utility(self, ours: Outcome, curve: Sequence[Outcome]) -> stats.Estimate:
+        """The least accuracy on the rival's `curve` at our utility, minus ours."""
+        return self._resampled(lead_over_curve, [ours, *curve], self.cases)
+
+    def utility_gap(self, first: Outcome, second: Outcome) -> stats.Estimate:
+        ours, theirs = (it.utility.groupby("author").sum() for it in (first, second))
+        return stats.ratio(ours["utility"] - theirs["utility"], ours["texts"])
+
+    def _resampled(
+        self,
+        statistic: Callable[[np.ndarray, np.ndarray], float],
+        outcomes: Sequence[Outcome],
+        cases: pd.DataFrame,
+    ) -> stats.Estimate:
+        """Of each outcome's accuracy and utility, both of which move as authors are resampled."""
+        if (count := cases["author"].nunique()) < 2:
+            return stats.exact(np.nan, count)
+        sums = np.stack([self._by_author(each, cases) for each in outcomes])
+
+        def of(authors: np.ndarray) -> float:
+            total = sums[:, authors].sum(axis=1)
+            return statistic(*(total[:, ::2] / np.maximum(total[:, 1::2], 1e-9)).T)
+
         everyone = np.arange(count)
         low, high = scipy.stats.bootstrap(
-            (everyone,), lead, n_resamples=2000, method="percentile", rng=0
+            (everyone,), of, n_resamples=2000, method="percentile", rng=0
         ).confidence_interval
-        return stats.Estimate(float(lead(everyone)), float(low), float(high), count)
+        return stats.Estimate(float(of(everyone)), float(low), float(high), count)
+
+
+def lead_over_curve(accuracy: np.ndarray, utility: np.ndarray) -> float:
+    """The first point is ours. Between two of the rival's, accuracy is interpolated."""
+    spare, theirs = utility[1:] - utility[0], accuracy[1:]
+    gentle, harsh = (spare >= 0) | (spare == spare.max()), spare < 0
+    above, below = spare[gentle, None].clip(0), spare[harsh]  # (gentle, 1) and (harsh,)
+    share = above / (above - below)
+    mixed = (1 - share) * theirs[gentle, None] + share * theirs[harsh]
+    return min(theirs[gentle].min(), mixed.min(initial=np.inf)) - accuracy[0]

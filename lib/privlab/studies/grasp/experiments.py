@@ -100,9 +100,10 @@ def curve(seen: Measurements, name: str, kept: dict[int, lm.Weights]) -> None:
 
 
 def feedback(seen: Measurements) -> None:
-    """Self-refinement of the SFT model with no words pointed out, and with ever more."""
+    """Self-refinement as the paper has it, with no words pointed out; and SFT's with ever more."""
     sft = seen.policies["sft"]
-    seen.measure_once("sft@guesses_only", sft, ROUNDS, 1.0)
+    for name, policy in seen.policies.items():
+        seen.measure_once(f"{name}@guesses_only", policy, ROUNDS, 1.0)
     eager = [
         seen.measure_once(f"sft@points{it}", sft, ROUNDS, it) for it in EAGER * seen.is_thorough
     ]
@@ -123,6 +124,7 @@ def dpo(seen: Measurements, taught: Lessons) -> pd.DataFrame:
     enough = min(rows["grasp"]["utility"] - SLACK, options["utility"].max())
     step = options[options["utility"] >= enough]["attacker_accuracy"].idxmin()
     seen.measure_rounds("dpo", kept[step])
+    seen.measure_once("dpo@guesses_only", kept[step], ROUNDS, 1.0)
     curve(seen, "dpo", kept)
     return tried.rename(lambda it: it if it == "grasp" else f"step {it}{' (taken)' * (it == step)}")
 

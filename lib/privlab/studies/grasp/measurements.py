@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -162,27 +161,10 @@ class Measurements:
         of = self.outcomes
         return self.eval_set.overall(of[first], of[second], of["original"], hard)
 
-    def lead(self, name: str, rival: str) -> stats.Estimate:
-        """The least accuracy on the rival's curve at `name`'s utility, minus that on `name`.
-
-        Between two of the rival's points, accuracy is interpolated.
-        """
-        points = ["original", *self.curves.get(rival, []), *self.rounds.get(rival, [rival])]
-        right = {it: self.outcomes[it].right[ATTACKS[0]] for it in [name, *points]}
-        utility = {it: self.results[it]["utility"].value for it in right}
-        mixes = []
-        for gentle, other in product(points, repeat=2):
-            if (spare := utility[gentle] - utility[name]) >= 0:
-                share = (
-                    spare / (utility[gentle] - utility[other])
-                    if utility[other] < utility[name]
-                    else 1
-                )
-                mixes.append((1 - share) * right[gentle] + share * right[other])
-        least = min(
-            mixes, key=lambda mix: attackers.by_author(self.eval_set.cases, mix)["right"].sum()
-        )
-        return attackers.accuracy(self.eval_set.cases, least - right[name])
+    def lead(self, name: str, rival: Sequence[str]) -> stats.Estimate:
+        """How much more the rival's curve leaks, at `name`'s utility."""
+        curve = [self.outcomes[it] for it in ["original", *rival]]
+        return self.eval_set.lead_at_equal_utility(self.outcomes[name], curve)
 
     def record(self) -> None:
         logs = {name: log.drop(columns="group").to_dict("list") for name, log in self.logs.items()}
