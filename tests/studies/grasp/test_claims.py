@@ -66,3 +66,12 @@ def test_doubt_about_the_utility_widens_the_lead():
         lead = seen.eval_set.lead_at_equal_utility(ours, curve)
         widths.append(lead.high - lead.low)
     assert widths[0] < 1e-6 < 0.1 < widths[1]
+
+
+@pytest.mark.parametrize(("utility", "wins"), [(0.85, True), (0.95, False)])
+def test_a_rival_that_stops_at_a_higher_utility_has_not_lost(utility, wins):
+    seen = measured(grasp=(0.1, 0.9), **{"dpo@guesses_only": (0.6, utility)})
+    ours, theirs = seen.outcomes.values()
+    seen.curves = {"dpo": []}
+    seen.lead = lambda *_: seen.eval_set.lead_at_equal_utility(ours, [theirs])
+    assert (claims.below_curve(seen, "grasp", "dpo")[1] == stats.REPRODUCED) == wins

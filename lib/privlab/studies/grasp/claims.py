@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from privlab import stats
 from privlab.studies.grasp import forum
+from privlab.studies.grasp.experiments import SLACK
 from privlab.studies.grasp.measurements import Measurements
 from privlab.studies.grasp.spec import ATTACKS, ZERO_SHOT
 
@@ -62,7 +63,13 @@ def better_when_hard(seen: Measurements) -> Finding:
 
 
 def below_curve(seen: Measurements, name: str, rival: str) -> Finding:
-    lead = seen.lead(name, [*seen.curves[rival], rival + REFINED])
+    lead = seen.lead(name, curve := [*seen.curves[rival], rival + REFINED])
+    least, ours = (min(seen.results[it]["utility"].value for it in of) for of in (curve, [name]))
+    if least > ours + SLACK and lead.value > 0:
+        return (
+            f"{rival} stops at utility {least:.2f}, and {name} has {ours:.2f}",
+            stats.INCONCLUSIVE,
+        )
     return f"at the utility of {name}, {rival} leaks {lead:+.2f} more", stats.above(lead)
 
 
