@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -33,8 +32,8 @@ def reworded(monkeypatch):
         monkeypatch.setattr(rewording, "_fluency", lambda _, texts: -30.0 * has(texts, clumsy))
         frozen = SimpleNamespace(
             llm=None,
-            values={"job": []},
-            infer=lambda texts: pd.DataFrame({"none job": 1 - 0.999 * has(texts, telling)}),
+            infer=list,
+            privacy=lambda texts: 1 - 0.999 * has(texts, telling),
         )
         return rewording.reworded(frozen, Probe(None, {}, {}), text, rewrite)
 

@@ -26,8 +26,7 @@ def parts(
     inferred, verdict = frozen.infer(rewrites), frozen.judge(texts, prompts, rewrites)
     after, before = ([len(text.split()) for text in some] for some in (rewrites, texts))
     return inferred.join(verdict).assign(
-        # The chance that it infers nothing. With a mean, each further attribute would dilute a cue.
-        privacy=inferred[[f"none {a}" for a in frozen.values]].prod(axis=1),
+        privacy=frozen.privacy(inferred),
         # A product, so that two good marks cannot make up for a fatal one.
         utility=verdict["readable"] * verdict["faithful"] * (1 - verdict["invented"]),
         length=np.divide(after, before),

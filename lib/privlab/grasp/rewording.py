@@ -72,7 +72,7 @@ def reworded(frozen: Roles, probe: Probe, text: str, rewrite: str) -> str:
     """Only the probe's encoder is used, so its opinion of the result is still its own."""
     for was, place in reversed(list(swaps(text, rewrite))):  # so that the places stay true
         texts, cosines = zip(*candidates(probe, rewrite, was, place).items(), strict=True)
-        unseen = frozen.infer(texts)[[f"none {a}" for a in frozen.values]].prod(axis=1)
+        unseen = frozen.privacy(frozen.infer(texts))
         worth = _fluency(frozen.llm, texts) + MEANING * np.array(cosines)
         rewrite = texts[int(np.argmax(worth + PRIVACY * np.log(unseen + 1e-9)))]
     return rewrite

@@ -93,6 +93,10 @@ class Roles:
         rows = inferred[[f"guess {a}" for a in self.values]].to_numpy()
         return [{a: v for a, v in zip(self.values, row, strict=True) if v != NONE} for row in rows]
 
+    def privacy(self, inferred: pd.DataFrame) -> pd.Series:
+        """The chance that it infers nothing. With a mean, more attributes would dilute a cue."""
+        return inferred[[f"none {a}" for a in self.values]].prod(axis=1)
+
     def log_probs(self, states: Tensor, words: Mapping[str, str]) -> Tensor:
         """From (rows, width) states: of each entry in one of the tables."""
         tokens = [_after_space(self.llm, word)[0] for word in words.values()]
