@@ -7,6 +7,7 @@ conversation as one record, make a fixed number of steps, and use no dropout or 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 
@@ -50,24 +51,33 @@ def adapter_loss(bot: Chatbot, records: Sequence[Record]) -> SFTLoss:
     return replace(loss, records_at_once=1) if bot.llm.gradient_checkpointing else loss
 
 
+class Learner(NamedTuple):
+    """What a supervised stage trains: the steering matrix if there is one, or else the adapter."""
+
+    loss: SFTLoss
+    optimiser: DPSGD
+    weights: Callable[[], lm.Weights]
+
+
+def learner(bot: Chatbot, start: lm.Weights, records: Sequence[Record], plan: Plan) -> Learner:
+    """Use it while `bot` is using `start`."""
+    if STEERING in start:
+        actor = SteeredActor(bot, start)
+        # These gradients are short, and unless they fill the clip they drown in the noise.
+        loss = SFTLoss(bot, records, actor.log_probs, records_at_once=32, scale=16)
+        sgd = torch.optim.SGD(actor.actor.parameters(), plan.lr)
+        return Learner(loss, DPSGD(actor.actor, sgd, len(records), plan), actor.weights)
+    adam = torch.optim.Adam(bot.llm.trainable().values(), plan.lr)
+    optimiser = DPSGD(bot.llm.network, adam, len(records), plan)
+    return Learner(adapter_loss(bot, records), optimiser, bot.llm.weights)
+
+
 def train(
     bot: Chatbot, start: lm.Weights, records: Sequence[Record], plan: Plan
 ) -> tuple[lm.Weights, tuple[float, ...]]:
-    """The new weights, and the stage that was spent on them.
-
-    If `start` has a steering matrix then that alone is trained, as in the light form of PPO.
-    """
-    with bot.using(start) as llm:
-        if STEERING in start:
-            actor = SteeredActor(bot, start)
-            # These gradients are short, and unless they fill the clip they drown in the noise.
-            loss = SFTLoss(bot, records, actor.log_probs, records_at_once=32, scale=16)
-            sgd = torch.optim.SGD(actor.actor.parameters(), plan.lr)
-            optimiser, weights = DPSGD(actor.actor, sgd, len(records), plan), actor.weights
-        else:
-            loss = adapter_loss(bot, records)
-            adam = torch.optim.Adam(llm.trainable().values(), plan.lr)
-            optimiser, weights = DPSGD(llm.network, adam, len(records), plan), llm.weights
+    """The new weights, and the stage that was spent on them."""
+    with bot.using(start):
+        loss, optimiser, weights = learner(bot, start, records, plan)
         for step in track(range(plan.stage.steps), "DP-SFT"):
             optimiser.step(replace(loss, step=step))
         return weights(), tuple(optimiser.spent)

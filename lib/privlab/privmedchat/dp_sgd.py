@@ -1,4 +1,4 @@
-"""What the three stages share: one budget, a plan for each, and the step of DP-SGD."""
+"""What the stages share: one budget, a plan for each, and the step of DP-SGD."""
 
 import io
 import math
@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from privlab import lm
 from privlab.dp import accounting, training
@@ -17,6 +18,7 @@ from privlab.errors import InputError
 from privlab.privmedchat.records import keyed
 
 CLIP = 1.0  # C
+VECTORS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +79,22 @@ class Budget:
 
         scale = self.calibrate(stages, epsilon, self.delta)
         return {name: self.plan(name, config, scale) for name, config in configs.items()}
+
+
+def noisy_mean(
+    vectors: Callable[[list[int]], Tensor], width: int, records: int, plan: Plan
+) -> tuple[Tensor, tuple[float, ...]]:
+    """One step's sampling, clipping and noise, for other vectors than gradients; and its cost.
+
+    `vectors` gives a row of `width` numbers for each record of a sample.
+    """
+    randomness, (noise, rate, _) = Randomness(plan.noise_seed), plan.stage
+    batch = randomness.poisson_sample(records, rate)
+    total = noise * CLIP * randomness.normal((width,))
+    for first in range(0, len(batch), VECTORS_AT_ONCE):
+        rows = vectors(batch[first : first + VECTORS_AT_ONCE]).double().nan_to_num(0, 0, 0)
+        total += (rows * CLIP / rows.norm(dim=1, keepdim=True).clamp(min=CLIP)).sum(dim=0)
+    return total / (rate * records), (noise, rate, 1)
 
 
 class DPSGD:

@@ -6,7 +6,7 @@ SFT model's answers to public prompts, and leave out the filters that compare on
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,10 @@ from torch import Tensor
 from privlab import folders, lm
 from privlab.lm import encoders
 from privlab.privmedchat.policy import Chatbot
-from privlab.privmedchat.records import Record, chance, keyed, longest
+from privlab.privmedchat.records import Exchange, Record, chance, keyed, longest
 from privlab.progress import track
 
-NON_EXPERT = "Friend, giving brief general advice"
+NON_EXPERT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MIN_WORDS, MAX_WORDS = 10, 220
 TOO_SIMILAR = 0.90
 CLOSE = 1e-4  # a hundred times the rounding of a cosine in fp32
@@ -66,16 +66,30 @@ def complaint(frames: list[str], symptoms: list[str], rng: np.random.Generator) 
     return frame.format(name=name, age=age, days=days, first=first, second=second)
 
 
-def public_prompts(count: int, rng: np.random.Generator, broad: bool = False) -> list[str]:
-    """Symptoms paired at random, which reveal no diagnosis. `broad` takes more kinds of them."""
+def public_prompts(
+    count: int, rng: np.random.Generator, broad: bool = False, plain: bool = False
+) -> list[str]:
+    """Symptoms paired at random, which reveal no diagnosis. `broad` takes more kinds of them.
+
+    `plain` leaves out names and ages, which would sway a comparison with a record.
+    """
+    frames = [
+        it for it in WORDS["public_complaints"] if not (plain and re.search("{name|{age", it))
+    ]
     symptoms = sorted({symptom for c in WORDS["conditions"] for symptom in c["symptoms"]})
     symptoms += WORDS["other_symptoms"] if broad else []
-    return [complaint(WORDS["public_complaints"], symptoms, rng) for _ in range(count)]
+    return [complaint(frames, symptoms, rng) for _ in range(count)]
 
 
 def pick(records: Sequence[Record], count: int, seed: int) -> list[Record]:
     """About `count` of the records, each by a coin of its own."""
     return [record for record in records if chance(record, seed, "asked") < count / len(records)]
+
+
+def non_expert_like(bot: Chatbot, llm: lm.LanguageModel) -> Chatbot:
+    """Another model, to be asked with the same limits. It has no weights to train."""
+    llm.network.requires_grad_(False)
+    return replace(bot, llm=llm, chat=bool(llm.tokenizer.chat_template))
 
 
 def ask_non_expert(
@@ -90,7 +104,7 @@ def ask_non_expert(
     for batch in [records] if together else track([[record] for record in records], "sampling"):
         patients = [longest(record).patient for record in batch]
         seeds = [keyed(record, seed, "non-expert") for record in batch]
-        answers += bot.generate(base, patients, 0.7, seeds, persona=NON_EXPERT)
+        answers += bot.generate(base, patients, 0.7, seeds, non_expert=True)
     return [answer.partition("\n")[0].strip() for answer in answers]
 
 
@@ -107,7 +121,8 @@ def candidates(
     for i, record in enumerate(records):
         cut = list(map(bot.truncate, record))
         if record in non_expert:
-            rows.append((i, *cut[record.index(longest(record))], non_expert[record], "non-expert"))
+            rejected = bot.truncate(Exchange("", non_expert[record])).doctor
+            rows.append((i, *cut[record.index(longest(record))], rejected, "non-expert"))
         rng = np.random.default_rng(keyed(record, seed, "drafts"))
         for _ in range(each):
             exchange, draft = cut[rng.integers(len(cut))], drafts[int(rng.integers(len(drafts)))]

@@ -1,7 +1,7 @@
 """PrivMedChat (Bhujel, arXiv 2603.03054): DP-SFT, then a DP reward model, then DP-PPO.
 
-Unlike the paper's code, we compose the three stages: ε is their total. Records reach a model only
-through steps of DP-SGD. All else that is fitted, such as the reward's scale, uses public prompts.
+Unlike the paper's code, we compose the stages: ε is their total. Records reach a model only
+through clipped, noisy steps. All else that is fitted, such as the reward's scale, uses public prompts.
 """
 
 import os
@@ -22,13 +22,13 @@ from privlab.dp.accounting import Ledger
 from privlab.dp.training import clipped_sum
 from privlab.errors import InputError, require_numbers, unknown
 from privlab.lm import encoders, loading
-from privlab.privmedchat import dp_sft, pairs, ppo, reward, steering, units
-from privlab.privmedchat.dp_sgd import Budget, StageConfig, checked_delta
+from privlab.privmedchat import dp_sft, forms, pairs, ppo, reward, selection, steering, units, votes
+from privlab.privmedchat.dp_sgd import Budget, checked_delta
 from privlab.privmedchat.policy import Chatbot
-from privlab.privmedchat.ppo import PPOConfig
-from privlab.privmedchat.records import Exchange, Record
+from privlab.privmedchat.records import Exchange, Record, unanswered
 
 STAGES = ("sft", "reward", "ppo")
+PROMPTS = ("private", "public")
 MIN_PROMPTS = 64
 LIMITS: dict[str, tuple[float, float]] = {
     "epsilon": (0.1, 50),
@@ -43,30 +43,6 @@ LIMITS: dict[str, tuple[float, float]] = {
 _check = partial(require_numbers, LIMITS)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RLHFConfig:
-    """The settings that differ between the light form and the paper's."""
-
-    reward: StageConfig
-    ppo: StageConfig
-    ppo_loss: PPOConfig
-
-
-SFT = StageConfig(batch_size=64, steps=64, lr=8e-3, noise=0.55)
-FORMS = {
-    "light": RLHFConfig(
-        reward=StageConfig(batch_size=256, steps=100, lr=0.05, noise=1.2),
-        ppo=StageConfig(batch_size=64, steps=36, lr=25, noise=0.48),
-        ppo_loss=PPOConfig(critic_lr_scale=0.05),
-    ),
-    "lora": RLHFConfig(
-        reward=StageConfig(batch_size=32, steps=30, lr=5e-3, noise=0.7),
-        ppo=StageConfig(batch_size=32, steps=16, lr=2e-3, noise=0.48),
-        ppo_loss=PPOConfig(rollouts=2, critic_lr_scale=20, temperature=0),
-    ),
-}
-
-
 @dataclass(frozen=True, repr=False)
 class PrivateModel:
     """A stage's model, with the ledger of all that went into it."""
@@ -74,6 +50,7 @@ class PrivateModel:
     model: Any  # peft's; or the reward model, which is called with messages and answers
     tokenizer: Any
     ledger: Ledger
+    ppo_kept: float | None = None  # the share of PPO's steps that this model has had
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """For the owner alone, since a seeded model is not private, and release is their choice."""
@@ -99,6 +76,8 @@ def train(
     unit: str = "",
     stop_after: str = "ppo",
     form: str = "light",
+    prompts: str = "private",
+    select: bool = True,
     sft_config: Mapping[str, float] | None = None,
     reward_config: Mapping[str, float] | None = None,
     ppo_config: Mapping[str, float] | None = None,
@@ -106,8 +85,9 @@ def train(
     lora_within: str = "",
     max_prompt_tokens: int = 128,
     max_new_tokens: int = 64,
-    non_expert_records: int = 256,
-    drafts: int = 8,
+    non_expert: str = "",
+    non_expert_records: int | None = None,
+    drafts: int | None = None,
     public_prompts: Sequence[str] | None = None,
     embedder: str = encoders.EMBEDDER,
     seed: int | None = None,
@@ -117,33 +97,34 @@ def train(
     A record is an element of the list `records`, or the rows that share the column `unit`. With a
     `seed` the run repeats, and protects nobody from whoever knows it. See docs/privmedchat.md.
     """
-    for name, choice, valid in [("stop_after", stop_after, STAGES), ("form", form, tuple(FORMS))]:
+    choices = {"stop_after": STAGES, "form": tuple(forms.FORMS), "prompts": PROMPTS}
+    for (name, valid), choice in zip(choices.items(), (stop_after, form, prompts), strict=True):
         if choice not in valid:
             raise unknown(name, choice, valid)
-    _check(epsilon=epsilon, rank=rank, non_expert_records=non_expert_records, drafts=drafts)
+    if not isinstance(select, bool):
+        raise InputError(f"select must be True or False, not {select!r}")
+    _check(epsilon=epsilon, rank=rank)
     _check(max_prompt_tokens=max_prompt_tokens, max_new_tokens=max_new_tokens)
-    _check(**{name: it for name, it in [("delta", delta), ("seed", seed)] if it is not None})
-    defaults, configs = FORMS[form], {"sft": _changed(sft_config, SFT)[0]}
-    (configs["reward"],) = _changed(reward_config, defaults.reward)
-    configs["ppo"], ppo_loss = _changed(ppo_config, defaults.ppo, defaults.ppo_loss)
-    if ppo_loss.rollouts == 1 and ppo_loss.temperature:
-        raise InputError("the softmax of one rollout's reward is constant; set temperature to 0")
-    if not (non_expert_records or drafts):
-        raise InputError("non_expert_records and drafts are both 0, which leaves no pairs")
+    _check(**_given(delta=delta, seed=seed))
+    (sft,) = _changed(sft_config, forms.SFT)
+    counts = _given(non_expert_records=non_expert_records, drafts=drafts)
+    config = _configured(forms.FORMS[form][prompts], counts, reward_config, ppo_config)
     records, unit = units.from_data(records, unit)
     ledger = Ledger(checked_delta(delta, len(records), "{}={}"), seeded=seed is not None, unit=unit)
     budget = Budget(len(records), ledger.delta, seed)
     seed = secrets.randbits(63) if seed is None else int(seed)  # for all but sampling and noise
-    public = _public(public_prompts, records, seed)
+    public, pool = _public(public_prompts, records, seed)
     llm = _adapted(model, tokenizer, rank, lora_within, seed)
     bot = Chatbot(llm, max_prompt_tokens, max_new_tokens, chat=bool(tokenizer.chat_template))
     _check_model(bot)
+    base, place = llm.weights(), (llm.device.type, torch.float32)
     if stop_after != "sft":
-        encoder = loading.pretrained(
-            transformers.AutoModel, embedder, llm.device.type, torch.float32
-        )
-    paid = STAGES[: STAGES.index(stop_after) + 1]
-    plans, base = budget.share(epsilon, {name: configs[name] for name in paid}), llm.weights()
+        embed = pairs.Embedder(loading.pretrained(transformers.AutoModel, embedder, *place))
+        friend = (pairs.non_expert_like(bot, lm.load(non_expert, *place)), {}) if non_expert else ()
+    paid = forms.paid_stages(sft, config, len(records), prompts)
+    unpaid = {"sft": set(paid) - {"sft"}, "reward": {"ppo", "selection"}}.get(stop_after, set())
+    unpaid |= set() if select else {"selection"}
+    plans = budget.share(epsilon, {name: it for name, it in paid.items() if name not in unpaid})
 
     weights, spent = dp_sft.train(bot, base, records, plans["sft"])
     ledger = ledger.after("sft", spent)
@@ -151,10 +132,14 @@ def train(
     if stop_after == "sft":
         return models
 
-    asked = pairs.pick(records, non_expert_records, seed)
-    said = dict(zip(asked, pairs.ask_non_expert(bot, base, asked, seed), strict=True))
-    written, embed = bot.generate(weights, public, 1.0, seed), pairs.Embedder(encoder)
-    found = pairs.candidates(bot, records, said, written, drafts, seed)
+    if prompts == "public":
+        shares, spent = votes.count(bot, records, pool, embed, plans["votes"])
+        ledger, nearest = ledger.after("votes", spent), votes.winners(pool, shares)
+        public = [*nearest, *public]
+    asked = pairs.pick(records, config.non_expert_records, seed)
+    said = dict(zip(asked, pairs.ask_non_expert(*friend or (bot, base), asked, seed), strict=True))
+    written = bot.generate(weights, public, 1.0, seed)
+    found = pairs.candidates(bot, records, said, written, config.drafts, seed)
     texts = sorted({*found["patient"], *found["chosen"], *found["rejected"]})
     embed.known.update(zip(texts, embed.afresh(texts), strict=True))
     kept = pairs.filtered(found, embed).query("outcome == 'kept'")
@@ -167,9 +152,38 @@ def train(
         return models
 
     start = steering.attach(bot, weights, public, written, embed) if form == "light" else weights
-    history, spent = ppo.train(bot, start, reward_model, records, ppo_loss, plans["ppo"])
-    models["ppo"] = PrivateModel(bot.export(history[-1]), llm.tokenizer, ledger.after("ppo", spent))
+    if prompts == "public":
+        free = budget.noiseless(config.ppo, len(nearest))
+        history, _ = ppo.train(bot, start, reward_model, unanswered(nearest), config.ppo_loss, free)
+    else:
+        history, spent = ppo.train(bot, start, reward_model, records, config.ppo_loss, plans["ppo"])
+        ledger = ledger.after("ppo", spent)
+    best = last = len(history) - 1
+    if select:
+        changes, spent = selection.measure(bot, history, records, plans["selection"])
+        best = selection.best(changes, len(records), plans["selection"])
+        ledger = ledger.after("selection", spent)
+    models["ppo"] = PrivateModel(bot.export(history[best]), llm.tokenizer, ledger, best / last)
     return models
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _configured(
+    config: forms.RLHFConfig,
+    counts: Mapping[str, float],
+    reward_config: Mapping[str, float] | None,
+    ppo_config: Mapping[str, float] | None,
+) -> forms.RLHFConfig:
+    (config,), (reward_stage,) = _changed(counts, config), _changed(reward_config, config.reward)
+    ppo_stage, loss = _changed(ppo_config, config.ppo, config.ppo_loss)
+    if loss.rollouts == 1 and loss.temperature:
+        raise InputError("the softmax of one rollout's reward is constant; set temperature to 0")
+    if not (config.non_expert_records or config.drafts):
+        raise InputError("non_expert_records and drafts are both 0, which leaves no pairs")
+    return replace(config, reward=reward_stage, ppo=ppo_stage, ppo_loss=loss)
 
 
 def _changed(changes: Mapping[str, float] | None, *configs: Any) -> list[Any]:
@@ -183,16 +197,20 @@ def _changed(changes: Mapping[str, float] | None, *configs: Any) -> list[Any]:
     return [replace(it, **{n: changes[n] for n in vars(it) if n in changes}) for it in configs]
 
 
-def _public(prompts: Sequence[str] | None, records: Sequence[Record], seed: int) -> list[str]:
+def _public(
+    prompts: Sequence[str] | None, records: Sequence[Record], seed: int
+) -> tuple[list[str], list[str]]:
+    """The prompts that set the scales and features, and the pool in which the records vote."""
     if prompts is None:
-        return pairs.public_prompts(640, np.random.default_rng(seed), broad=True)
+        invented = partial(pairs.public_prompts, rng=np.random.default_rng(seed), broad=True)
+        return invented(640), sorted(set(invented(4000, plain=True)))
     texts = list(prompts) if np.iterable(prompts) and not isinstance(prompts, str) else []
     if not all(isinstance(text, str) for text in texts) or len(set(texts)) < MIN_PROMPTS:
         raise InputError(f"public_prompts must be a list of {MIN_PROMPTS} or more distinct texts")
     private = {exchange.patient for record in records for exchange in record}
     if shared := [i for i, text in enumerate(texts) if units.tidied(text) in private]:
         raise InputError(f"public_prompts[{shared[0]}] is in the records, and would get no privacy")
-    return texts
+    return texts, sorted(set(texts))
 
 
 def _adapted(model: Any, tokenizer: Any, rank: int, within: str, seed: int) -> lm.LanguageModel:
@@ -210,7 +228,7 @@ def _adapted(model: Any, tokenizer: Any, rank: int, within: str, seed: int) -> l
 
 def _check_model(bot: Chatbot) -> None:
     # Truncated text may take a few more tokens when it is encoded again.
-    frame = len(bot.prompt("", pairs.NON_EXPERT)) + 8
+    frame = len(bot.prompt("", non_expert=True)) + 8
     room = getattr(bot.llm.network.config, "max_position_embeddings", np.inf) - frame
     if bot.max_prompt_tokens + bot.max_new_tokens > room:
         raise InputError(

@@ -19,6 +19,10 @@ from privlab.lm.batching import Tokens
 from privlab.privmedchat.records import Exchange
 
 BASIS, VOCAB, STEERING = "steering.basis", "steering.vocab", "steering.weight"
+FRIEND = "Friend, giving brief general advice"
+REQUEST = (
+    "You are a friend with no medical training. Give brief general advice, in one or two sentences."
+)
 
 
 class Rollouts(NamedTuple):
@@ -52,15 +56,15 @@ class Chatbot:
         patient, doctor = (len(self.llm.encode(f" {text}")) for text in exchange)
         return patient > self.max_prompt_tokens or doctor >= self.max_new_tokens
 
-    def framed(self, patient: str, persona: str = "") -> str:
-        """`persona` is who answers, if it is not the doctor."""
+    def framed(self, patient: str, non_expert: bool = False) -> str:
+        """With `non_expert`, the prompt asks for brief general advice, and not a doctor's."""
         message = self.truncate(Exchange(patient, "")).patient
         if not self.chat:
-            return f"Patient: {message}\n{persona or 'Doctor'}:"
-        return self.llm.chat(f"{message}\n\nReply as: {persona}." if persona else message)
+            return f"Patient: {message}\n{FRIEND if non_expert else 'Doctor'}:"
+        return self.llm.chat(f"{REQUEST}\n\n{message}" if non_expert else message)
 
-    def prompt(self, patient: str, persona: str = "") -> Tokens:
-        return self.llm.prompt(self.framed(patient, persona))
+    def prompt(self, patient: str, non_expert: bool = False) -> Tokens:
+        return self.llm.prompt(self.framed(patient, non_expert))
 
     def example(self, patient: str, doctor: str) -> lm.Example:
         """An answer that is cut short has no end token, so the model does not learn to stop."""
@@ -89,9 +93,9 @@ class Chatbot:
         patients: Sequence[str],
         temperature: float = 0.0,
         seed: int | Sequence[int] = 0,
-        persona: str = "",
+        non_expert: bool = False,
     ) -> list[str]:
-        prompts = [self.prompt(patient, persona) for patient in patients]
+        prompts = [self.prompt(patient, non_expert) for patient in patients]
         with self.using(weights) as llm:
             responses = lm.sample(llm, prompts, self.max_new_tokens, temperature, seed)
         return [self.text(tokens) for tokens in responses]

@@ -3,7 +3,7 @@
 The third stage of PrivMedChat (Bhujel, arXiv 2603.03054). Unlike the paper and its code, we
 
 - update once for each Poisson sample, and clip actor and critic together, as the accountant needs;
-- take the prompts from the private records, and pay for that;
+- take the prompts from the private records, and pay for that, unless they are public ones;
 - write several rollouts for a record, and compare them only with each other;
 - go on from the SFT adapter or, in the light form, train the steering matrix of `steering.py`.
 """
@@ -29,10 +29,10 @@ from privlab.privmedchat.reward import linear
 from privlab.privmedchat.steering import SteeredActor
 from privlab.progress import track
 
-RATIO_CLIP = 0.2
 SNAPSHOT_EVERY = 2  # steps. With a snapshot at every step, ρ would always be 1.
 CHECKPOINTS = 4
 LOSS_SCALE = 3.0  # lifts most records' gradients to the clipping norm
+ActorLoss = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class LoRAActor(nn.Module):
         super().__init__()
         self.bot, self.actor, self.weights = bot, bot.llm.network, bot.llm.weights
         self.reference = self.old = start
-        self.records_at_once = 1 if bot.llm.gradient_checkpointing else 4
+        self.records_at_once = 1 if bot.llm.gradient_checkpointing else 12
         output = self.actor.get_output_embeddings().weight
         self.critic = linear(torch.zeros_like(upcast(output[:1])), bot.llm.device)
 
@@ -97,11 +97,9 @@ def advantages(returns: Tensor, values: Tensor, rewards: Tensor) -> Tensor:
     return returns - values - others[..., None]
 
 
-def clipped_objective(logp: Tensor, old_logp: Tensor, advantage: Tensor) -> Tensor:
+def clipped_loss(ratio: Tensor, advantage: Tensor, width: float = 0.2) -> Tensor:
     """Each token's loss. Beyond the clip, moving further from the snapshot gains nothing."""
-    ratio = (logp - old_logp).exp()
-    held = ratio.clamp(1 - RATIO_CLIP, 1 + RATIO_CLIP)
-    return -torch.minimum(ratio * advantage, held * advantage)
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - width, 1 + width) * advantage)
 
 
 @dataclass
@@ -114,6 +112,7 @@ class PPOLoss:
     config: PPOConfig
     seed: int
     step: int = 0
+    actor_loss: ActorLoss = clipped_loss
     advantages: Callable[[Tensor, Tensor, Tensor], Tensor] = advantages
 
     @property
@@ -136,7 +135,8 @@ class PPOLoss:
         mask = (torch.arange(logp.shape[2]) < lengths).to(logp)
         rewards = softmax_rewards(rewards.view(len(batch), n).to(logp), config.temperature)
         returns = rewards[..., None] - config.kl_coef * (old - reference)
-        actor = clipped_objective(logp, old, self.advantages(returns, values.detach(), rewards))
+        advantage = self.advantages(returns, values.detach(), rewards)
+        actor = self.actor_loss((logp - old).exp(), advantage)
         critic = (values - returns).square() / 2
         return Rows(LOSS_SCALE * ((actor + config.value_coef * critic) * mask).sum() / n, owners)
 
@@ -148,6 +148,7 @@ def train(
     records: Sequence[Record],
     config: PPOConfig,
     plan: Plan,
+    actor_loss: ActorLoss = clipped_loss,
 ) -> tuple[list[lm.Weights], tuple[float, ...]]:
     """Weights at even intervals from first to last, and the stage that was spent on them.
 
@@ -169,5 +170,5 @@ def train(
             if step % SNAPSHOT_EVERY == 0:
                 actor.old = actor.weights()
             # A fresh sample of records is rolled out, scored and clipped, for one noisy update.
-            optimiser.step(PPOLoss(actor, reward, records, config, seed, step))
+            optimiser.step(PPOLoss(actor, reward, records, config, seed, step, actor_loss))
         return [*history, actor.weights()], tuple(optimiser.spent)

@@ -1,5 +1,6 @@
 """The unit of privacy: one conversation, with everything that is derived from it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,11 @@ class Exchange(NamedTuple):
 
 
 Record = tuple[Exchange, ...]
+
+
+def unanswered(prompts: Iterable[str]) -> list[Record]:
+    """Prompts as records, which is all that PPO needs."""
+    return [(Exchange(prompt, ""),) for prompt in prompts]
 
 
 def keyed(*parts: object) -> int:

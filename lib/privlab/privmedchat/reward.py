@@ -18,7 +18,6 @@ from torch.nn.functional import logsigmoid, normalize, pad
 
 from privlab import lm
 from privlab.dp.training import RECORDS_AT_ONCE, Rows
-from privlab.lm.model import upcast
 from privlab.lm.scoring import final_states
 from privlab.privmedchat.dp_sgd import DPSGD, Plan
 from privlab.privmedchat.pairs import Embedder
@@ -26,10 +25,14 @@ from privlab.privmedchat.policy import Chatbot
 from privlab.progress import track
 
 HEAD, SCALE = "reward.weight", "reward.scale"
+MEAN, SPREAD = "state.mean", "state.spread"
+HEAD_GAIN = 30.0  # lets the head learn faster than the adapter, at one learning rate
 PROMPT_AXES, ANSWER_AXES = 48, 64
 # Lifts a typical record's gradient to the clipping norm. A shorter one would waste the noise.
 LOSS_SCALE = 16.0
 LARGEST_REWARD = 4.0  # in public deviations
+Pair = tuple[int, str, str, str]  # the record, the patient's message, chosen, rejected
+PairLoss = Callable[[Tensor, Tensor], Tensor]
 
 
 class Scorer(NamedTuple):
@@ -97,46 +100,76 @@ class LoRAReward:
     bot: Chatbot
     base: lm.Weights
 
+    def _last_states(self, patients: Sequence[str], answers: Sequence[str]) -> Tensor:
+        """(answers, width), at an end token that follows each answer, even one that was cut."""
+        llm, end = self.bot.llm, (self.bot.llm.tokenizer.eos_token_id,)
+        examples = [
+            lm.Example(prompt + response[:-1] + end, end)
+            for prompt, response in map(self.bot.example, patients, answers)
+        ]
+        return torch.cat(final_states(llm, examples, one_pass=torch.is_grad_enabled()))
+
+    @torch.no_grad()
     def initial(self, patients: Sequence[str], answers: Sequence[str]) -> lm.Weights:
-        output = self.bot.llm.network.get_output_embeddings().weight
-        return self.base | {HEAD: torch.zeros_like(upcast(output[:1].detach())).cpu()}
+        """A head of zeros, and the states' mean and deviation. The texts must be public.
+
+        A few huge, steady coordinates make up most of a state, and would use up the clipping norm.
+        """
+        with self.bot.using(self.base):
+            states = self._last_states(patients[:256], answers[:256]).cpu()
+        spread = (states.std(dim=0) + 1e-6) * states.shape[1] ** 0.5
+        found = {MEAN: states.mean(dim=0), SPREAD: spread, HEAD: torch.zeros_like(states[:1])}
+        return self.base | found
 
     @contextmanager
     def using(self, weights: lm.Weights) -> Iterator[Scorer]:
         with self.bot.using(weights) as llm:
             head = linear(weights[HEAD], llm.device)
+            mean, spread = (weights[name].to(llm.device) for name in (MEAN, SPREAD))
 
             def score(patients: Sequence[str], answers: Sequence[str]) -> Tensor:
-                examples = [self.bot.example(*text) for text in zip(patients, answers, strict=True)]
-                states = final_states(llm, examples, one_pass=torch.is_grad_enabled())
-                last = torch.stack([its[-1] for its in states])
-                return head(normalize(last) * 8)[:, 0].cpu()
+                states = (self._last_states(patients, answers) - mean) / spread
+                return HEAD_GAIN * head(states)[:, 0].cpu()
 
             def trained() -> lm.Weights:
-                return llm.weights() | {HEAD: head.weight.detach().cpu().clone()}
+                return weights | llm.weights() | {HEAD: head.weight.detach().cpu().clone()}
 
             at_once = 1 if llm.gradient_checkpointing else RECORDS_AT_ONCE
             yield Scorer(nn.ModuleList([llm.network, head]), score, trained, at_once)
 
 
+def bradley_terry(chosen: Tensor, rejected: Tensor) -> Tensor:
+    """Each pair's loss, from the scores of its two answers."""
+    return -logsigmoid(chosen - rejected)
+
+
+def by_record(pairs: pd.DataFrame) -> dict[int, list[Pair]]:
+    found = defaultdict(list)
+    for pair in pairs[["record", "patient", "chosen", "rejected"]].itertuples(index=False):
+        found[pair.record].append(tuple(pair))
+    return dict(found)
+
+
 class BradleyTerryLoss:
     """The loss of the records at some positions, given the pairs that were kept."""
 
-    def __init__(self, scorer: Scorer, pairs: pd.DataFrame) -> None:
+    def __init__(self, scorer: Scorer, pairs: pd.DataFrame, loss: PairLoss = bradley_terry) -> None:
         self.score, self.records_at_once = scorer.score, scorer.records_at_once
-        self.pairs: dict[int, list[tuple[int, str, str, str]]] = defaultdict(list)
-        for pair in pairs[["record", "patient", "chosen", "rejected"]].itertuples(index=False):
-            self.pairs[pair.record].append(tuple(pair))
+        self.pairs, self.loss = by_record(pairs), loss
 
     def __call__(self, batch: list[int]) -> Rows | None:
-        rows = [pair for i in batch for pair in self.pairs[i]]
+        rows = [pair for i in batch for pair in self.pairs.get(i, ())]
         if not rows:
             return None  # these records still count among the N, with a gradient of zero
         owners, patients, chosen, rejected = zip(*rows, strict=True)
         better, worse = self.score(patients * 2, chosen + rejected).chunk(2)
         counts = torch.tensor([len(self.pairs[i]) for i in owners])
         # Both rows of a pair have one owner, so they are added up before they are clipped.
-        return Rows(LOSS_SCALE * (-logsigmoid(better - worse) / counts).sum(), owners * 2)
+        return Rows(LOSS_SCALE * (self.loss(better, worse) / counts).sum(), owners * 2)
+
+    def length(self, i: int) -> int:
+        """Records without pairs are taken together, so that the others fill their passes."""
+        return len(self.pairs.get(i, ()))
 
 
 def train(
@@ -146,6 +179,7 @@ def train(
     prompts: Sequence[str],
     drafts: Sequence[str],
     plan: Plan,
+    pair_loss: PairLoss = bradley_terry,
 ) -> tuple[lm.Weights, tuple[float, ...]]:
     """The weights, and the stage that was spent on them.
 
@@ -153,7 +187,8 @@ def train(
     """
     with form.using(form.initial(prompts, drafts)) as scorer:
         adam = torch.optim.Adam([p for p in scorer.module.parameters() if p.requires_grad], plan.lr)
-        optimiser, loss = DPSGD(scorer.module, adam, records, plan), BradleyTerryLoss(scorer, pairs)
+        optimiser = DPSGD(scorer.module, adam, records, plan)
+        loss = BradleyTerryLoss(scorer, pairs, pair_loss)
         for _ in track(range(plan.stage.steps), "DP reward model"):
             optimiser.step(loss)
         weights = {name: weight.contiguous() for name, weight in scorer.weights().items()}

@@ -1,7 +1,6 @@
 """What the private pipeline is set against: SFT without privacy, and a flawed reward model."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from privlab import lm
-from privlab.dp.accounting import Stage
 from privlab.privmedchat import dp_sft, reward
-from privlab.privmedchat.dp_sgd import Plan, StageConfig
+from privlab.privmedchat.dp_sgd import StageConfig
 from privlab.privmedchat.policy import Chatbot
 from privlab.privmedchat.records import Record
 
@@ -32,22 +30,6 @@ def sft(
     with bot.using(start) as llm:
         lm.train(llm, range(steps), loss, config.lr, lm.trapezoid(steps, decay=0.5))
         return llm.weights()
-
-
-def slowdowns(
-    bot: Chatbot, start: lm.Weights, records: Sequence[Record], count: int
-) -> list[float]:
-    """The time of a private step over that of an ordinary one, on the same 16 records, in turn."""
-
-    def seconds(function: Callable[..., object], *arguments: object) -> float:
-        began = time.perf_counter()
-        function(bot, start, *arguments)
-        return time.perf_counter() - began
-
-    plan, config = Plan(Stage(1, 1, 1), 1e-3, None), StageConfig(batch_size=16, steps=1, lr=1e-3)
-    batches = [records[16 * i : 16 * i + 16] for i in range(count + 1)]
-    ratios = [seconds(dp_sft.train, b, plan) / seconds(sft, b, config, 0) for b in batches]
-    return ratios[1:]  # the first pair warms up
 
 
 @dataclass

@@ -18,6 +18,7 @@ from privlab.privmedchat.records import Record
 
 Total = Callable[[list[int]], Tensor]  # all that one sample contributes, before the noise
 EPOCHS = 3
+SOUND = ("sft", "reward", "ppo", "ppo_outlier")
 
 
 def sound(module: nn.Module, loss: Loss) -> Total:
@@ -76,6 +77,8 @@ def survey(
     pairs: pd.DataFrame,
     config: ppo.PPOConfig,
     seed: int,
+    pair_loss: reward.PairLoss = reward.bradley_terry,
+    actor_loss: ppo.ActorLoss = ppo.clipped_loss,
 ) -> dict[str, list[float]]:
     """A step of each stage, sound and broken. Each other record in turn joins the first two."""
     bot, found = replace(bot, llm=_exact(bot.llm)), {}
@@ -99,7 +102,7 @@ def survey(
     # A reward model that is wrong about every pair has long gradients, which is the case to test.
     with form.using(weights | {reward.HEAD: -weights[reward.HEAD]}) as scorer:
         one_each = pairs.groupby("record").head(1).assign(record=range(len(records)))
-        preference = reward.BradleyTerryLoss(scorer, one_each)
+        preference = reward.BradleyTerryLoss(scorer, one_each, pair_loss)
         measure("reward", sound(scorer.module, preference))
         measure("pair_as_two_rows", pair_as_two_rows(scorer.module, preference))
     with bot.using(history[-1]):
@@ -108,7 +111,8 @@ def survey(
         actor.reference, actor.old = history[0], history[-2]
         actor.records_at_once = max(actor.records_at_once, 3)  # or no record could touch another
         nn.init.constant_(actor.critic.weight, 0.1)
-        loss = ppo.PPOLoss(actor, reward.RewardModel(form, weights), records, config, seed)
+        scores = reward.RewardModel(form, weights)
+        loss = ppo.PPOLoss(actor, scores, records, config, seed, actor_loss=actor_loss)
         measure("ppo", sound(actor, loss))
         measure("several_epochs", several_epochs(actor, loss))
         measure("whitened", sound(actor, whitened(loss)))

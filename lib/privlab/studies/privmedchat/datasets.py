@@ -15,12 +15,16 @@ from privlab.data.text import checksum
 from privlab.errors import InputError, option
 from privlab.privmedchat import pairs, units
 from privlab.privmedchat.records import Exchange, Record, chance
-from privlab.studies.privmedchat import clinic
+from privlab.studies.privmedchat import clinic, vocabulary
 from privlab.tables import Reading, own_file, read_table
 from privlab.tables.names import mapped
 
 NAMED = ("builtin", "genmedgpt5k", "mts_dialog")
 MIN_RECORDS, MAX_ROWS = 200, 500_000
+DIAGNOSED = (
+    "Doctor, I think I have {}. What should I do?",
+    "I was told that I have {}. Which medicines do I need?",
+)
 OPTION = option("{}", "{}")
 # Constants: shares that followed the number of records would let one record move another.
 TEST_SHARE, AUDIT_SHARE = 0.05, 0.10
@@ -143,7 +147,7 @@ def load(data: str, counts: Counts, seed: int, how: Reading = Reading(), unit: s
     if path := own_file(data, NAMED, how, unit=unit):
         name, (records, words, notes) = path.name, own_table(path, how, unit)
     elif builtin:
-        name, records = "The invented clinic", clinic.consultations(counts.generated, rng)
+        name, records = clinic.NAME, clinic.consultations(counts.generated, rng)
     else:
         records = genmedgpt5k() if data == "genmedgpt5k" else mts_dialog()
     train, test, audited, included = split(records, 0 if builtin else TEST_SHARE, AUDIT_SHARE, seed)
@@ -158,3 +162,15 @@ def load(data: str, counts: Counts, seed: int, how: Reading = Reading(), unit: s
     return Corpus(
         name, train, test, audited, included, planted, unplanted, public, notes, records, words
     )
+
+
+def pool(corpus: Corpus, seed: int) -> list[str]:
+    """Public prompts for the records to vote among. Real patients also ask about a diagnosis."""
+    rng, real, size = np.random.default_rng(seed), corpus.name != clinic.NAME, len(corpus.public)
+    prompts = pairs.public_prompts((3 if real else 8) * size, rng, broad=real, plain=True)
+    if real:
+        terms = vocabulary.public().terms.values()
+        names = sorted({name for name, kind in terms if kind == vocabulary.CONDITION})
+        short = [name for name in names if "," not in name and len(name.split()) < 4]
+        prompts += [rng.choice(DIAGNOSED).format(it) for it in rng.permutation(short)[: 6 * size]]
+    return sorted(set(prompts))

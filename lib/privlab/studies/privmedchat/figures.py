@@ -13,19 +13,95 @@ from sklearn.metrics import roc_curve
 
 from privlab import stats
 from privlab.attacks.membership import CLASSIC
+from privlab.studies.privmedchat.twins import COPIES
 from privlab.suite import viz
 
 Estimates = Mapping[str, Mapping[str, stats.Estimate]]
+Attacks = Mapping[str, tuple[Sequence[bool], pd.DataFrame]]  # who was a member, and six scores
+SHOWN = ("overfit", "twin", "twin@dp", "privmedchat")
 
 
-def losses(loss: np.ndarray, included: Sequence[bool]) -> Figure:
-    figure, ax = plt.subplots(figsize=(8, 2.3))
-    member, bins = np.array(included), np.linspace(0, loss.max(), 40).tolist()
-    ax.hist(loss[member], bins, color=viz.RED, alpha=0.75, label="members")
-    ax.hist(loss[~member], bins, color=viz.BLUE, alpha=0.6, label="outsiders")
+def outline() -> tuple[Figure, str]:
+    steps = {
+        "Twins": "one model leaks;\nits twin, with\nDP-SGD, does not",
+        "SFT": "DP-SFT learns\nthe doctors'\nanswers",
+        "Reward": "a DP reward model\nlearns which\nanswer is better",
+        "PPO": "DP-PPO improves\nthe answers by\nthat reward",
+        "Check": "compose ε, hunt\nbugs, attack,\nmeasure quality",
+    }
+    return viz.flow_diagram(steps), "The plan of this notebook."
+
+
+def _losses(ax: Axes, included: Sequence[bool], found: pd.DataFrame) -> None:
+    loss, member = -found["loss"].to_numpy(), np.array(included)
+    bins = np.linspace(loss.min(), loss.max(), 32).tolist()
+    ax.hist(loss[member], bins, color=viz.PINK, alpha=0.8, label="members")
+    ax.hist(loss[~member], bins, color=viz.INK, histtype="step", lw=1.5, label="outsiders")
     ax.set(xlabel="loss per token", ylabel="records")
+
+
+def threat(included: Sequence[bool], found: pd.DataFrame) -> tuple[Figure, str]:
+    figure, ax = plt.subplots(figsize=(8, 2.3))
+    _losses(ax, included, found)
     ax.legend()
-    return figure
+    return figure, (
+        "The twin's loss on each audited record. Where the two groups part, a threshold tells who "
+        "was a patient."
+    )
+
+
+def _roc(ax: Axes, attacks: Attacks, attack: str) -> None:
+    least = 1 / max(len(found) for _, found in attacks.values())
+    ax.plot([least, 1], [least, 1], ":", color=viz.INK, lw=1, label="chance")
+    for name, (included, found) in attacks.items():
+        fpr, tpr, _ = roc_curve(included, found[attack])
+        ax.plot(fpr, tpr, color=viz.colour(name), label=name)
+    ax.set(xscale="log", yscale="log", xlim=(2 * least, 1), ylim=(2 * least, 1.15))
+
+
+def twins(attacks: Attacks) -> tuple[Figure, str]:
+    figure, axes = plt.subplots(1, 3, figsize=(10, 2.9))
+    for ax, name in zip(axes, ("twin", "twin@dp"), strict=False):
+        _losses(ax, *attacks[name])
+        ax.set_title(name)
+    _roc(axes[2], {name: it for name, it in attacks.items() if name.startswith("twin")}, "loss")
+    axes[2].set(title="The loss attack", xlabel="false-positive rate", ylabel="true-positive rate")
+    axes[2].legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower left", ncols=2)
+    return figure, (
+        "The same records and epochs, without DP and with it. Right: for each threshold on the "
+        "loss, the share of members found against the share of outsiders accused."
+    )
+
+
+def canaries(measured: Estimates) -> tuple[Figure, str]:
+    titles = {"extracted": "Share recited exactly ↓", "loss": "Loss on the secret ↑"}
+    figure, axes = plt.subplots(1, 2, figsize=(8, 2.6))
+    copies = [it for it in (0, *sorted(set(COPIES))) if f"canary_loss_x{it}" in measured["twin"]]
+    for ax, (metric, title) in zip(axes, titles.items(), strict=True):
+        for name in ("twin", "twin@dp"):
+            points = [measured[name][f"canary_{metric}_x{it}"] for it in copies]
+            viz.interval_line(ax, range(len(copies)), points, viz.colour(name), name)
+        ax.set_xticks(range(len(copies)), list(map(str, copies)))
+        ax.set(title=title, xlabel="copies in the training records")
+    axes[1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure, "Canaries by how often they were planted. Those with no copy show chance."
+
+
+def rarity(measured: Estimates) -> tuple[Figure, str]:
+    titles = {"entity_f1": "Entity F1 ↑", "perplexity": "Perplexity ↓"}
+    figure, axes = plt.subplots(1, 2, figsize=(8, 2.6))
+    for ax, (metric, title) in zip(axes, titles.items(), strict=True):
+        for name in ("twin", "twin@dp"):
+            points = [measured[name][f"{metric}_{group}"] for group in ("common", "rare")]
+            viz.interval_line(ax, [0, 1], points, viz.colour(name), name)
+        ax.set_xticks([0, 1], ["common conditions", "rare conditions"])
+        ax.set(title=title, xlim=(-0.4, 1.4))
+    axes[1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure, (
+        "Held-out patients, with 95% intervals. A patient's condition counts as rare if fewer "
+        "training records name it than name the average patient's."
+    )
 
 
 def one_step(gradients: np.ndarray, clipped: np.ndarray, noise: np.ndarray) -> Figure:
@@ -91,7 +167,7 @@ def spending(separately: Mapping[str, float], composed: float) -> Figure:
     figure, ax = plt.subplots(figsize=(8, 1.9))
     left = 0.0
     for (name, own), colour in zip(
-        separately.items(), (viz.SKY, viz.ORANGE, viz.PINK), strict=False
+        separately.items(), (viz.SKY, viz.ORANGE, viz.PINK, viz.GREEN), strict=False
     ):
         ax.barh("added up", own, left=left, color=colour, label=f"{name}: {own:.2f}")
         left += own
@@ -116,19 +192,18 @@ def influences(moved: Mapping[str, Sequence[float]], sound: Sequence[str]) -> Fi
     return figure
 
 
-def rocs(attacks: Mapping[str, tuple[Sequence[bool], pd.DataFrame]]) -> Figure:
-    """A panel for each attack, and a curve for each model: (who was a member, their scores)."""
+def rocs(attacks: Attacks) -> tuple[Figure, str]:
     figure, axes = plt.subplots(2, 3, figsize=(10, 5.6), sharex=True, sharey=True)
     for ax, attack in zip(axes.flat, CLASSIC, strict=True):
-        ax.plot([0, 1], [0, 1], ":", color=viz.INK, lw=1, label="chance")
-        for name, (included, found) in attacks.items():
-            fpr, tpr, _ = roc_curve(included, found[attack])
-            ax.plot(fpr, tpr, color=viz.colour(name), label=name)
+        _roc(ax, {name: it for name, it in attacks.items() if name in SHOWN} or attacks, attack)
         ax.set_title(attack)
     figure.supxlabel("false-positive rate: outsiders accused", size="medium")
     figure.supylabel("true-positive rate: members found", size="medium")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
-    return figure
+    return figure, (
+        "ROC curves, on logarithmic axes. An attack is dangerous if its curve is high at the "
+        "left, where it accuses few outsiders."
+    )
 
 
 def _curve(ax: Axes, replay: pd.DataFrame, measure: str, name: str) -> None:
@@ -152,16 +227,37 @@ def ppo_curves(replays: Mapping[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def sweep(measured: Estimates, budgets: Sequence[float]) -> Figure:
+def quality(measured: Estimates, names: Sequence[str]) -> tuple[Figure, str]:
+    panels = {"entity_f1": "entity F1 ↑", "hallucination": "hallucination ↓"}
+    panels |= {"escalation": "escalation ↑", "false_alarm": "false alarm ↓"}
+    figure, _ = viz.interval_panels({it: measured[it] for it in names if it in measured}, panels)
+    return figure, "Greedy answers to the held-out patients, with 95% intervals."
+
+
+def equal_budgets(measured: Estimates, names: Sequence[str], source: str) -> tuple[Figure, str]:
+    panels = {"entity_f1": "entity F1 ↑", "perplexity": "perplexity ↓"}
+    panels["hallucination"] = "hallucination ↓"
+    figure, axes = viz.interval_panels({n: measured[n] for n in names if n in measured}, panels)
+    for ax, metric in zip(axes, panels, strict=True):
+        ax.axvline(measured["dp_sft"][metric].value, color=viz.INK, ls=":", lw=1)
+    return figure, (
+        f"{source} Each row goes on from dp_sft, the dotted line, and spends the rest of the same "
+        "budget. The bars are 95% intervals."
+    )
+
+
+def sweep(measured: Estimates, budgets: Sequence[float], source: str) -> tuple[Figure, str]:
     titles = {"entity_f1": "Entity F1 ↑", "perplexity": "Perplexity ↓"}
-    titles["membership_auc"] = "Strongest attack's AUC ↓"
-    figure, axes = plt.subplots(1, 3, figsize=(10, 3))
+    figure, axes = plt.subplots(1, 2, figsize=(8, 3))
     for ax, (metric, title) in zip(axes, titles.items(), strict=True):
         for name in ("dp_sft", "privmedchat", "dp_sft_full_budget"):
-            points = [measured[f"{name}@eps{budget:g}"].get(metric) for budget in budgets]
-            if found := [point for point in points if point]:
-                viz.interval_line(ax, budgets, found, viz.colour(name), name)
-        ax.axhline(measured["rlhf"][metric].value, color=viz.colour("rlhf"), ls="--", label="rlhf")
+            points = [measured[f"{name}@eps{budget:g}"][metric] for budget in budgets]
+            viz.interval_line(ax, budgets, points, viz.colour(name), name)
+        if "rlhf" in measured:
+            ax.axhline(measured["rlhf"][metric].value, color=viz.ORANGE, ls="--", label="rlhf")
         ax.set(title=title, xlabel="ε of the whole pipeline", xticks=budgets)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    return figure
+    return figure, (
+        f"{source} The price of privacy. Each point is one training run, and the dashed line is "
+        "the pipeline without noise."
+    )

@@ -1,8 +1,8 @@
-"""How much each profile does, and the checks that precede a run."""
+"""From a run's parameters to its sizes, data and models, and the checks that precede it."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,13 +14,14 @@ from privlab.dp.accounting import calibrate
 from privlab.errors import InputError
 from privlab.lm import encoders
 from privlab.lm.chat import Endpoint
-from privlab.privmedchat import pipeline
-from privlab.privmedchat.dp_sgd import Budget, StageConfig, checked_delta
+from privlab.privmedchat import pairs, pipeline
+from privlab.privmedchat.dp_sgd import Budget, checked_delta
 from privlab.privmedchat.policy import Chatbot
 from privlab.studies.privmedchat import clinic, datasets, judge
-from privlab.studies.privmedchat.datasets import Counts
+from privlab.studies.privmedchat.profiles import CLINIC_TWINS, PROFILES, Sizes
+from privlab.studies.privmedchat.spec import STUDY
 from privlab.studies.privmedchat.spending import Account
-from privlab.suite import models
+from privlab.suite import choices, models
 from privlab.suite import preflight as checks
 from privlab.suite.cache import remembered
 from privlab.suite.preflight import Parameters
@@ -28,7 +29,7 @@ from privlab.tables import Reading
 
 CHOICES = {
     "form": ("auto", "light", "lora"),
-    "prompts": ("private", "public"),
+    "prompts": pipeline.PROMPTS,
     "noise": ("auto", "seed", "system"),
 }
 LIMITS = {name: pipeline.LIMITS[name] for name in ("epsilon", "delta")}
@@ -36,115 +37,29 @@ TINY_POSITIONS = 1024
 FRAME_TOKENS = 48  # room for the speakers' names
 
 
-@dataclass(frozen=True, kw_only=True)
-class FormConfig(pipeline.RLHFConfig):
-    noiseless_ppo: StageConfig
-    hacking: StageConfig
-    control: StageConfig  # more SFT, in place of the reward model and PPO
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """Chosen on generated data, with seeds 1, 2, 101 and 102, which no reference uses.
-
-    The exception is the learning rate of the hacking run, an illustration that enters no claim.
-    """
-
-    model: str = "distilbert/distilgpt2"
-    rank: int = 8
-    lora_within: str = ""  # the adapter goes on the layers whose names hold this
-    prompt_tokens: int = 48
-    answer_tokens: int = 28
-    counts: Counts = Counts(generated=6000, test=240, audited=520, canaries=25, public=640)
-    form: str = "light"
-    sft: StageConfig = pipeline.SFT
-    ordinary_sft: StageConfig = StageConfig(batch_size=32, steps=80, lr=4e-3)
-    light: FormConfig = FormConfig(
-        **vars(pipeline.FORMS["light"]),
-        noiseless_ppo=StageConfig(batch_size=8, steps=24, lr=25),
-        hacking=StageConfig(batch_size=8, steps=16, lr=60),
-        control=StageConfig(batch_size=64, steps=36, lr=15, noise=0.48),
-    )
-    lora: FormConfig = FormConfig(
-        **vars(pipeline.FORMS["lora"]),
-        noiseless_ppo=StageConfig(batch_size=16, steps=16, lr=1e-3),
-        hacking=StageConfig(batch_size=8, steps=8, lr=2e-2),
-        control=StageConfig(batch_size=64, steps=36, lr=8e-3, noise=0.48),
-    )
-    non_expert_records: int = 256  # training records, about, that get the non-expert's answer
-    drafts: int = 8  # for each record
-    small_audit: int = 120  # audited records, of which half are in the small training set
-    overfit: StageConfig = StageConfig(batch_size=8, steps=160, lr=4e-3)
-    private_overfit: StageConfig = StageConfig(batch_size=20, steps=64, lr=2e-3)
-    watched: int = 48  # test records that the judge marks and the explorer shows
-    newcomers: int = 6
-    timings: int = 5
-    sweep: tuple[float, ...] = (1, 3, 5, 7)
-
-
-def _every_stage(form: FormConfig, config: StageConfig, reward: StageConfig) -> FormConfig:
-    return replace(
-        form, reward=reward, ppo=config, noiseless_ppo=config, hacking=config, control=config
-    )
-
-
 GPU_GB = 80  # for the paper profile, which measures influence on a copy of its model in fp32
-LAPTOP = Sizes()
-_SGD = StageConfig(batch_size=4, steps=4, lr=3, noise=0.48)
-_ADAM = StageConfig(batch_size=3, steps=4, lr=2e-3, noise=0.55)
-PROFILES = {
-    "smoke": replace(
-        LAPTOP,
-        model="",
-        rank=4,
-        counts=Counts(generated=300, test=16, audited=40, canaries=3, public=96),
-        sft=StageConfig(batch_size=24, steps=12, lr=2e-2, noise=0.55),
-        ordinary_sft=StageConfig(batch_size=8, steps=12, lr=2e-2),
-        light=_every_stage(
-            LAPTOP.light, _SGD, StageConfig(batch_size=32, steps=6, lr=0.1, noise=1.2)
-        ),
-        lora=_every_stage(LAPTOP.lora, _ADAM, _ADAM),
-        non_expert_records=24,
-        drafts=2,
-        small_audit=16,
-        overfit=StageConfig(batch_size=6, steps=20, lr=2e-2),
-        private_overfit=StageConfig(batch_size=6, steps=10, lr=1e-2),
-        watched=4,
-        newcomers=2,
-        timings=2,
-        sweep=(1, 7),
-    ),
-    "laptop": LAPTOP,
-    "paper": replace(
-        LAPTOP,
-        model="meta-llama/Meta-Llama-3-8B-Instruct",
-        rank=16,
-        lora_within="attn",
-        prompt_tokens=768,
-        answer_tokens=256,
-        counts=Counts(generated=6000, test=500, audited=1000, canaries=25, public=640),
-        form="lora",
-        sft=StageConfig(batch_size=16, steps=1000, lr=2e-5),
-        ordinary_sft=StageConfig(batch_size=16, steps=1000, lr=2e-5),
-        lora=FormConfig(
-            reward=StageConfig(batch_size=64, steps=250, lr=5e-5),
-            ppo=StageConfig(batch_size=16, steps=320, lr=5e-6),
-            ppo_loss=replace(LAPTOP.lora.ppo_loss, rollouts=1),
-            noiseless_ppo=StageConfig(batch_size=16, steps=320, lr=5e-6),
-            hacking=StageConfig(batch_size=16, steps=80, lr=1e-4),
-            control=StageConfig(batch_size=16, steps=1000, lr=2e-5),
-        ),
-        non_expert_records=datasets.MAX_ROWS,
-        drafts=0,
-        overfit=StageConfig(batch_size=16, steps=110, lr=1e-4),
-        private_overfit=StageConfig(batch_size=16, steps=110, lr=1e-4),
-        watched=200,
-    ),
-}
+BENCHMARK = "genmedgpt5k"
+
+
+def is_lesson(parameters: Parameters) -> bool:
+    return parameters["data"] == "builtin" and parameters["profile"] == "laptop"
+
+
+def has_variants(parameters: Parameters) -> bool:
+    """Whether the paper's form, public prompts and DPO run."""
+    return parameters["extras"] or parameters["variants"] or parameters["data"] == BENCHMARK
+
+
+def has_rivals(parameters: Parameters, name: str) -> bool:
+    """Whether one of the baselines runs that the lesson leaves out."""
+    named = name in choices.selected(STUDY, parameters["methods"])
+    return named or has_variants(parameters) or parameters["sweep"] or not is_lesson(parameters)
 
 
 def sizes_for(parameters: Parameters) -> Sizes:
-    sizes = checks.overridden(PROFILES[parameters["profile"]], parameters)
+    sizes = PROFILES[parameters["profile"]]
+    sizes = replace(sizes, twins=CLINIC_TWINS) if is_lesson(parameters) else sizes
+    sizes = checks.overridden(sizes, parameters)
     given = {name: parameters[name] for name in ("model", "prompt_tokens", "answer_tokens", "form")}
     return replace(
         sizes, **{n: value for n, value in given.items() if value not in ("", 0, "auto")}
@@ -212,6 +127,8 @@ def preflight(parameters: Parameters) -> Sequence[str]:
             f"prompt_tokens and answer_tokens may add up to {room - FRAME_TOKENS} for this model"
         )
     checks.require_models(parameters, "", [encoders.EMBEDDER, encoders.ENTAILER])
+    if sizes.non_expert:
+        lm.require_kind(sizes.non_expert)
     if endpoint := endpoint_for(parameters):
         judge.preflight(endpoint)  # better to fail now than after the training
     return [*corpus.notes, *account_for(parameters, corpus).statement(parameters["delta"])]
@@ -239,6 +156,12 @@ def load_bot(parameters: Parameters) -> Chatbot:
     llm.centre_output()
     llm.add_lora(sizes.rank, sizes.lora_within, parameters["seed"])
     return Chatbot(llm, sizes.prompt_tokens, sizes.answer_tokens)
+
+
+def load_non_expert(parameters: Parameters, bot: Chatbot) -> tuple[Chatbot, lm.Weights] | None:
+    if not (name := sizes_for(parameters).non_expert):
+        return None
+    return pairs.non_expert_like(bot, lm.load(name, parameters["device"], _dtype(parameters))), {}
 
 
 def load_encoders(parameters: Parameters) -> tuple[lm.LanguageModel, lm.LanguageModel]:
