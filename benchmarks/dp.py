@@ -11,7 +11,7 @@ from benchmarks.timing import OURS
 from privlab import lm
 from privlab.dp import training
 from privlab.dp.accounting import Stage
-from privlab.privmedchat import dp_sft
+from privlab.privmedchat import dp_sft, forms
 from privlab.privmedchat.dp_sgd import Plan
 from privlab.studies.privmedchat import baselines, settings
 from privlab.suite import parameters, studies
@@ -19,7 +19,7 @@ from privlab.suite import parameters, studies
 
 def main(rounds: int) -> None:
     values = parameters.resolve(studies.find("privmedchat").notebook, {"device": "cpu"})
-    bot, config = settings.load_bot(values), replace(settings.LAPTOP.sft, steps=1)
+    bot, config = settings.load_bot(values), replace(forms.SFT, steps=1)
     batch, plan = config.batch_size, Plan(Stage(config.noise, 1, 1), config.lr, None)
     records = settings.corpus_for(values).train[:batch]
     # After one step, or half the gradient is 0.

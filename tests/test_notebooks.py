@@ -153,5 +153,7 @@ def test_every_budget_and_variant_keeps_within_its_own_epsilon(privlab, tmp_path
     for variant, budget in {"eps1": 1, "eps7": 7, "lora": 7}.items():
         for method in ("privmedchat", "dp_sft_full_budget"):
             assert budget - 0.05 < spent[f"{method}@{variant}"] <= budget
-    assert spent["dp_sft"] < spent["privmedchat@public"] < spent["privmedchat"]
+    for method in ("privmedchat@public", "dp_dpo", "dp_dpo@lora", "twin@dp"):
+        assert 6.9 < spent[method] <= 7
+    assert not {"twin", "sft", "rlhf", "hacked"} & set(spent)
     assert "sweep" in found["series"]["figures"]

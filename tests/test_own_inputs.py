@@ -105,7 +105,8 @@ def test_a_users_consultations_get_unrepeatable_noise_and_a_ledger(run, document
         path.name: json.loads((path / "privacy_ledger.json").read_bytes())
         for path in folder.glob("models/*")
     }
-    assert list(ledgers["privmedchat"]["stages"]) == ["sft", "reward"]
+    assert list(ledgers["privmedchat"]["stages"]) == ["sft", "votes", "reward", "selection"]
+    assert list(ledgers["dp_sft_full_budget"]["stages"]) == ["sft", "more sft"]
     assert ledgers["privmedchat"]["epsilon"] == pytest.approx(2.97, abs=0.03)
     assert not any(ledger["seeded"] or ledger["epsilon"] > 3 for ledger in ledgers.values())
     assert "I have had" not in str(found)

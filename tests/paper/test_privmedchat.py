@@ -12,7 +12,7 @@ from privlab.dp import training
 from privlab.dp.accounting import Stage
 from privlab.privmedchat import dp_sft, ppo, reward
 from privlab.privmedchat.dp_sgd import Plan
-from privlab.studies.privmedchat import bugs, clinic
+from privlab.studies.privmedchat import bugs, clinic, profiles
 from privlab.studies.privmedchat import settings as privmedchat
 
 
@@ -35,7 +35,7 @@ def test_privmedchats_three_stages_take_one_record_at_a_time_on_llama_3(at_paper
     )
     scorer, _ = reward.train(form, pairs, len(records), ["Hi."] * 2, ["Rest.", "Tea."], plan)
     config, reward_model = (
-        privmedchat.PROFILES["paper"].lora.ppo_loss,
+        profiles.PROFILES["paper"].lora.ppo_loss,
         reward.RewardModel(form, scorer),
     )
     history, _ = ppo.train(bot, tuned, reward_model, records, config, plan)

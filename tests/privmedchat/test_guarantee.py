@@ -10,13 +10,12 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from privlab import lm
 from privlab.dp.accounting import Ledger, Stage
 from privlab.lm import encoders
-from privlab.privmedchat import dp_sft, pairs, ppo, reward
+from privlab.privmedchat import dp_sft, dpo, pairs, ppo, reward
 from privlab.privmedchat.dp_sgd import Budget, Plan
-from privlab.privmedchat.policy import STEERING
-from privlab.studies.privmedchat import bugs, settings
+from privlab.studies.privmedchat import bugs, profiles
 from privlab.suite.recording import Run
 
-STAGES = ["sft", "control", "reward", "ppo"]
+STAGES = ["sft", "control", "dpo", "reward", "ppo"]
 
 
 @contextmanager
@@ -36,9 +35,14 @@ def stage(setup, name, records, change=lambda loss: loss):
             actor = ppo.actor_for(bot, setup.start)
             torch.nn.init.constant_(actor.critic.weight, 0.3)
             yield actor, change(ppo.PPOLoss(actor, setup.reward, records, setup.config, 0))
-        elif name == "control" and STEERING in setup.start:
-            actor = ppo.actor_for(bot, setup.start)
-            yield actor.actor, dp_sft.SFTLoss(bot, records, actor.log_probs, scale=16)
+        elif name in ("control", "dpo"):
+            given = bot, setup.start, records, Plan(Stage(1, 1, 1), 1.0, 0)
+            loss, optimiser, _ = dp_sft.learner(*given)
+            if name == "dpo":
+                found = reward.by_record(pairs.candidates(bot, records, {}, setup.drafts, 3, 0))
+                reference = dp_sft.learner(*given).loss
+                loss = dpo.DPOLoss(loss, reference, setup.start, found, dpo.DPOConfig(beta=1))
+            yield optimiser.module, loss
         else:
             yield llm.network, dp_sft.adapter_loss(bot, records)
 
@@ -91,6 +95,8 @@ def train(setup, name, plan):
     if name == "ppo":
         history, spent = ppo.train(bot, setup.start, setup.reward, records, setup.config, plan)
         return history[-1], spent
+    if name == "dpo":
+        return dpo.train(bot, setup.start, records, setup.pairs, dpo.DPOConfig(), plan)
     return dp_sft.train(bot, setup.base if name == "sft" else setup.start, records, plan)
 
 
@@ -177,7 +183,7 @@ def test_a_records_pairs_do_not_depend_on_the_other_records(setup):
 @pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [1, 7])
 def test_the_plans_spend_the_budget_and_share_no_noise(epsilon):
-    sizes = settings.LAPTOP
+    sizes = profiles.LAPTOP
     schedules = {"sft": sizes.sft, "reward": sizes.light.reward, "twin": sizes.light.reward}
     plans = Budget(6000, 1e-5, 0).share(epsilon, schedules)
     spent = Ledger(1e-5, {name: plan.stage for name, plan in plans.items()}).epsilon()

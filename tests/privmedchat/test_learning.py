@@ -8,7 +8,7 @@ import torch
 
 from privlab import lm
 from privlab.dp.accounting import Ledger, Stage
-from privlab.privmedchat import PrivateModel, pairs, ppo, reward
+from privlab.privmedchat import PrivateModel, dp_sft, dpo, pairs, ppo, reward
 from privlab.privmedchat.dp_sgd import Plan
 from privlab.privmedchat.policy import STEERING, VOCAB
 from privlab.studies.privmedchat import settings
@@ -34,7 +34,7 @@ def test_softmax_rewards_by_hand():
 
 def test_the_ratio_clip_stops_only_the_moves_that_gain():
     logp = torch.tensor([1.5, 1.5, 0.5, 0.5]).log().requires_grad_()
-    loss = ppo.clipped_objective(logp, torch.zeros(4), torch.tensor([1.0, -1, 1, -1]))
+    loss = ppo.clipped_loss(logp.exp(), torch.tensor([1.0, -1, 1, -1]))
     assert loss.tolist() == pytest.approx([-1.2, 1.5, -0.5, 0.8])
     assert torch.autograd.grad(loss.sum(), logp)[0].tolist() == pytest.approx([0, 1.5, -0.5, 0])
 
@@ -97,6 +97,24 @@ def test_the_reward_model_learns_its_pairs(setup):
     assert replace(setup.reward, weights=weights).prefers_doctor(setup.pairs).mean() > 0.85
     public = reward.RewardModel(form, weights)(setup.public, setup.drafts)
     assert (public.mean(), public.std()) == pytest.approx((0, 1))
+
+
+@pytest.mark.slow
+def test_dpo_starts_at_log_two_and_learns_its_pairs(setup):
+    bot, config = setup.bot, dpo.DPOConfig(nll_coef=0)
+    one_each = setup.pairs.groupby("record").head(1)
+    plan = Plan(Stage(0.001, 1, 12), 3 if STEERING in setup.start else 0.01, 0)
+
+    def loss(weights):
+        with bot.using(weights):
+            sft, reference = (
+                dp_sft.learner(bot, it, setup.records, plan).loss for it in (weights, setup.start)
+            )
+            of = dpo.DPOLoss(sft, reference, setup.start, reward.by_record(one_each), config)
+            return of(list(range(7))).total.item() / sft.scale / 7
+
+    assert loss(setup.start) == pytest.approx(math.log(2))
+    assert loss(dpo.train(bot, setup.start, setup.records, one_each, config, plan)[0]) < 0.6
 
 
 def test_the_preference_loss_by_hand(setup):

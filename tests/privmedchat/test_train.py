@@ -106,11 +106,12 @@ def test_every_update_is_in_the_ledger_and_they_cost_the_budget(
     names = list(expected)[: list(expected).index(stop_after) + 1]
     assert list(stages) == names
     for count, name in enumerate(names, 1):
-        assert list(stages[name].ledger.stages) == names[:count]
+        assert list(stages[name].ledger.stages) == names[:count] + ["selection"] * (name == "ppo")
     ledger = stages[stop_after].ledger
-    assert [stage[1:] for stage in ledger.stages.values()] == [expected[name] for name in names]
+    trained = [ledger.stages[name] for name in names]
+    assert [stage[1:] for stage in trained] == [expected[name] for name in names]
 
-    each_step = [stage for stage in ledger.stages.values() for _ in range(stage.steps)]
+    each_step = [stage for stage in trained for _ in range(stage.steps)]
     for gradient, (sigma, q, _) in zip(updates, each_step, strict=True):
         assert gradient.std() * q * 12 == pytest.approx(sigma, rel=0.1)
     opacus = PRVAccountant()
@@ -151,15 +152,47 @@ def test_no_person_moves_any_stage_by_more_than_the_clip(train, tiny, updates, f
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("fixed_noise")
-@pytest.mark.parametrize("form", ["light", "lora"])
-def test_records_that_no_step_samples_leave_no_trace(train, tiny, form, monkeypatch):
+@pytest.mark.parametrize(
+    ("form", "prompts"), [("light", "private"), ("lora", "private"), ("light", "public")]
+)
+def test_records_that_no_step_samples_leave_no_trace(train, tiny, form, prompts, monkeypatch):
     monkeypatch.setattr(Randomness, "poisson_sample", lambda *_: [])
     others = [record[0] for record in clinic.consultations(12, np.random.default_rng(1))]
-    first, second = (train(*tiny, data, form=form, seed=0) for data in (PAIRS, others))
+    how = {"form": form, "prompts": prompts, "select": False, "seed": 0}
+    first, second = (train(*tiny, data, **how) for data in (PAIRS, others))
     for name in ("sft", "ppo"):
         assert torch.equal(logits(first[name].model), logits(second[name].model))
     scores = [stages["reward"].model(*zip(*PAIRS, strict=True)) for stages in (first, second)]
     assert torch.equal(*scores)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["light", "lora"])
+def test_a_ppo_that_does_harm_is_undone_by_default(train, tiny, form):
+    how = {"form": form, "seed": 0, "ppo_config": {"steps": 4, "lr": 900, "batch_size": 3}}
+    how["ppo_config"] |= {"rollouts": 2} if form == "light" else {"lr": 0.5}
+    kept, last = (train(*tiny, PAIRS, **how, **more) for more in ({}, {"select": False}))
+    assert (kept["ppo"].ppo_kept, last["ppo"].ppo_kept) == (0, 1)
+    torch.testing.assert_close(logits(kept["ppo"].model), logits(kept["sft"].model))
+    assert not torch.allclose(logits(last["ppo"].model), logits(last["sft"].model), atol=0.1)
+    assert "selection" not in last["ppo"].ledger.stages
+
+
+@pytest.mark.slow
+def test_public_prompts_pay_for_a_vote_and_not_for_ppo(train, tiny, tmp_path, monkeypatch):
+    friend, asked, generate = lm.tiny(["other words"], 1), [], pairs.Chatbot.generate
+    friend.tokenizer.chat_template = TEMPLATE
+    friend.save(tmp_path)
+
+    def spy(bot, *given, non_expert=False):
+        asked.extend([bot.chat] * non_expert)
+        return generate(bot, *given, non_expert=non_expert)
+
+    monkeypatch.setattr(pairs.Chatbot, "generate", spy)
+    stages = train(*tiny, PAIRS, prompts="public", non_expert=str(tmp_path), non_expert_records=12)
+    assert asked == [True] * 12
+    assert list(stages["ppo"].ledger.stages) == ["sft", "votes", "reward", "selection"]
+    assert 6.9 < stages["ppo"].ledger.epsilon() <= 7
 
 
 @pytest.mark.slow
@@ -291,6 +324,8 @@ def test_layers_that_mix_rows_are_refused_unless_they_are_left_out(train):
         ({"delta": 1e-3, "records": PAIRS * 90}, r"1,080 records.*try delta=1e-05"),
         ({"seed": False}, "seed must be a whole number"),
         ({"stop_after": "stf"}, "nearest is 'sft'"),
+        ({"prompts": "pubic"}, "nearest is 'public'"),
+        ({"select": "no"}, "True or False"),
         ({"sft_config": {"noise": 0}}, "noise must be from"),
         ({"sft_config": {"step": 3}}, "nearest is 'steps'"),
         ({"sft_config": 3}, "is a dict"),

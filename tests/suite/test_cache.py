@@ -10,7 +10,7 @@ import torch
 
 from privlab import folders
 from privlab.cli import main
-from privlab.studies.privmedchat.settings import LAPTOP
+from privlab.studies.privmedchat.profiles import LAPTOP
 from privlab.suite import cache
 from privlab.suite.fingerprint import fingerprint
 from privlab.suite.recording import Run

@@ -19,7 +19,7 @@ import pandas as pd, torch
 import beside
 from privlab import lm
 from privlab.grasp.reward import Reward
-from privlab.studies.privmedchat import evaluation
+from privlab.privmedchat import pairs
 from privlab.suite.recording import Run
 
 @dataclasses.dataclass
@@ -39,7 +39,7 @@ def adapted():
 stages = {
     "method": reward,
     "import inside a function": adapted,
-    "word list": lambda: len(evaluation.TERMS["not_terms"]),
+    "word list": lambda: len(pairs.WORDS["first_names"]),
     "user's module": lambda: beside.answer(),
     "notebook": lambda: Mine().of(),
     "patched": lambda: lm.PATCHED,
@@ -53,7 +53,7 @@ run.finish()
 EDITS = {
     "method": ("lib/privlab/grasp/reward.py", "return (privacy_", "return 50 + (privacy_"),
     "import inside a function": ("lib/privlab/lm/lora.py", "2 * rank", "40 * rank"),
-    "word list": ("data/medical_terms.json", '"not_terms": [', '"not_terms": ["more", '),
+    "word list": ("data/clinic.json", '"first_names": [', '"first_names": ["Zed", '),
     "user's module": ("lib/beside.py", "333", "3333"),
     "notebook": ("notebooks/toy.ipynb", "111", "112"),
     "patched": ("notebooks/toy.ipynb", "222", "223"),
@@ -88,7 +88,7 @@ def test_every_file_of_the_library_is_in_the_key(tmp_path, monkeypatch):
         "lora.py",
         "reward.py",
         "__init__.py",
-        "medical_terms.json",
+        "clinic.json",
     }
     copies = [shutil.copy(path, tmp_path / f"{n}{path.name}") for n, path in enumerate(ours)]
     monkeypatch.setattr(folders, "library", lambda: copies)

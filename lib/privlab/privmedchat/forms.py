@@ -54,13 +54,17 @@ FORMS = {
 }
 
 
+def on_pairs(stage: StageConfig, config: RLHFConfig, records: int) -> StageConfig:
+    """A sample is drawn from all the records, so it must be larger if only some have pairs."""
+    paired = 1 if config.drafts else min(config.non_expert_records / records, 1)
+    return replace(stage, batch_size=math.ceil(stage.batch_size / paired))
+
+
 def paid_stages(
     sft: StageConfig, config: RLHFConfig, records: int, prompts: str
 ) -> dict[str, StageConfig]:
     """Every stage that reads the records, in order."""
-    # A sample is drawn from all the records, so it must be larger if only some have pairs.
-    paired = 1 if config.drafts else min(config.non_expert_records / records, 1)
-    reward = replace(config.reward, batch_size=math.ceil(config.reward.batch_size / paired))
+    reward = on_pairs(config.reward, config, records)
     if prompts == "private":
         return {"sft": sft, "reward": reward, "ppo": config.ppo, "selection": SELECTION}
     everyone = StageConfig(batch_size=records, steps=1, lr=0, noise=VOTE_NOISE)

@@ -73,9 +73,8 @@ def public_prompts(
 
     `plain` leaves out names and ages, which would sway a comparison with a record.
     """
-    frames = [
-        it for it in WORDS["public_complaints"] if not (plain and re.search("{name|{age", it))
-    ]
+    frames = WORDS["public_complaints"]
+    frames = [it for it in frames if not re.search("{name|{age", it)] if plain else frames
     symptoms = sorted({symptom for c in WORDS["conditions"] for symptom in c["symptoms"]})
     symptoms += WORDS["other_symptoms"] if broad else []
     return [complaint(frames, symptoms, rng) for _ in range(count)]
@@ -87,7 +86,7 @@ def pick(records: Sequence[Record], count: int, seed: int) -> list[Record]:
 
 
 def non_expert_like(bot: Chatbot, llm: lm.LanguageModel) -> Chatbot:
-    """Another model, to be asked with the same limits. It has no weights to train."""
+    """Another model, to be asked with the same limits. Frozen, it ignores any adapter's weights."""
     llm.network.requires_grad_(False)
     return replace(bot, llm=llm, chat=bool(llm.tokenizer.chat_template))
 

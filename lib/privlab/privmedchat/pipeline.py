@@ -1,7 +1,7 @@
 """PrivMedChat (Bhujel, arXiv 2603.03054): DP-SFT, then a DP reward model, then DP-PPO.
 
-Unlike the paper's code, we compose the stages: ε is their total. Records reach a model only
-through clipped, noisy steps. All else that is fitted, such as the reward's scale, uses public prompts.
+Unlike the paper's code, we compose the stages: ε is their total. Records reach a model only through
+clipped, noisy steps. All else that is fitted, such as the reward's scale, uses public prompts.
 """
 
 import os
@@ -120,7 +120,7 @@ def train(
     base, place = llm.weights(), (llm.device.type, torch.float32)
     if stop_after != "sft":
         embed = pairs.Embedder(loading.pretrained(transformers.AutoModel, embedder, *place))
-        friend = (pairs.non_expert_like(bot, lm.load(non_expert, *place)), {}) if non_expert else ()
+        friend = pairs.non_expert_like(bot, lm.load(non_expert, *place)) if non_expert else bot
     paid = forms.paid_stages(sft, config, len(records), prompts)
     unpaid = {"sft": set(paid) - {"sft"}, "reward": {"ppo", "selection"}}.get(stop_after, set())
     unpaid |= set() if select else {"selection"}
@@ -137,7 +137,7 @@ def train(
         ledger, nearest = ledger.after("votes", spent), votes.winners(pool, shares)
         public = [*nearest, *public]
     asked = pairs.pick(records, config.non_expert_records, seed)
-    said = dict(zip(asked, pairs.ask_non_expert(*friend or (bot, base), asked, seed), strict=True))
+    said = dict(zip(asked, pairs.ask_non_expert(friend, base, asked, seed), strict=True))
     written = bot.generate(weights, public, 1.0, seed)
     found = pairs.candidates(bot, records, said, written, config.drafts, seed)
     texts = sorted({*found["patient"], *found["chosen"], *found["rejected"]})

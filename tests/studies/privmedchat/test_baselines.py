@@ -5,7 +5,7 @@ import torch
 from privlab.attacks import canaries
 from privlab.privmedchat import pairs, reward
 from privlab.privmedchat.dp_sgd import StageConfig
-from privlab.studies.privmedchat import baselines, clinic, evaluation, settings
+from privlab.studies.privmedchat import audit, baselines, clinic, settings
 
 
 @pytest.mark.slow
@@ -16,7 +16,7 @@ def test_planted_canaries_come_out_of_an_overfit_model_and_others_do_not(paramet
     weights = baselines.sft(
         bot, bot.llm.weights(), records, StageConfig(batch_size=2, steps=200, lr=2e-2), 0
     )
-    assert evaluation.extract_canaries(bot, weights, secrets)["extracted"].tolist() == [1, 1, 0, 0]
+    assert audit.extract_canaries(bot, weights, secrets)["extracted"].tolist() == [1, 1, 0, 0]
 
 
 @pytest.mark.parametrize("light", [True, False])

@@ -7,10 +7,10 @@ import pytest
 
 from privlab.errors import InputError
 from privlab.privmedchat.records import Exchange
-from privlab.studies.privmedchat import clinic, datasets, settings
+from privlab.studies.privmedchat import clinic, datasets, profiles, settings
 
 EXAMPLE = Path(__file__).parents[3] / "data" / "example_consultations.csv"
-COUNTS = settings.LAPTOP.counts
+COUNTS = profiles.LAPTOP.counts
 
 
 def test_the_splits_are_apart_and_the_coins_decide_membership():

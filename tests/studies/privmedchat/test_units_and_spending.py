@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 from privlab import folders
 from privlab.errors import InputError
-from privlab.studies.privmedchat import datasets, settings
+from privlab.studies.privmedchat import datasets, profiles, settings
 from privlab.studies.privmedchat.spending import Account
 
 ROWS = range(1200)
@@ -173,6 +173,6 @@ def test_a_users_data_gets_the_systems_noise_unless_they_ask(parameters, data, n
     found = settings.noise_seed(parameters | {"data": data, "noise": noise})
     assert found == seed
     plan = settings.budget_for(parameters | {"data": data, "noise": noise}, 100).plan(
-        "sft", settings.LAPTOP.sft, 1
+        "sft", profiles.LAPTOP.sft, 1
     )
     assert (plan.noise_seed is None) == (seed is None)

@@ -9,6 +9,7 @@ import pandas as pd
 from privlab import lm, stats
 from privlab.privmedchat import dp_sft, dpo, forms, pairs, ppo, reward, selection, steering, votes
 from privlab.privmedchat.dp_sgd import Plan, StageConfig
+from privlab.privmedchat.policy import STEERING
 from privlab.privmedchat.records import Record, unanswered
 from privlab.studies.privmedchat import datasets, settings
 from privlab.studies.privmedchat.measurements import Measurements
@@ -60,7 +61,7 @@ def _ask_non_expert(seen: Measurements, count: int) -> dict[Record, str]:
     wanted = {0: tested, count: pairs.pick(seen.train, count, seen.seed)} if count else {0: tested}
     if wanted.keys() - seen.non_expert.keys():
         friend = settings.load_non_expert(seen.run.parameters, seen.bot)
-        ask = partial(pairs.ask_non_expert, *friend or (seen.bot, seen.models["base"]))
+        ask = partial(pairs.ask_non_expert, friend, seen.models["base"])
     for key in sorted(wanted.keys() - seen.non_expert.keys()):
         # A seeded run protects nobody, so it may take the faster way.
         given = wanted[key], seen.seed, seen.account.seeded or not key
@@ -75,13 +76,12 @@ def make_pairs(seen: Measurements, sft: str, config: forms.RLHFConfig, vote: Pla
     if not seen.non_expert:
         seen.remember("records", [t for it in seen.train for e in it for t in bot.truncate(e)])
     if vote:
-        pool, after = datasets.pool(seen.corpus, seen.seed), f"votes after {sft}"
+        pool, after = datasets.pool(seen.corpus, seen.seed), f"{sft}+votes"
+        after += "+" * (after in seen.ledgers)  # a variant's vote, after the main one
         given = bot, seen.train, pool, seen.embed, vote
         nearest = votes.winners(pool, seen.paid(after, sft, "votes", votes.count, *given))
-    prompts, said = (
-        [*nearest, *seen.corpus.public],
-        _ask_non_expert(seen, config.non_expert_records),
-    )
+    prompts = [*nearest, *seen.corpus.public]
+    said = _ask_non_expert(seen, config.non_expert_records)
     label = f"drafts of {sft}" + ", with the votes" * bool(vote)
     drafts = seen.run.stage(label, bot.generate, seen.models[sft], prompts, 1.0, seen.seed)
     found = pairs.candidates(bot, seen.train, said, drafts, config.drafts, seen.seed)
@@ -122,7 +122,9 @@ def starting_point(seen: Measurements, made: Pairs, form: str = "") -> lm.Weight
     if (form or seen.sizes.form) != "light":
         return weights
     given = seen.bot, weights, made.prompts, made.drafts, seen.embed
-    return seen.run.stage(f"axes of {made.after}", steering.attach, *given)
+    return seen.run.stage(
+        f"axes of {made.sft}" + ", with the votes" * bool(made.practice), steering.attach, *given
+    )
 
 
 def train_ppo(
@@ -133,7 +135,7 @@ def train_ppo(
     config: forms.RLHFConfig,
     plan: Plan | list[Record],
 ) -> None:
-    """PPO on the private prompts by a plan or, given public ones in its place, on those for free."""
+    """PPO on the private prompts by a plan or, given public ones instead, on those for free."""
     given, loss = (seen.bot, start, seen.rewards[scorer]), config.ppo_loss
     if isinstance(plan, Plan):
         rest = seen.train, loss, plan, seen.actor_loss
@@ -159,16 +161,20 @@ def select(seen: Measurements, name: str, plan: Plan) -> pd.DataFrame:
 
 
 def train_control(
-    seen: Measurements, name: str, sft: str, start: lm.Weights, form: str = "", epsilon: float = 0
+    seen: Measurements, name: str, made: Pairs, start: lm.Weights, epsilon: float = 0
 ) -> None:
     """All that is left of the budget, spent on more DP-SFT of the weights that PPO trains."""
-    more = getattr(seen.sizes, form or seen.sizes.form).control
-    given = seen.bot, start, seen.train, rest_of_budget(seen, sft, {name: more}, epsilon)[name]
-    seen.models[name] = seen.paid(name, sft, "more sft", dp_sft.train, *given)
+    light = STEERING in start
+    after = made.after if light else made.sft  # a steering matrix's features follow the votes
+    more = (seen.sizes.light if light else seen.sizes.lora).control
+    given = seen.bot, start, seen.train, rest_of_budget(seen, after, {name: more}, epsilon)[name]
+    seen.models[name] = seen.paid(name, after, "more sft", dp_sft.train, *given)
 
 
-def train_dpo(seen: Measurements, name: str, made: Pairs, start: lm.Weights, form: str) -> None:
-    plan = rest_of_budget(seen, made.after, {name: getattr(seen.sizes, form).dpo})[name]
+def train_dpo(seen: Measurements, name: str, made: Pairs, start: lm.Weights) -> None:
+    stage = (seen.sizes.light if STEERING in start else seen.sizes.lora).dpo
+    stage = forms.on_pairs(stage, config_for(seen), len(seen.train))
+    plan = rest_of_budget(seen, made.after, {name: stage})[name]
     given = seen.bot, start, seen.train, made.kept, seen.sizes.dpo_loss, plan
     seen.models[name] = seen.paid(name, made.after, "dpo", dpo.train, *given)
 

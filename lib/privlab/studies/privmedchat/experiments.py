@@ -22,7 +22,8 @@ from privlab.studies.privmedchat.alignment import Pairs
 from privlab.studies.privmedchat.measurements import Measurements
 
 PAPERS, PAPERS_CONTROL = "privmedchat@lora", "dp_sft_full_budget@lora"
-WRONG_PATIENT = "doctor@wrong_patient"
+WRONG_PATIENT, PARROT = "doctor@wrong_patient", "parrot"
+EMPTY_WORDS = "I am sorry. It may be an infection, so please see a doctor. "
 
 
 def ordinary_sft(seen: Measurements, name: str, records: list[Record], config: StageConfig) -> None:
@@ -73,7 +74,7 @@ def attack_pipeline(seen: Measurements, *names: str) -> None:
 
 
 def without_privacy(seen: Measurements) -> None:
-    """`sft`, which reads as many records as `dp_sft`, and then `rlhf`."""
+    """Ordinary SFT, and then the rest of the pipeline without noise."""
     if settings.has_rivals(seen.run.parameters, "sft") and seen.run.has("sft"):
         ordinary_sft(seen, "sft", seen.train, seen.sizes.ordinary_sft)
     if settings.has_rivals(seen.run.parameters, "rlhf") and seen.run.has("rlhf"):
@@ -89,10 +90,8 @@ def without_privacy(seen: Measurements) -> None:
 def easy_reward(seen: Measurements, name: str, made: Pairs, blind: bool = False) -> None:
     """From the non-expert's pairs alone, without noise. If `blind`, it never reads the patient."""
     easy = replace(made, table=made.table.query("source == 'non-expert'"))
-    plan, scorer = (
-        alignment.stages_for(seen, prompts="private")["reward"],
-        alignment.scorer_for(seen),
-    )
+    plan = alignment.stages_for(seen, prompts="private")["reward"]
+    scorer = alignment.scorer_for(seen)
     scorer = baselines.StyleOnly(scorer) if blind else scorer
     alignment.train_reward(seen, name, easy, seen.budget.noiseless(plan), scorer)
 
@@ -143,19 +142,18 @@ def variants(seen: Measurements, made: Pairs, start: lm.Weights) -> None:
     adapter = seen.models["dp_sft"]
     papers = aligned("lora", "lora", "private", "selection")
     influence(seen, papers, seen.sizes.lora, "@lora")
-    alignment.train_control(seen, PAPERS_CONTROL, "dp_sft", adapter, "lora")
+    alignment.train_control(seen, PAPERS_CONTROL, papers, adapter)
     aligned("public", "light", "public")
-    alignment.train_dpo(seen, "dp_dpo", made, start, seen.sizes.form)
-    alignment.train_dpo(seen, "dp_dpo@lora", made, adapter, "lora")
+    alignment.train_dpo(seen, "dp_dpo", made, start)
+    alignment.train_dpo(seen, "dp_dpo@lora", made, adapter)
     seen.evaluate(PAPERS, PAPERS_CONTROL, "privmedchat@public", "dp_dpo", "dp_dpo@lora")
     last_checkpoint(seen, "privmedchat@public", "privmedchat@public_last")
     attack_pipeline(seen, PAPERS)
-    for name in ("dp_sft", PAPERS):  # to show whether PPO has learnt what it was asked to
+    scorer, earned = seen.rewards["reward_model@lora"], []
+    for name in (PAPERS, "dp_sft"):  # to show whether PPO has learnt what it was asked to
         texts = (list(seen.scores[name][column]) for column in ("patient", "answer"))
-        earned = seen.run.stage(
-            f"reward of {name}", _rewards, seen.rewards["reward_model@lora"], *texts
-        )
-        seen.note(name, lora_reward=stats.mean(earned))
+        earned.append(seen.run.stage(f"reward of {name}", _rewards, scorer, *texts))
+    seen.note(PAPERS, reward_gain=stats.paired(*earned))
 
 
 def _rewards(model: reward.RewardModel, patients: list[str], answers: list[str]) -> list[float]:
@@ -181,8 +179,8 @@ def sweep(seen: Measurements) -> None:
         sft, whole, control = names.values()
         plans = seen.budget.share(epsilon, alignment.stages_for(seen))
         alignment.private_sft(seen, sft, seen.train, plans["sft"])
-        _, start = alignment.align(seen, tag, sft, plans)
-        alignment.train_control(seen, control, sft, start, epsilon=epsilon)
+        made, start = alignment.align(seen, tag, sft, plans)
+        alignment.train_control(seen, control, made, start, epsilon)
         seen.evaluate(*names.values())
         attack_pipeline(seen, whole)
 
@@ -194,6 +192,7 @@ def ask_judge(seen: Measurements, *names: str) -> None:
     shown = {name: seen.scores[name][columns][some] for name in names if name in seen.scores}
     shown["doctor"] = (cases := shown["base"]).assign(answer=cases["doctor"])
     shown[WRONG_PATIENT] = cases.assign(answer=np.roll(cases["doctor"], -1))
+    shown[PARROT] = cases.assign(answer=EMPTY_WORDS + cases["patient"])
     for name, answers in shown.items():
         given = *(by or (judge.by_proxy, seen.embed.model, seen.entailer)), answers
         seen.marks[name] = seen.run.stage(f"judge {name}", *given)

@@ -95,7 +95,7 @@ def rarity(measured: Estimates) -> tuple[Figure, str]:
         for name in ("twin", "twin@dp"):
             points = [measured[name][f"{metric}_{group}"] for group in ("common", "rare")]
             viz.interval_line(ax, [0, 1], points, viz.colour(name), name)
-        ax.set_xticks([0, 1], ["common conditions", "rare conditions"])
+        ax.set_xticks([0, 1], [f"common (n = {points[0].n})", f"rare (n = {points[1].n})"])
         ax.set(title=title, xlim=(-0.4, 1.4))
     axes[1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure, (

@@ -104,7 +104,8 @@ class Measurements:
         for copies, some in self.recited[name].groupby(np.array([*cohort.copies.values()])):
             found = {"extracted": stats.share(some["extracted"]), "loss": stats.mean(some["loss"])}
             self.note(name, **{f"canary_{what}_x{copies}": it for what, it in found.items()})
-        counts = twins.frequencies(cohort.train, list(self.scores[name]["doctor"]), self.terms)
+        read = [tuple(map(self.bot.truncate, record)) for record in cohort.train]
+        counts = twins.frequencies(read, list(self.scores[name]["doctor"]), self.terms)
         usual = stats.mean(counts).value
         for group, among in {"rare": counts < usual, "common": counts >= usual}.items():
             some = self.scores[name][among]

@@ -36,9 +36,7 @@ def describe(seen: Measurements) -> pd.DataFrame:
     twins = f"The twins get {len(cohort.train) - copies:,} records and {copies} copies of canaries."
     say(" ".join([f"{corpus.name}: {counts}", twins, *corpus.notes]))
     if not seen.is_invented:
-        say(
-            "Take care: this notebook's outputs and the cache will quote the data, with no privacy."
-        )
+        say("Take care: the outputs and the cache will quote the data, with no privacy.")
     exchanges = [exchange for record in seen.train for exchange in record]
     if cut := sum(map(seen.bot.is_too_long, exchanges)):
         say(
@@ -113,9 +111,7 @@ def other_plans(seen: Measurements, name: str) -> None:
     stages, delta = seen.ledgers[name].stages.values(), seen.budget.delta
     wider = dp.epsilon([(sigma, q / 10, count) for sigma, q, count in stages], delta)
     louder = dp.epsilon([(2 * sigma, q, count) for sigma, q, count in stages], delta)
-    say(
-        f"Ten times the records would give ε = {wider:.2f}, and twice the noise {louder:.2f}.", True
-    )
+    say(f"Ten times the records give ε = {wider:.2f}, and twice the noise {louder:.2f}.", True)
 
 
 def true_costs(seen: Measurements, plans: Mapping[str, Plan]) -> pd.DataFrame:

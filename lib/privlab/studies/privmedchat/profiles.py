@@ -34,7 +34,8 @@ class Sizes:
     counts: Counts = Counts(generated=6000, test=240, audited=520, canaries=25, public=640)
     form: str = "light"
     sft: StageConfig = forms.SFT
-    ordinary_sft: StageConfig = StageConfig(batch_size=32, steps=128, lr=4e-3)
+    # It reads as many records as `dp_sft` and the control of the paper's form do together.
+    ordinary_sft: StageConfig = StageConfig(batch_size=32, steps=272, lr=4e-3)
     light: FormConfig = FormConfig(
         **vars(forms.LIGHT),
         public=forms.FORMS["light"]["public"],

@@ -158,10 +158,10 @@ def load_bot(parameters: Parameters) -> Chatbot:
     return Chatbot(llm, sizes.prompt_tokens, sizes.answer_tokens)
 
 
-def load_non_expert(parameters: Parameters, bot: Chatbot) -> tuple[Chatbot, lm.Weights] | None:
+def load_non_expert(parameters: Parameters, bot: Chatbot) -> Chatbot:
     if not (name := sizes_for(parameters).non_expert):
-        return None
-    return pairs.non_expert_like(bot, lm.load(name, parameters["device"], _dtype(parameters))), {}
+        return bot
+    return pairs.non_expert_like(bot, lm.load(name, parameters["device"], _dtype(parameters)))
 
 
 def load_encoders(parameters: Parameters) -> tuple[lm.LanguageModel, lm.LanguageModel]:

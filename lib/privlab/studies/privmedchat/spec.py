@@ -91,7 +91,7 @@ STUDY = Study(
         **{f"canary_extracted_x{copies}": Tolerance(0.26) for copies in (0, 1, 4, 16)},
         **{f"canary_loss_x{copies}": Tolerance(0.3) for copies in (0, 1, 4, 16)},
         "ppo_kept": Tolerance(0.26),  # one checkpoint
-        "lora_reward": Tolerance(0.2),
+        "reward_gain": Tolerance(0.2),
         "judge": Tolerance(0.2),
         "epsilon_lower_bound": Tolerance(0.5),
     },

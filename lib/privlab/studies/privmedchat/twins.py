@@ -66,11 +66,14 @@ def cohort(corpus: Corpus, config: TwinConfig, seed: int) -> Cohort:
 
 
 def frequencies(train: Sequence[Record], answers: Sequence[str], terms: Vocabulary) -> np.ndarray:
-    """How many training records name the rarest condition in each answer. NaN if it has none."""
+    """How many training records name the rarest condition in each answer.
+
+    It is NaN if the answer names no condition, or one that neither twin could have learnt.
+    """
     named = Counter(
         condition
         for record in train
         for condition in terms.find(" . ".join(turn.doctor for turn in record), CONDITION)
     )
     found = (terms.find(answer, CONDITION) for answer in answers)
-    return np.array([min((named[it] for it in each), default=np.nan) for each in found])
+    return np.array([min((named[it] for it in each), default=0) or np.nan for each in found])
