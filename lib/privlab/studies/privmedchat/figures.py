@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
+from matplotlib.ticker import NullFormatter
 from sklearn.metrics import roc_curve
 
 from privlab import stats
@@ -57,6 +58,9 @@ def _roc(ax: Axes, attacks: Attacks, attack: str) -> None:
         fpr, tpr, _ = roc_curve(included, found[attack])
         ax.plot(fpr, tpr, color=viz.colour(name), label=name)
     ax.set(xscale="log", yscale="log", xlim=(2 * least, 1), ylim=(2 * least, 1.15))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter(NullFormatter())
 
 
 def twins(attacks: Attacks) -> tuple[Figure, str]:

@@ -72,9 +72,15 @@ def _tiny(form: FormConfig, stage: StageConfig, reward: StageConfig) -> FormConf
 
 
 LAPTOP = Sizes()
-# The invented answers are short and alike, so fewer passes do, and a lesson has less time.
-CLINIC_TWINS = TwinConfig(
-    records=800, epochs=3, batch_size=8, private_batch_size=48, private_lr=1.2e-2, audited=400
+# The invented answers are short and alike, so fewer records do, and a lesson has less time.
+LESSON = replace(
+    LAPTOP,
+    twins=TwinConfig(
+        records=650, batch_size=8, private_batch_size=56, private_lr=1e-2, audited=400
+    ),
+    easy_pairs=64,
+    judged=48,
+    newcomers=4,
 )
 _SGD = StageConfig(batch_size=4, steps=4, lr=3, noise=0.48)
 _ADAM = StageConfig(batch_size=3, steps=4, lr=2e-3, noise=0.55)

@@ -18,7 +18,7 @@ from privlab.privmedchat import pairs, pipeline
 from privlab.privmedchat.dp_sgd import Budget, checked_delta
 from privlab.privmedchat.policy import Chatbot
 from privlab.studies.privmedchat import clinic, datasets, judge
-from privlab.studies.privmedchat.profiles import CLINIC_TWINS, PROFILES, Sizes
+from privlab.studies.privmedchat.profiles import LESSON, PROFILES, Sizes
 from privlab.studies.privmedchat.spec import STUDY
 from privlab.studies.privmedchat.spending import Account
 from privlab.suite import choices, models
@@ -57,8 +57,7 @@ def has_rivals(parameters: Parameters, name: str) -> bool:
 
 
 def sizes_for(parameters: Parameters) -> Sizes:
-    sizes = PROFILES[parameters["profile"]]
-    sizes = replace(sizes, twins=CLINIC_TWINS) if is_lesson(parameters) else sizes
+    sizes = LESSON if is_lesson(parameters) else PROFILES[parameters["profile"]]
     sizes = checks.overridden(sizes, parameters)
     given = {name: parameters[name] for name in ("model", "prompt_tokens", "answer_tokens", "form")}
     return replace(
