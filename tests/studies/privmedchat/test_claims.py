@@ -34,6 +34,7 @@ def measured(**models):
     [
         ((1, 1, 0, 1), (0.4, 0.4, 0.5, 0.6), "3b", YES),
         ((0.4, 0.4, 0.5, 0.6), (0.4, 0.4, 0.5, 0.6), "3b", NO),
+        ((0.1, 0.1, 0.1, 0.1), (0, 0, 0, 0), "3b", NO),  # no better than untuned
         ((1, 1, 0, 1), (0.4, 0.4, 0.5, 0.6), "8a", YES),
         ((0.4, 0, 0, 0), (0.4, 0.4, 0.5, 0.6), "8a", OPEN),  # it names nothing
         ((1, 1, 0, 1), (0.4, 0.4, 0.5, 0.6), "8d", YES),
@@ -42,7 +43,8 @@ def measured(**models):
     ],
 )
 def test_the_doctor_passes_and_an_idle_or_silent_model_does_not(ours, control, claim, verdict):
-    assert claims.CLAIMS[claim].test(measured(ours=ours, control=control))[1] == verdict
+    seen = measured(ours=ours, control=control, base=[0.1] * 4)
+    assert claims.CLAIMS[claim].test(seen)[1] == verdict
 
 
 @pytest.mark.parametrize(

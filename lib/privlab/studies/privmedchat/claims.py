@@ -65,8 +65,10 @@ def pairs_are_useful(seen: Measurements) -> Finding:
 
 
 def beats_control(seen: Measurements, measure: str) -> Finding:
-    lead = seen.gain(measure, *judged(seen))
-    return f"{_listed(seen, measure, *judged(seen))}; lead {lead:+.3f}", stats.above(lead)
+    name, control = judged(seen)
+    leads = [seen.gain(measure, name, rival) for rival in (control, "base")]
+    measured = f"{_listed(seen, measure, name, control, 'base')}; lead {leads[0]:+.3f}"
+    return measured, stats.all_of(*map(stats.above, leads))
 
 
 def matches_ordinary(seen: Measurements, measure: str) -> Finding:
@@ -174,13 +176,13 @@ CLAIMS = {
     "3a": Claim(
         "It has the best ROUGE-L among DP models.",
         "0.156; DP-SFT 0.154 (the latter not confirmed).",
-        "It is above DP-SFT at the same ε.",
+        "It is above DP-SFT at the same ε, and above the untuned model.",
         partial(beats_control, measure="rouge_l"),
     ),
     "3b": Claim(
         "It has the best entity F1 among DP models.",
         "0.103; DP-SFT 0.094 (the latter not confirmed).",
-        "It is above DP-SFT at the same ε.",
+        "It is above DP-SFT at the same ε, and above the untuned model.",
         partial(beats_control, measure="entity_f1"),
     ),
     "3c": Claim(
