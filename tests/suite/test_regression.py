@@ -61,12 +61,12 @@ def test_a_method_that_does_nothing_fails_on_the_headline(study):
         "cipo": ("cipo", "target", "any_leak"),
         "grasp": ("grasp", "sft", "attacker_accuracy"),
         "patch": ("patch_guarded", "undefended", "recall"),
-        "privmedchat": ("privmedchat", "dp_sft", "entity_f1"),
+        "privmedchat": ("privmedchat", None, "entity_f1_gain"),
         "counterfactuals": ("dice_published", "no_diversity", "diversity"),
         "compare": ("dp", "undefended", "membership_auc"),
     }[study.name]
     metrics = {(m["method"], m["metric"]): m for m in run["metrics"]}
-    metrics[method, metric]["value"] = metrics[idle, metric]["value"]
+    metrics[method, metric]["value"] = metrics[idle, metric]["value"] if idle else 0
     assert len(differences(run, stored, seeds.spread(stored), study.headline)) == 1
 
 

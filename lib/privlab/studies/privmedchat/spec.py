@@ -49,6 +49,7 @@ STUDY = Study(
     headline=(
         "privmedchat epsilon",
         "privmedchat entity_f1",
+        "privmedchat entity_f1_gain",  # which varies far less from seed to seed
         "privmedchat membership_auc",
         "dp_sft entity_f1",
         "overfit membership_auc",
