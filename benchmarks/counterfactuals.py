@@ -1,49 +1,73 @@
-"""Time privlab beside dice-ml on Adult, in one run, with the same models, queries and evaluation.
+"""privlab beside dice-ml and treecf, on Adult and LendingClub, in one run on one thread.
 
-privlab explains the whole batch. dice-ml works through a batch one query at a time, so it is
-timed on the first queries only; the quality columns of both are for those same queries. Every
-time includes building the explainer. Needs the `benchmark` extra.
+Every side gets the same model and queries, and is measured by the study's own evaluator. Every time
+includes building the explainer. Needs the `benchmark` extra.
 """
 
 import contextlib
 import io
+import os
 import time
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import dice_ml
+import numpy as np
 import pandas as pd
 import torch
+import treecf
+from lightgbm import LGBMClassifier
 from raiutils.exceptions import UserConfigValidationException
+from threadpoolctl import threadpool_limits
 
 from privlab.counterfactuals import Dice, Explainer
+from privlab.counterfactuals.costs import COST_PER_CHANGE
+from privlab.counterfactuals.feature_space import Space
 from privlab.progress import track
 from privlab.studies.counterfactuals import classifiers, datasets, evaluation
 
 K, SEED, QUERIES = 4, 0, 200
-RANDOM_QUERIES, GRADIENT_QUERIES = 200, 20  # of those, for dice-ml's two methods
+GRADIENT_QUERIES = 20  # dice-ml's gradient method takes seconds for each
+COLUMNS = ["usable", "cost", "plausibility", "survives_bootstrap", "features_changed", "diversity"]
 Explain = Callable[[pd.DataFrame], pd.DataFrame]
 
 
-def with_privlab(
-    build: Callable[[], Explainer], method: Any, seed: int, queries: pd.DataFrame
-) -> pd.DataFrame:
-    return build().explain(queries, ">50K", K, method, seed=seed).rows
+@dataclass(frozen=True)
+class Table:
+    """A dataset's split, with 1 for the wanted outcome."""
+
+    dataset: datasets.Dataset
+    train: pd.DataFrame
+    test: pd.DataFrame
+    labels: pd.Series
+
+    @classmethod
+    def of(cls, dataset: datasets.Dataset) -> "Table":
+        train, test, labels, _ = datasets.split(dataset, len(dataset.labels), SEED)
+        return cls(dataset, train, test, (labels == dataset.target).astype(int))
+
+    def fitted(self, fit: Callable[..., Any]) -> tuple[Any, list[Any]]:
+        """The model, and the same again on some bootstrap samples."""
+        samples = classifiers.bootstrap_samples(self.train, self.labels, 3, SEED)
+        return fit(self.train, self.labels), [fit(*sample) for sample in samples]
 
 
-def with_dice_ml(
-    table: pd.DataFrame, model: Any, method: str, seed: int, queries: pd.DataFrame
-) -> pd.DataFrame:
-    data = dice_ml.Data(
-        dataframe=table, continuous_features=["age", "hours_per_week"], outcome_name="income"
-    )
+def with_privlab(build: Callable[[], Explainer], k: int, **options: Any) -> Explain:
+    return lambda queries: build().explain(queries, 1, k, seed=SEED, **options).rows
+
+
+def with_dice_ml(table: Table, model: Any, method: str, queries: pd.DataFrame) -> pd.DataFrame:
+    numbers, frame = list(queries.select_dtypes("number")), table.train.assign(label=table.labels)
+    data = dice_ml.Data(dataframe=frame, continuous_features=numbers, outcome_name="label")
     if method == "gradient":
-        torch.manual_seed(seed)
+        torch.manual_seed(SEED)
         wrapped, options = dice_ml.Model(model, backend="PYT", func="ohe-min-max"), {}
     else:
-        wrapped, options = dice_ml.Model(model, backend="sklearn"), {"random_seed": seed}
+        wrapped, options = dice_ml.Model(model, backend="sklearn"), {"random_seed": SEED}
     explainer, found = dice_ml.Dice(data, wrapped, method=method), []
     for label in track(queries.index, f"dice-ml {method}"):
         with (
@@ -60,56 +84,135 @@ def with_dice_ml(
     return pd.concat(found, ignore_index=True)
 
 
-def compare(
-    contenders: dict[str, Explain], evaluator: evaluation.Evaluator, subset: int, repeats: int
+def with_treecf(
+    train: pd.DataFrame, model: Any, least: float, backend: str, queries: pd.DataFrame
 ) -> pd.DataFrame:
-    """The first contender is the peer. It runs once, between privlab's repeats."""
-    peer, *ours = contenders
-    seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    scores = {}
-    for name in [*ours, peer, *ours * (repeats - 1)]:
+    """It is given privlab's cost as its objective, and the same steps and ranges."""
+    space, names = Space(train), list(train)
+    numeric = np.flatnonzero(space.numeric)
+    explainer = treecf.Explainer(
+        model,
+        normalizers=1 / (space.numeric_weight + space.category_weight) ** space.numeric,
+        weights={names[j]: space.category_weight[j] for j in space.levels},
+        value_policy={names[j]: treecf.Grid(space.step[j], space.origin[j]) for j in numeric},
+        constraints=[treecf.Range(names[j], space.low[j], space.high[j]) for j in numeric],
+    )
+    options: dict[str, Any] = {"backend": backend, "sparsity_weight": COST_PER_CHANGE, "seed": SEED}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of each proof that runs out of time
+        records = explainer.explain_batch(
+            space.encode(queries),
+            treecf.Target.probability(range=(least, 1)),
+            ids=list(queries.index),
+            **options | ({"allow_exact_batch": True} if backend == "exact" else {}),
+        ).records
+    found = [it for it in records if it.feasible]
+    rows = space.decode(np.array([it.x_cf for it in found]))
+    return rows.assign(query=[it.id for it in found])
+
+
+def compare(
+    title: str,
+    contenders: dict[str, Explain],
+    evaluator: evaluation.Evaluator,
+    retrained: list[Any],
+    k: int,
+    rounds: int,
+    subset: int = QUERIES,
+) -> None:
+    """The first is the peer. It runs on the first `subset` queries, to which all quality refers.
+
+    The sides take turns. One that needs over ten seconds runs once.
+    """
+    peer, seconds, scores = next(iter(contenders)), {name: list[float]() for name in contenders}, {}
+    for name in [*contenders] * rounds:
         queries = evaluator.queries.head(subset) if name == peer else evaluator.queries
-        started = time.perf_counter()
-        rows = contenders[name](queries)
-        seconds[name].append((time.perf_counter() - started) / len(queries))
-        scores[name] = evaluator.evaluate(rows, K).head(subset).mean()
-    table = pd.DataFrame(scores).T.loc[list(contenders)].drop(columns=["coverage", "cost"])
-    median = pd.Series({name: pd.Series(times).median() for name, times in seconds.items()})
+        if sum(seconds[name][:1]) * len(queries) < 10:
+            started = time.perf_counter()
+            rows = contenders[name](queries)
+            seconds[name].append((time.perf_counter() - started) / len(queries))
+            if name not in scores:
+                measured = evaluator.evaluate(rows, k)
+                measured["survives_bootstrap"] = evaluator.accepted(rows, *retrained)
+                scores[name] = measured.head(subset).mean()
+    table = pd.DataFrame(scores).T[COLUMNS]
+    median = pd.Series({name: np.median(times) for name, times in seconds.items()})
     table.insert(0, "ms_per_query", 1000 * median)
     table.insert(1, "speedup", median[peer] / median)
-    return table
+    print(f"\n{title}: k = {k}, a batch of {len(evaluator.queries)}, quality on the first {subset}")
+    print(table.to_string(float_format="{:.3f}".format), flush=True)
+
+
+def _evaluator(model: Any, train: pd.DataFrame, test: pd.DataFrame) -> evaluation.Evaluator:
+    return evaluation.Evaluator(model, train, classifiers.rejected(model, test, 1, QUERIES), {})
+
+
+def on_forest(table: Table, rounds: int) -> None:
+    balanced = table.dataset.balance_classes
+    forest, again = table.fitted(
+        partial(classifiers.fit_forest, trees=100, balanced=balanced, seed=SEED)
+    )
+    build = partial(Explainer, forest, table.train)
+    contenders = {
+        "dice-ml random": partial(with_dice_ml, table, forest, "random"),
+        "privlab search": with_privlab(build, K),
+        "privlab search, robust=False": with_privlab(build, K, robust=False),
+    }
+    evaluator = _evaluator(forest, table.train, table.test)
+    compare(f"{table.dataset.name}, forest", contenders, evaluator, again, K, rounds)
+
+
+def on_network(table: Table, rounds: int) -> None:
+    network, again = table.fitted(
+        partial(classifiers.fit_network, balanced=table.dataset.balance_classes, seed=SEED)
+    )
+    # dice-ml wants single precision and a sigmoid; its "ohe-min-max" layout is the encoder's.
+    theirs = torch.nn.Sequential(deepcopy(network.module).float(), torch.nn.Sigmoid())
+    build = partial(Explainer, network.module, table.train, encode=network.encoder.transform)
+    contenders = {
+        "dice-ml gradient": partial(with_dice_ml, table, theirs, "gradient"),
+        "privlab dice": with_privlab(build, K, method="dice"),
+        "privlab Dice.published()": with_privlab(build, K, method=Dice.published()),
+    }
+    evaluator = _evaluator(network, table.train, table.test)
+    compare(
+        f"{table.dataset.name}, network", contenders, evaluator, again, K, rounds, GRADIENT_QUERIES
+    )
+
+
+def on_lightgbm(table: Table, rounds: int) -> None:
+    """treecf reads categories only from a booster. It gives one row, so privlab is asked for one."""
+    words = {name: "category" for name in table.train.select_dtypes(exclude="number")}
+    train = table.train.astype(words)
+    test = table.test.astype(train.dtypes)
+
+    def fit(features: pd.DataFrame, labels: pd.Series) -> Any:
+        weights = "balanced" if table.dataset.balance_classes else None
+        booster = LGBMClassifier(class_weight=weights, n_jobs=1, verbose=-1)
+        return booster.fit(features.astype(train.dtypes), labels)
+
+    model, again = table.fitted(fit)
+    build, evaluator = partial(Explainer, model, train), _evaluator(model, train, test)
+    aim = build().explain(evaluator.queries.head(9), 1).status["aim"].max()
+    for title, least, robust in [
+        (f"privlab's aim of {aim}", aim, True),
+        ("the boundary", 0.5 + 1e-9, False),
+    ]:
+        contenders = {
+            "treecf genetic": partial(with_treecf, train, model, least, "genetic"),
+            "privlab search": with_privlab(build, 1, robust=robust),
+            "treecf exact": partial(with_treecf, train, model, least, "exact"),
+            "privlab exact": with_privlab(build, 1, method="exact", robust=robust),
+        }
+        compare(
+            f"{table.dataset.name}, LightGBM, at {title}", contenders, evaluator, again, 1, rounds
+        )
 
 
 def main(rounds: int) -> None:
-    adult = datasets.adult()
-    train, test, labels, _ = datasets.split(adult, len(adult.labels), SEED)
-    table = train.assign(income=(labels == ">50K").astype(int))
-    forest = classifiers.fit_forest(train, labels, 100, False, SEED)
-    encoder = classifiers.fit_encoder(train)
-    weights = classifiers.train_network(encoder.transform(train), labels, False, SEED)
-    network = classifiers.Network(weights, encoder, labels)
-    # dice-ml wants single precision and a sigmoid; its "ohe-min-max" layout is the encoder's.
-    peer_network = torch.nn.Sequential(deepcopy(network.module).float(), torch.nn.Sigmoid())
-    for_forest = partial(Explainer, forest, train)
-    for_network = partial(
-        Explainer, network.module, train, encode=encoder.transform, classes=network.classes_
-    )
-
-    on_forest: dict[str, Explain] = {
-        "dice-ml random": partial(with_dice_ml, table, forest, "random", SEED),
-        "privlab search": partial(with_privlab, for_forest, "search", SEED),
-    }
-    on_network: dict[str, Explain] = {
-        "dice-ml gradient": partial(with_dice_ml, table, peer_network, "gradient", SEED),
-        "privlab dice": partial(with_privlab, for_network, "dice", SEED),
-        "privlab Dice.published()": partial(with_privlab, for_network, Dice.published(), SEED),
-    }
-    for title, model, contenders, subset in [
-        ("Random forest", forest, on_forest, RANDOM_QUERIES),
-        ("Network", network, on_network, GRADIENT_QUERIES),
-    ]:
-        queries = classifiers.rejected(model, test, ">50K", QUERIES)
-        evaluator = evaluation.Evaluator(model, train, queries, adult.ordered)
-        result = compare(contenders, evaluator, subset, rounds)
-        print(f"\n{title}: a batch of {len(queries)}, quality on the first {subset}, k = {K}")
-        print(result.to_string(float_format="{:.2f}".format), flush=True)
+    os.environ["RAYON_NUM_THREADS"] = "1"  # treecf's
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        for dataset in (datasets.adult(), datasets.lending_club()):
+            for race in (on_forest, on_network, on_lightgbm):
+                race(Table.of(dataset), rounds)

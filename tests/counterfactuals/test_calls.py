@@ -50,20 +50,24 @@ def named(rows):
 @pytest.mark.slow
 def test_a_module_may_take_several_inputs_and_whole_numbers(kind, encode, solver):
     explainer = Explainer(kind(), GRID, encode=encode, categorical=["kind"])
-    rows = explainer.explain(GRID.iloc[[1]], 1, 1, solver, frozen=["kind"]).rows
-    assert rows[["x", "kind"]].to_numpy().tolist() == [[6.3, 1]]
-    assert rows["score"][0] == pytest.approx(1 / (1 + np.exp(-0.05)))
+    rows = explainer.explain(GRID.iloc[[1]], 1, 1, solver, frozen=["kind"], robust=False).rows
+    assert rows[["x", "kind"]].to_numpy().tolist() == [[6.5, 1]]
+    assert rows["score"][0] == pytest.approx(1 / (1 + np.exp(-0.25)))
 
 
 def test_whole_numbers_reach_an_embedding_without_an_encoder():
     module = nn.Embedding.from_pretrained(torch.arange(11.0)[:, None] - 6.5)
-    assert Explainer(module, LINE).explain(LINE.head(1), 1, k=1).rows["x"].tolist() == [7]
+    assert Explainer(module, LINE).explain(LINE.head(1), 1, k=1, robust=False).rows[
+        "x"
+    ].tolist() == [7]
 
 
 def test_a_function_may_take_several_inputs_and_return_a_tensor():
     module = Mixed().double()
     explainer = Explainer(lambda x, kind: module(x, kind).sigmoid(), GRID, encode=tensors)
-    assert explainer.explain(GRID.head(1), 1, 1, frozen="kind").rows["x"].tolist() == [7.3]
+    assert explainer.explain(GRID.head(1), 1, 1, frozen="kind", robust=False).rows[
+        "x"
+    ].tolist() == [7.5]
 
 
 def test_an_estimator_that_was_fitted_on_single_precision_gets_it():
@@ -117,7 +121,7 @@ def test_a_model_without_probabilities_gets_no_score(model):
 
 def test_logits_that_are_declared_give_a_probability():
     explainer = Explainer(lambda rows: rows["x"] - 6.5, LINE, output="logits")
-    score = explainer.explain(LINE.head(1), 1, k=1).rows["score"][0]
+    score = explainer.explain(LINE.head(1), 1, k=1, robust=False).rows["score"][0]
     assert score == pytest.approx(1 / (1 + np.exp(-0.5)))
 
 
@@ -126,7 +130,7 @@ def test_predict_may_give_the_probabilities():
         def predict(self, rows):
             return np.column_stack([1 - rows["x"] / 10, rows["x"] / 10])
 
-    rows = Explainer(Net(), LINE).explain(LINE.head(1), 1, k=1).rows
+    rows = Explainer(Net(), LINE).explain(LINE.head(1), 1, k=1, robust=False).rows
     assert rows[["x", "score"]].to_numpy().tolist() == [[6, 0.6]]
 
 

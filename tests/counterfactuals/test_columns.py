@@ -111,10 +111,15 @@ def test_a_range_of_dates_may_be_text(kind):
 
 def test_a_value_that_does_not_change_is_kept_exactly():
     table = pd.DataFrame({"x": range(60), "at": LADDERS["nanoseconds"], "sum": MONEY})
+    table["sum"] = np.random.default_rng(0).permutation(MONEY)
     table.loc[3, ["at", "sum"]] = None
     queries = table.loc[[2, 3]].copy()
     queries.loc[2, ["at", "sum"]] = pd.Timestamp("2022-01-01 10:11:12.123456789"), Decimal("1.005")
-    rows = Explainer(lambda rows: rows["x"] > 40, table).explain(queries, True, 1).rows
+    rows = (
+        Explainer(lambda rows: rows["x"] > 40, table, derived={"x": None}, orderings=[])
+        .explain(queries, True, 1)
+        .rows
+    )
     assert rows["at"].tolist() == queries["at"].tolist()
     assert rows["sum"][0] == Decimal("1.005")
     assert pd.isna(rows["sum"][1])

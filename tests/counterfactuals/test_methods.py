@@ -10,7 +10,6 @@ from privlab.counterfactuals import Dice, Explainer, Wachter
 from privlab.counterfactuals.dice import dice_loss
 from privlab.counterfactuals.growing_spheres import sample_shell
 from privlab.counterfactuals.postprocessing import pick_diverse
-from privlab.counterfactuals.wachter import wachter_loss
 
 
 def cost(rows, query, people):
@@ -22,21 +21,22 @@ def cost(rows, query, people):
 
 
 @pytest.mark.slow
-def test_enumeration_is_optimal_and_search_comes_close(explainer, refused, people, bank):
+def test_enumeration_is_optimal_and_search_proves_that_it_is_too(explainer, refused, people, bank):
     every = itertools.product(range(20, 60), set(people["school"]), np.arange(41) / 10, "abc")
     grid = pd.DataFrame(every, columns=people.columns)
-    excess = []
     for _, query in refused.iterrows():
         best = cost(grid[bank.approves(grid)], query, people).nsmallest(3).tolist()
-        exact = explainer.explain(query, 1, 3, "exhaustive", budget=20_000).rows
+        exact = explainer.explain(query, 1, 3, "exhaustive", budget=20_000, robust=False).rows
         assert cost(exact, query, people).tolist() == pytest.approx(best)
-        excess.append(cost(explainer.explain(query, 1, 1).rows, query, people)[0] / best[0])
-    assert np.mean(excess) < 1.1
+        assert exact["cost"].tolist() == pytest.approx(best)
+        searched = explainer.explain(query, 1, 1, robust=False)
+        assert searched.rows["cost"][0] == pytest.approx(best[0])
+        assert searched.status["optimal"][0]
 
 
 def test_nearest_returns_the_nearest_real_rows(explainer, refused, people, bank):
     query, real = refused.iloc[0], people[bank.approves(people)].drop_duplicates()
-    rows = explainer.explain(query, 1, 3, "nearest").rows
+    rows = explainer.explain(query, 1, 3, "nearest", robust=False).rows
     assert len(rows.merge(real)) == 3
     assert cost(rows, query, people).tolist() == pytest.approx(
         sorted(cost(real, query, people))[:3]
@@ -46,7 +46,7 @@ def test_nearest_returns_the_nearest_real_rows(explainer, refused, people, bank)
 @pytest.mark.parametrize("solver", ["search", "dice", "spheres"])
 @pytest.mark.slow
 def test_no_change_is_needless(explainer, refused, bank, solver):
-    rows = explainer.explain(refused, 1, 1, solver).rows.set_index("query")
+    rows = explainer.explain(refused, 1, 1, solver, robust=False).rows.set_index("query")
     for name in refused:
         undone = rows.assign(**{name: refused[name]})
         assert not bank.approves(undone)[rows[name] != refused[name]].any()
@@ -127,8 +127,7 @@ def test_a_short_descent_finds_valid_rows_within_the_constraints(explainer, refu
     assert rows["town"].tolist() == refused["town"][rows["query"]].tolist()
 
 
-def test_losses_by_hand():
-    assert wachter_loss(torch.tensor(0.5), torch.tensor(2.0), 8) == 4
+def test_dices_loss_by_hand():
     logit, offsets = torch.tensor([[2.0, -1.0]]), torch.tensor([[[1.0, 0.0], [0.0, -2.0]]])
     # Hinge (0 + 2) / 2; mean |offset| 3 / 4; the pair is 3 apart, so det K = 1 − 1/16.
     expected = 1 + 0.5 * 0.75 - 2 * 15 / 16

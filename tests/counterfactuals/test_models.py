@@ -31,7 +31,7 @@ def pipeline(people, bank):
 def test_opposite_reverses_each_querys_own_label(pipeline, people):
     queries = people.head(10)
     rows = Explainer(pipeline, people).explain(queries, "opposite", k=2).rows
-    assert list(rows) == ["query", *people, "score"]
+    assert list(rows) == ["query", *people, "score", "cost", "plausibility"]
     assert set(pipeline.predict(queries)) == {"yes", "no"}
     assert (pipeline.predict(rows[people.columns]) != pipeline.predict(queries).repeat(2)).all()
     assert rows["score"].to_numpy() == pytest.approx(pipeline.predict_proba(rows).max(axis=1))
@@ -63,7 +63,8 @@ def test_the_model_always_sees_its_training_columns_and_dtypes(people, refused, 
 )
 def test_a_threshold_is_exact_and_a_tie_is_not_valid(threshold, least):
     explainer = Explainer(lambda rows: rows["x"] / 10, LINE)
-    assert explainer.explain(LINE.head(1), 1, threshold=threshold).rows["x"].min() == least
+    rows = explainer.explain(LINE.head(1), 1, threshold=threshold, robust=False).rows
+    assert rows["x"].min() == least
 
 
 def test_a_low_threshold_replaces_the_decision_rule():
@@ -104,7 +105,7 @@ def test_wachter_comes_back_to_the_boundary():
 
 def test_an_estimators_own_decision_rule_counts():
     strict = FixedThresholdClassifier(LogisticRegression(), threshold=0.97).fit(LINE, LINE["x"] > 4)
-    rows = Explainer(strict, LINE).explain(LINE.head(1), True, k=1).rows
+    rows = Explainer(strict, LINE).explain(LINE.head(1), True, k=1, robust=False).rows
     assert rows["x"].tolist() == [LINE["x"][strict.predict(LINE)].min()]
 
 
@@ -145,7 +146,9 @@ def test_every_method_handles_several_classes_and_regression(method, outputs, ta
 def test_a_module_is_left_as_it_was():
     module = torch.nn.Sequential(torch.nn.Dropout(0.9), torch.nn.Linear(1, 1))
     module[1].load_state_dict({"weight": torch.ones(1, 1), "bias": torch.tensor([-4.5])})
-    assert Explainer(module, LINE).explain(LINE.head(1), 1, 1, "dice").rows["x"].tolist() == [5]
+    assert Explainer(module, LINE).explain(LINE.head(1), 1, 1, "dice", robust=False).rows[
+        "x"
+    ].tolist() == [5]
     assert module[0].training
     assert module[1].weight.grad is None
 
@@ -178,7 +181,7 @@ def test_awkward_columns():
     query = table.head(1).assign(gain=0, street="never seen")
     result = explainer.explain(query, True, k=3)
     assert result.status["found"][0] == 3
-    assert list(result.rows)[-1] == "score_"
+    assert list(result.rows)[-3] == "score_"
     nearest = explainer.explain(query, True, k=1, frozen=["street"]).rows
     assert 5000 < nearest["gain"][0] < 5500
     assert nearest["street"][0] == "never seen"

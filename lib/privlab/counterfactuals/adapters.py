@@ -1,23 +1,30 @@
 """How a function or a scikit-learn estimator is called on a frame of raw columns."""
 
 import inspect
+import sys
 from collections.abc import Callable, Hashable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from privlab.counterfactuals.feature_space import Array
+from privlab.counterfactuals.frames import Native
 
 Encode = Callable[[pd.DataFrame], Any]
 
 
+def is_torch(thing: Any, kind: str) -> bool:
+    """Whether it is a "Tensor" or an "nn.Module". Importing torch to ask would take seconds."""
+    return "torch" in sys.modules and isinstance(thing, attrgetter(kind)(sys.modules["torch"]))
+
+
 def as_array(output: Any) -> Array:
     """A model's output, with whole numbers left whole: they are labels, not scores."""
-    if torch.is_tensor(output):
+    if is_torch(output, "Tensor"):
         output = output.detach().cpu()
         return (output.double() if output.is_floating_point() else output).numpy()
     return np.asarray(output)
@@ -43,12 +50,18 @@ class Adapter:
 
     def __init__(self, model: Any, encode: Encode | None) -> None:
         self.model, self.encode = model, encode
+        self.native: Native = lambda frame: frame  # for columns that reach the model unencoded
 
     def inputs(self, frame: pd.DataFrame) -> Any:
         return frame if self.encode is None else self.encode(frame)
 
-    def scores(self, frame: pd.DataFrame) -> Any:
+    def given(self, frame: pd.DataFrame) -> Any:
+        """`inputs`, as the kind of frame that the model was trained on."""
         inputs = self.inputs(frame)
+        return self.native(inputs) if isinstance(inputs, pd.DataFrame) else inputs
+
+    def scores(self, frame: pd.DataFrame) -> Any:
+        inputs = self.given(frame)
         if isinstance(inputs, tuple | Mapping) and not _takes_one_argument(self.model):
             return self.model(*inputs) if isinstance(inputs, tuple) else self.model(**inputs)
         return self.model(inputs)
@@ -87,6 +100,21 @@ def core(estimator: Any) -> Any:
     return estimator
 
 
+def unwrapped(estimator: Any) -> tuple[list[Any], Any]:
+    """The steps that transform the columns, and the estimator that decides on the result."""
+    if isinstance(estimator, Pipeline):
+        steps, final = unwrapped(estimator[-1])
+        own = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
+        return own + steps, final
+    if isinstance(estimator, FrozenEstimator):
+        return unwrapped(estimator.estimator)
+    return (
+        unwrapped(estimator.best_estimator_)
+        if hasattr(estimator, "best_estimator_")
+        else ([], estimator)
+    )
+
+
 class EstimatorAdapter(Adapter):
     """Calls anything that has `predict`."""
 
@@ -122,7 +150,7 @@ class EstimatorAdapter(Adapter):
 
     def scores(self, frame: pd.DataFrame) -> Any:
         ask = self.model.predict_proba if self.decides else self.model.predict
-        return ask(self.inputs(frame))
+        return ask(self.given(frame))
 
     def decisions(self, frame: pd.DataFrame) -> Array:
-        return as_array(self.model.predict(self.inputs(frame))).reshape(len(frame))
+        return as_array(self.model.predict(self.given(frame))).reshape(len(frame))

@@ -72,12 +72,12 @@ class CatBoost(Booster):
         if not self.raw:
             return super().scores(frame)
         kind = "Probability" if self.decides else "Class"
-        return self.model.predict(self.inputs(frame), prediction_type=kind)
+        return self.model.predict(self.given(frame), prediction_type=kind)
 
     def decisions(self, frame: pd.DataFrame) -> Array:
         if not self.raw:
             return super().decisions(frame)
-        return as_array(self.model.predict(self.inputs(frame), prediction_type="Class")).ravel()
+        return as_array(self.model.predict(self.given(frame), prediction_type="Class")).ravel()
 
 
 class LightGBM(Booster):
@@ -108,7 +108,7 @@ class XGBoost(Booster):
             return super().scores(frame)
         from xgboost import DMatrix
 
-        inputs = self.inputs(frame)
+        inputs = self.given(frame)
         if not isinstance(inputs, DMatrix):
             inputs = DMatrix(inputs, enable_categorical=True)
         return self.model.predict(inputs, output_margin=self.objective == "multi:softmax")

@@ -1,10 +1,8 @@
 """The user's constraints, and the box of permitted rows that they leave to one query."""
 
 import inspect
-import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,15 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privlab.counterfactuals.feature_space import (
-    Array,
-    Space,
-    as_list,
-    by_feature,
-    changed,
-    in_order,
-)
-from privlab.counterfactuals.special_codes import Gaps
+from privlab.counterfactuals.box import Box
+from privlab.counterfactuals.feature_space import Array, Space, as_list, by_feature, in_order
 from privlab.errors import InputError, unknown
 
 DIRECTIONS = {"increase": 1, "decrease": -1}
@@ -28,109 +19,6 @@ DIRECTIONS = {"increase": 1, "decrease": -1}
 
 class Infeasible(Exception):
     """The constraints leave this query no row at all."""
-
-
-@dataclass(frozen=True)
-class Box:
-    """The feasible set: the rows that one query may move to. Arrays have an entry per feature."""
-
-    space: Space
-    query: Array
-    start: Array  # the query, after the changes that the constraints force on it
-    low: Array
-    high: Array
-    choices: dict[int, Array]  # features that may take only some values between low and high
-    gaps: dict[int, Gaps]  # and those that have special codes
-    movable: Array
-    forced: Array  # the query's own value is not permitted
-    max_changes: int
-
-    def project(self, rows: Array) -> Array:
-        """Round and clip every changed value into the box."""
-        inside = np.clip(self.space.snap(rows), self.low, self.high)
-        for j, gaps in self.gaps.items():  # before rounding, since a code may have more decimals
-            exact = gaps.leave(np.clip(rows[:, j], self.low[j], self.high[j]))
-            at_end = np.isin(exact, [gaps.starts, gaps.ends])
-            inside[:, j] = np.where(at_end, exact, gaps.leave(inside[:, j]))
-        for j, values in self.choices.items():
-            inside[:, j] = values[np.searchsorted((values[1:] + values[:-1]) / 2, inside[:, j])]
-        return np.where(self.movable & (rows != self.start) & ~np.isnan(rows), inside, self.start)
-
-    def limit_changes(self, rows: Array, priority: Array) -> Array:
-        """Undo the changes of lowest priority until at most `max_changes` are left."""
-        if self.max_changes >= len(self.query):
-            return rows
-        priority = np.where(self.forced, np.inf, np.where(changed(rows, self.query), priority, -1))
-        rank = np.argsort(np.argsort(-priority, axis=1, kind="stable"), axis=1)
-        return np.where(rank < self.max_changes, rows, self.start)
-
-    def contains(self, rows: Array) -> Array:
-        moved = changed(rows, self.query)
-        inside = self.movable & (rows >= self.low) & (rows <= self.high)
-        for j, values in self.choices.items():
-            inside[:, j] &= np.isin(rows[:, j], values)
-        for j, gaps in self.gaps.items():
-            inside[:, j] &= ~gaps.hold(rows[:, j])
-        permitted = np.where(moved, inside, ~self.forced).all(axis=1)
-        return permitted & (self.columns_changed(rows) <= self.max_changes)
-
-    def columns_changed(self, rows: Array) -> Array:
-        """Another level of a one-hot group usually changes two of the user's columns."""
-        counts = changed(rows, self.query).astype(int)
-        for j in self.space.groups:
-            patterns = self.space.patterns(j)
-            by_level = changed(patterns, patterns[int(self.query[j])]).sum(axis=1)
-            counts[:, j] = by_level[rows[:, j].astype(int)]
-        return counts.sum(axis=1)
-
-    def close(self, rows: Array) -> Array:
-        """(..., features) with the special codes drawn in beside the ordinary values."""
-        rows = rows.copy()
-        for j, gaps in self.gaps.items():
-            rows[..., j] = gaps.close(rows[..., j])
-        return rows
-
-    def reopen(self, rows: Array) -> Array:
-        rows = rows.copy()
-        for j, gaps in self.gaps.items():
-            rows[..., j] = gaps.reopen(rows[..., j])
-        return rows
-
-    def uniform(self, count: int, rng: np.random.Generator) -> Array:
-        """Rows drawn evenly from the box, before rounding."""
-        half_step = 0.5 / self.space.resolution  # so that the end values get their full share
-        low, high = self.close(self.low), self.close(self.high)
-        width = high - low + 2 * half_step
-        rows = self.reopen(low - half_step + width * rng.random((count, len(width))))
-        for j, values in self.choices.items():
-            rows[:, j] = rng.choice(values, count)
-        return rows
-
-    def size(self) -> int:
-        """About how many rows the box holds, ignoring `max_changes`."""
-        counts = np.rint((self.close(self.high) - self.close(self.low)) * self.space.resolution) + 1
-        return math.prod(
-            len(self.choices[j]) if j in self.choices else int(counts[j])
-            for j in np.flatnonzero(self.movable).tolist()
-        )
-
-    def every_row(self) -> Array:
-        axes = [np.array([value]) for value in self.start]
-        for j in np.flatnonzero(self.movable).tolist():
-            axes[j] = np.union1d(axes[j], self.choices[j] if j in self.choices else self._grid(j))
-        rows = np.empty((1, 0))
-        for axis in axes:
-            rows = np.column_stack([rows.repeat(len(axis), axis=0), np.tile(axis, len(rows))])
-        return self.project(rows)
-
-    def _grid(self, j: int) -> Array:
-        step, low, high = 1 / self.space.resolution[j], self.low[j], self.high[j]
-        firsts, lasts = [low], [high]
-        if gaps := self.gaps.get(j):
-            within = (gaps.starts >= low) & (gaps.ends <= high)
-            firsts, lasts = [low, *gaps.ends[within]], [*gaps.starts[within], high]
-        runs = zip(firsts, lasts, strict=True)
-        return np.concatenate([np.arange(first, last + step / 2, step) for first, last in runs])
 
 
 class Constraints:
@@ -160,7 +48,7 @@ class Constraints:
         self.frozen = np.isin(np.arange(width), [space.position(n) for n in rules["frozen"]])
         self.low, self.high = np.full(width, -np.inf), np.full(width, np.inf)
         for name, bounds in rules["ranges"].items():
-            self._set_range(self._ordered_position(name, "a range"), bounds)
+            self._set_range(space.require_order(name, "a range"), bounds)
         self.allowed = {}
         for name, values in rules["allowed"].items():
             j = space.position(name)
@@ -171,10 +59,10 @@ class Constraints:
         for name, way in rules["direction"].items():
             if way not in DIRECTIONS:
                 raise unknown("direction", way, DIRECTIONS)
-            self.direction[self._ordered_position(name, "a direction")] = DIRECTIONS[way]
+            self.direction[space.require_order(name, "a direction")] = DIRECTIONS[way]
         self.max_delta = np.full(width, np.inf)
         for name, delta in rules["max_delta"].items():
-            self._set_max_delta(self._ordered_position(name, "max_delta"), delta)
+            self._set_max_delta(space.require_order(name, "max_delta"), delta)
         self.max_changes = len(space.columns) if max_changes is None else max_changes
         self.predicate = None if predicate is None else _taking_query(predicate)
         # A range that ends in a gap, like a list of values, says that the user wants those values.
@@ -196,15 +84,6 @@ class Constraints:
             return None
         levels = pd.DataFrame(self.space.patterns(j), columns=pd.Index(names, tupleize_cols=False))
         return Constraints(Space(levels), **own)  # type: ignore[arg-type]
-
-    def _ordered_position(self, name: Hashable, what: str) -> int:
-        j = self.space.position(name)
-        if not self.space.ordered[j]:
-            raise InputError(
-                f"{what} needs an order, and {name!r} has none: "
-                f"pass ordered={{{name!r}: [...]}} to Explainer, or use allowed="
-            )
-        return j
 
     def _set_max_delta(self, j: int, delta: Any) -> None:
         length = np.nan
@@ -260,7 +139,9 @@ class Constraints:
 
         if (forced & ~movable).any():
             name = space.names[np.argmax(forced & ~movable)]
-            raise Infeasible(f"no value of {name!r} meets all of its constraints")
+            step = space.step[space.position(name)]
+            coarse = f", in its steps of {step:g}" * bool(step > 1)
+            raise Infeasible(f"no value of {name!r} meets all of its constraints{coarse}")
         if forced.sum() > self.max_changes:
             raise Infeasible(f"the constraints force {forced.sum()} changes, more than max_changes")
         start = np.where(forced, np.clip(np.where(np.isnan(query), low, query), low, high), query)
@@ -295,7 +176,7 @@ class Constraints:
         usual_low, usual_high = np.fmin(space.low, own), np.fmax(space.high, own)
         for j, values in self.allowed.items():
             usual_low[j], usual_high[j] = values[0], values[-1]
-        step = 1 / space.resolution
+        step = space.step
         # An open end stops at the data's edge or, if the range lies beyond that, one span further.
         span = np.maximum(usual_high - usual_low, step)
         usual_low = np.where(self.high < usual_low, self.high - span, usual_low)

@@ -2,13 +2,14 @@
 
 Mothilal, Sharma and Tan (2020), "Explaining Machine Learning Classifiers through Diverse
 Counterfactual Explanations". `Dice.published()` is the method as described, but always takes 500
-steps. The defaults depart from it in three ways. The model sees real rows, not blends of levels
-(`straight_through`). Every needless change is undone (`sparsity`). And a set left short is filled
-from rows met on the way and from up to `restarts` random starts.
+steps. The defaults depart from it in four ways. The model sees real rows, not blends of levels
+(`straight_through`). Every needless change is undone (`sparsity`). A set left short is filled from
+rows met on the way and from up to `restarts` random starts. And rows must reach their `aim`.
 
 Shapes: q queries, k counterfactuals, D relaxed columns.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,9 +18,11 @@ import torch
 from torch import Tensor
 
 from privlab.counterfactuals.batching import Batch, Steps, Task
+from privlab.counterfactuals.descent import Found, Problem
 from privlab.counterfactuals.feature_space import Array, distinct
+from privlab.counterfactuals.layout import Layout, network_of
 from privlab.counterfactuals.postprocessing import choose, shrink, unlike_hits
-from privlab.counterfactuals.relaxation import Descent, Found, Layout, Relaxation, network_of
+from privlab.counterfactuals.relaxation import Relaxation
 from privlab.errors import InputError, unknown
 
 SPARSITY = ("shrink", "posthoc", "none")
@@ -55,7 +58,7 @@ def posthoc_sparsity(task: Task, rows: Array) -> Steps[Array]:
     for j in sorted(limits, key=lambda j: -limits[j]):
         gap = np.abs(rows[:, j] - box.start[j])
         for i in np.flatnonzero((gap > 0) & (gap <= limits[j])):
-            steps = int(min(np.ceil(gap[i] * space.resolution[j]), 32))
+            steps = int(min(np.ceil(gap[i] / space.step[j]), 32))
             path = np.tile(rows[i], (steps + 1, 1))
             path[:, j] = np.linspace(rows[i, j], box.start[j], steps + 1)
             path = box.project(path)
@@ -75,6 +78,8 @@ class Dice:
     sparsity: str = "shrink"
     random_start: bool = False
     restarts: int = 3
+    aims_past_boundary: bool = True  # the hinge does so in any case, in its own way
+    loss: Callable[[Tensor, Tensor, float, float], Tensor] = dice_loss
 
     def __post_init__(self) -> None:
         if self.sparsity not in SPARSITY:
@@ -84,7 +89,13 @@ class Dice:
 
     @classmethod
     def published(cls) -> "Dice":
-        return cls(steps=500, straight_through=False, sparsity="posthoc", restarts=0)
+        return cls(
+            steps=500,
+            straight_through=False,
+            sparsity="posthoc",
+            restarts=0,
+            aims_past_boundary=False,
+        )
 
     def solve(self, batch: Batch) -> None:
         with network_of(batch).differentiable():
@@ -96,30 +107,35 @@ class Dice:
                 if not tasks:
                     return
 
-    def _descend(self, problem: Relaxation, restart: bool) -> Found:
+    def _descend(self, relaxation: Relaxation, restart: bool) -> Found:
         if self.random_start or restart:
-            start = problem.anywhere()
+            start = relaxation.anywhere()
         elif self.straight_through:
-            start = problem.start + 0.1 * problem.noise()
+            start = relaxation.start + 0.1 * relaxation.noise()
         else:
-            start = problem.start + 0.01 * torch.arange(problem.tasks[0].k)[:, None]
-        descent = Descent(problem, start, self.steps)
-        points = descent.points  # (q, k, D)
-        for step in range(self.steps):
-            hard, _ = descent.visit(step)
+            start = relaxation.start + 0.01 * torch.arange(relaxation.tasks[0].k)[:, None]
+        problem = Problem(relaxation, self.steps)
+        points = problem.project(start).requires_grad_()  # (q, k, D)
+        optimiser = torch.optim.Adam([points], lr=0.05)
+        for _ in range(self.steps):
+            problem.is_valid(points)
             # Straight-through: the value is the real row's, the gradient goes to the relaxed point.
-            seen = hard + (points - points.detach()) if self.straight_through else points
-            logit, offsets = problem.logit(seen), problem.offsets(points)
-            loss = dice_loss(logit, offsets, self.proximity, self.diversity)
-            descent.step(loss + 0.1 * problem.one_hot_penalty(points))
-        return descent.found()
+            seen = problem.hard + (points - points.detach()) if self.straight_through else points
+            logit, offsets = problem.logit(seen), relaxation.offsets(points)
+            loss = self.loss(logit, offsets, self.proximity, self.diversity)
+            penalty = 0.1 * relaxation.one_hot_penalty(points)
+            # The queries' losses share no variable, so one backward pass serves them all.
+            points.grad = torch.autograd.grad(loss.sum() + penalty.sum(), points)[0].nan_to_num()
+            optimiser.step()
+            points.data = problem.project(points.data)
+        return problem.found()
 
     def _finish(self, found: Found, task: Task) -> Steps[Array]:
         rows, trail = found[task]
         rows = rows[(yield from task.score(rows)) > 0]
         if self.restarts:
             yield from task.score(trail)
-            rows = np.vstack([rows, unlike_hits(task)[: 4 * task.k]])
+            rows = np.vstack([rows, unlike_hits(task, 4 * task.k)])
         if self.sparsity != "none":
             sparsify = shrink if self.sparsity == "shrink" else posthoc_sparsity
             rows = yield from sparsify(task, rows)

@@ -18,9 +18,8 @@ from pandas.api import types
 
 from privlab.counterfactuals.dates_and_decimals import DAY, Array, Scale, calendar_days, scale_of
 from privlab.counterfactuals.special_codes import Gaps, find_codes
+from privlab.counterfactuals.steps import common_step, places_that_matter
 from privlab.errors import InputError, unknown
-
-COST_PER_CHANGE = 0.25
 
 
 def as_list(values: Any) -> list[Any]:
@@ -36,23 +35,10 @@ def in_order(what: str, values: Any) -> list[Any]:
     return list(values)
 
 
-def require_pandas(what: str, table: Any) -> None:
-    if not isinstance(table, pd.DataFrame):
-        kind = f"{type(table).__module__.partition('.')[0]} {type(table).__name__}"
-        remedy = "; convert it with .to_pandas()" if hasattr(table, "to_pandas") else ""
-        raise InputError(f"{what} must be a pandas DataFrame, not a {kind}{remedy}")
-
-
 def by_feature(option: str, given: Any) -> dict[Any, Any]:
     if given is not None and not hasattr(given, "items"):
         raise InputError(f"{option} must be a dict from feature names, not {given!r}")
     return {} if given is None else dict(given.items())
-
-
-def check_table(train: Any) -> None:
-    require_pandas("train_features", train)
-    if train.empty or not train.columns.is_unique:
-        raise InputError("train_features must have rows, and columns with distinct names")
 
 
 def _limits(dtype: Any) -> tuple[float, float]:
@@ -69,17 +55,6 @@ def median_absolute_deviation(values: Array) -> float:
     # When most values are equal the MAD is 0. The mean deviation still follows the feature's
     # scale, which a fixed stand-in such as 1 would not.
     return float(np.median(deviations) or deviations.mean() or abs(median) or 1.0)
-
-
-def _decimals(values: Array, mad: float) -> int:
-    """The decimal places that the data uses, up to a ten-thousandth of its spread."""
-    most = max(0, 4 - int(np.floor(np.log10(mad))))
-    fits = (
-        places
-        for places in range(most)
-        if np.array_equal(values.round(places).astype(np.float32), values.astype(np.float32))
-    )
-    return next(fits, most)
 
 
 def _typed(values: Any, dtype: Any) -> pd.Series:
@@ -120,6 +95,7 @@ class Space:
         ordered: Mapping[Any, Sequence[Any]] | None = None,
         groups: Sequence[Sequence[Hashable]] = (),
         codes: Mapping[Any, Any] | None = None,
+        steps: Mapping[Any, float] | None = None,
         scaled: bool = True,
     ) -> None:
         ordered = by_feature("ordered", ordered)
@@ -153,6 +129,8 @@ class Space:
             for name, values in by_feature("codes", codes).items()
         }
         self._measure(declared_codes)
+        for name, step in by_feature("steps", steps).items():
+            self._set_step(self.position(name), step)
 
     def _feature(self, frame: pd.DataFrame, j: int) -> pd.Series:
         if j not in self.groups:
@@ -173,14 +151,26 @@ class Space:
         self.low = np.array([values.min() for values in finite])
         self.high = np.array([values.max() for values in finite])
         self.mad = np.array([median_absolute_deviation(values) for values in finite])
-        # Steps per unit: 1 for integers and categories, 100 for two decimal places.
-        self.resolution = 10.0 ** np.array(list(map(_decimals, finite, self.mad)))
+        # A new value is `origin` plus whole steps, and has so many decimal places.
+        self.places = np.array(list(map(places_that_matter, finite, self.mad)))
+        self.step, self.origin = 10.0**-self.places, np.zeros(len(finite))
         self.gaps: dict[int, Gaps] = {}
+        self._codes: dict[int, Array] = {}
         self.listed: dict[int, Array] = {}  # numeric features that keep to certain values
         for j in np.flatnonzero(self.numeric).tolist():
             self._set_codes_apart(j, finite[j], codes.get(j))
-        self._numeric_weight = self.numeric / (self.mad * max(self.numeric.sum(), 1))
-        self._category_weight = ~self.numeric / max((~self.numeric).sum(), 1)
+        self.numeric_weight = self.numeric / (self.mad * max(self.numeric.sum(), 1))
+        self.category_weight = ~self.numeric / max((~self.numeric).sum(), 1)
+
+    def _set_step(self, j: int, step: Any) -> None:
+        name = self.names[j]
+        if not self.is_amount(j):
+            raise InputError(f"steps names {name!r}, which does not hold plain numbers")
+        size = float(step) if isinstance(step, Real | Decimal) else 0
+        if not 0 < size < np.inf or (self.dtypes[j].kind in "iu" and size % 1):
+            raise InputError(f"steps[{name!r}] must be above 0, and fit the column, not {step!r}")
+        self.step[j], self.origin[j] = size, 0
+        self.places[j] = max(0, -int(Decimal(repr(size)).normalize().as_tuple().exponent))
 
     def _set_codes_apart(self, j: int, values: Array, declared: list[float] | None) -> None:
         """Find the values that feature `j` can have, and measure it without its codes' size."""
@@ -195,10 +185,13 @@ class Space:
         ordinary = values[~np.isin(values, codes)]
         if len(codes) and len(ordinary):
             spread = median_absolute_deviation(ordinary)
-            resolution = 10.0 ** _decimals(ordinary, spread)
-            if gaps := Gaps.around(codes, seen, 1 / resolution, max(spread, 1 / resolution)):
-                self.gaps[j], self.resolution[j] = gaps, resolution
-                self.mad[j] = median_absolute_deviation(gaps.close(values))
+            places = places_that_matter(ordinary, spread)
+            if gaps := Gaps.around(codes, seen, 10.0**-places, max(spread, 10.0**-places)):
+                self.gaps[j], self.places[j], self.step[j] = gaps, places, 10.0**-places
+                self.mad[j], self._codes[j] = median_absolute_deviation(gaps.close(values)), codes
+        if self.is_amount(j):
+            amounts = ordinary if j in self.gaps else values
+            self.step[j], self.origin[j] = common_step(amounts, int(self.places[j]))
         if scale is not None and scale.only_seen:
             self.listed[j] = seen
         elif scale is not None and scale.unit == DAY and scale.is_calendar:
@@ -210,6 +203,31 @@ class Space:
         if name not in list(self.columns):
             raise unknown("feature", name, self.columns)
         return self.names.index(self._leader.get(name, name))
+
+    def require_order(self, name: Hashable, what: str) -> int:
+        j = self.position(name)
+        if not self.ordered[j]:
+            raise InputError(
+                f"{what} needs an order, and {name!r} has none: "
+                f"pass ordered={{{name!r}: [...]}} to Explainer, or use allowed="
+            )
+        return j
+
+    def is_amount(self, j: int) -> bool:
+        """Whether the feature is a number as written, and no date or time."""
+        return bool(self.numeric[j]) and (j not in self.scales or self.scales[j].as_written)
+
+    def are_comparable(self, i: int, j: int) -> bool:
+        """Two amounts, or two features that count the same unit of time."""
+        units = [self.scales[n].unit if n in self.scales else None for n in (i, j)]
+        return (self.is_amount(i) and self.is_amount(j)) or (units[0] or 0) == units[1]
+
+    def without_codes(self, rows: Array) -> Array:
+        """(..., features), with NaN for each special code."""
+        rows = rows.copy() if self._codes else rows
+        for j, codes in self._codes.items():
+            rows[..., j] = np.where(np.isin(rows[..., j], codes), np.nan, rows[..., j])
+        return rows
 
     def number(self, j: int, value: Any) -> float:
         """How a row holds this value of feature `j`."""
@@ -242,18 +260,21 @@ class Space:
             wider.known[j] = both[~both.index.duplicated()]
         return wider
 
+    def numbers(self, j: int, column: pd.Series) -> Array:
+        """How rows hold these values of feature `j`. NaN for a level that is unknown."""
+        if j in self.levels:
+            codes = self.levels[j].get_indexer(pd.Index(column, dtype=object))
+            return np.where(codes < 0, np.nan, codes)
+        if j not in self.scales:
+            return column.to_numpy(dtype=float, na_value=np.nan)
+        numbers, present = np.full(len(column), np.nan), column.notna().to_numpy()
+        if present.any():
+            numbers[present] = self.scales[j].numbers(column[present])
+        return numbers
+
     def encode(self, frame: pd.DataFrame) -> Array:
-        rows = np.full((len(frame), len(self.names)), np.nan)
-        for j in range(len(self.names)):
-            column = self._feature(frame, j)
-            if j in self.levels:
-                codes = self.levels[j].get_indexer(pd.Index(column, dtype=object))
-                rows[:, j] = np.where(codes < 0, np.nan, codes)
-            elif j not in self.scales:
-                rows[:, j] = column.to_numpy(dtype=float, na_value=np.nan)
-            elif (present := column.notna().to_numpy()).any():
-                rows[present, j] = self.scales[j].numbers(column[present])
-        return rows
+        features = range(len(self.names))
+        return np.column_stack([self.numbers(j, self._feature(frame, j)) for j in features])
 
     def decode(self, rows: Array) -> pd.DataFrame:
         """Rows as the model knows them: the training columns, in order, with their dtypes."""
@@ -288,11 +309,17 @@ class Space:
         """Which of the row's values are neither missing nor a level that training lacks."""
         return np.where(self.numeric, np.isfinite(row), row <= self.high)
 
-    def snap(self, rows: Array) -> Array:
-        """Round to values that the columns can hold."""
-        rounded = np.rint(rows * self.resolution) / self.resolution + 0.0  # no negative zero
+    def snap(self, rows: Array, features: Any = slice(None)) -> Array:
+        """Round to values that the columns can have. The last axis runs over `features`."""
+        origin, step, scale = (
+            self.origin[features],
+            self.step[features],
+            10.0 ** self.places[features],
+        )
+        stepped = origin + np.rint((rows - origin) / step) * step
+        rounded = np.rint(stepped * scale) / scale + 0.0  # no negative zero
         if self.single_precision.any():
-            return np.where(self.single_precision, rounded.astype(np.float32), rounded)
+            return np.where(self.single_precision[features], rounded.astype(np.float32), rounded)
         return rounded
 
     def numeric_distance(self, a: Array, b: Array) -> Array:
@@ -301,20 +328,14 @@ class Space:
         missing = np.isnan(gap)
         if missing.any():
             gap = np.where(missing, changed(a, b) * self.mad, gap)
-        return gap @ self._numeric_weight
+        return gap @ self.numeric_weight
 
     def category_distance(self, a: Array, b: Array) -> Array:
         """d_cat: the share of the categorical features that differ."""
-        return changed(a, b) @ self._category_weight
+        return changed(a, b) @ self.category_weight
 
     def distance(self, a: Array, b: Array) -> Array:
         return self.numeric_distance(a, b) + self.category_distance(a, b)
-
-    def cost(self, a: Array, b: Array) -> Array:
-        """d_cont + d_cat + 0.25 for each changed feature. Broadcasts over leading axes."""
-        per_change = self._category_weight + COST_PER_CHANGE
-        # Rounding keeps equal costs equal, so that ties break the same way on every machine.
-        return (self.numeric_distance(a, b) + changed(a, b) @ per_change).round(10)
 
 
 def changed(a: Array, b: Array) -> Array:

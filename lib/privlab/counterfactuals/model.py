@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import special
 
-from privlab.counterfactuals.adapters import Adapter, Encode, EstimatorAdapter, as_array
+from privlab.counterfactuals.adapters import Adapter, Encode, EstimatorAdapter, as_array, is_torch
 from privlab.counterfactuals.booster_adapters import booster_kind, has_hinge_loss
 from privlab.counterfactuals.feature_space import Array, in_order
-from privlab.counterfactuals.torch_adapter import TorchAdapter
+from privlab.counterfactuals.frames import Native
 from privlab.errors import InputError, unknown
 
 OUTPUTS = ("probabilities", "logits", "labels")
@@ -38,17 +37,29 @@ class ClassGoal:
     def score(self, prediction: Prediction) -> Array:
         return prediction.values[:, self.index]
 
+    def _rival(self, prediction: Prediction) -> Array:
+        return np.delete(prediction.values, self.index, axis=1).max(axis=1, initial=0)
+
+    def share(self, prediction: Prediction) -> Array:
+        """The class's probability against its strongest rival alone. With two, its probability."""
+        own = self.score(prediction).astype(float)
+        return own / np.maximum(own + self._rival(prediction), 1e-300)
+
+    def progress(self, margins: Array) -> Array:
+        """Margins on a scale on which the effects of changes roughly add up: log-odds."""
+        return special.logit(0.01 + 0.98 * np.clip(margins - np.sign(margins), 0, 1))
+
     def margin(self, prediction: Prediction) -> Array:
-        """Positive exactly where the goal is met; elsewhere, higher is nearer."""
+        """`share` + 1 where the goal is met, and `share` − 1 elsewhere."""
         own = self.score(prediction)
-        lead = own - np.delete(prediction.values, self.index, axis=1).max(axis=1, initial=0)
+        lead = own - self._rival(prediction)
         met = lead > TIE if prediction.labels is None else prediction.labels == self.label
         met = met & (np.abs(lead) > TIE)
         if self.threshold is not None:
             if prediction.values.shape[1] == 2 and self.threshold < 0.5:
                 met = np.ones_like(met)  # a low threshold can only mean "decide by this instead"
             met = met & (own >= self.threshold)
-        return np.where(met, 1 + own, own - 1)
+        return np.where(met, 1, -1) + np.minimum(self.share(prediction), 1 - TIE * ~met)
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,9 @@ class IntervalGoal:
 
     def score(self, prediction: Prediction) -> Array:
         return prediction.values[:, 0]
+
+    def progress(self, margins: Array) -> Array:
+        return np.minimum(margins, 0)
 
     def margin(self, prediction: Prediction) -> Array:
         value = self.score(prediction)
@@ -73,7 +87,9 @@ def describe(error: Exception) -> str:
 
 
 def _adapter_for(model: Any, encode: Encode | None, sample: pd.DataFrame) -> Adapter:
-    if isinstance(model, torch.nn.Module):
+    if is_torch(model, "nn.Module"):
+        from privlab.counterfactuals.torch_adapter import TorchAdapter
+
         return TorchAdapter(model, encode, sample)
     if hasattr(model, "predict"):
         return (booster_kind(model) or EstimatorAdapter)(model, encode)
@@ -96,11 +112,16 @@ class Model:
         encode: Encode | None,
         classes: Iterable[Any] | None,
         output: str | None,
+        native: Native,
     ) -> None:
         if output is not None and output not in OUTPUTS:
             raise unknown("output", output, OUTPUTS)
+        self.is_module = is_torch(model, "nn.Module")
         try:
-            self.adapter = adapter = _adapter_for(model, encode, sample)
+            on_native = encode and (lambda frame: encode(native(frame)))
+            self.adapter = adapter = _adapter_for(model, on_native, sample)
+            if encode is None:
+                adapter.native = native
             raw = self._first_answer(sample, output)
         except InputError:
             raise
@@ -124,10 +145,11 @@ class Model:
             raise InputError(f"the model scores {width} classes, but they are {self.classes}")
         self.spelt = self._spelling() if self.output == "labels" else self.classes
         # Most classifiers predict their likeliest class, and asking twice would double the time.
-        self.has_own_rule = False
+        self.has_own_rule, self._sample_decisions = False, None
         if adapter.decides:
             likeliest = np.array(self.classes, dtype=object)[table.argmax(axis=1)]
-            self.has_own_rule = bool((adapter.decisions(sample) != likeliest).any())
+            self._sample_decisions = adapter.decisions(sample)
+            self.has_own_rule = bool((self._sample_decisions != likeliest).any())
 
     def _first_answer(self, sample: pd.DataFrame, output: str | None) -> Any:
         adapter = self.adapter
@@ -161,7 +183,7 @@ class Model:
             return "values"
         if (single or np.allclose(table.sum(axis=1), 1, atol=1e-2)) and _within_0_and_1(table):
             return "probabilities"
-        return "values" if single and not isinstance(self.adapter, TorchAdapter) else "logits"
+        return "values" if single and not self.is_module else "logits"
 
     def _seems_probabilistic(self) -> bool:
         """Whether outputs of a guessed kind may be reported as probabilities."""
@@ -171,7 +193,7 @@ class Model:
         if np.allclose(special.logsumexp(table, axis=1), 0, atol=1e-2):
             return True
         # A module's unbounded outputs are logits by convention. A function's may be any margins.
-        return isinstance(self.adapter, TorchAdapter) and not _within_0_and_1(table)
+        return self.is_module and not _within_0_and_1(table)
 
     def _infer_classes(self, raw: Any) -> list[Any]:
         if self.output == "labels":
@@ -193,6 +215,9 @@ class Model:
         scores = goal.score(prediction)
         real = isinstance(goal, IntervalGoal) or self.gives_probabilities
         return scores if real else np.full(len(scores), np.nan)
+
+    def on_sample(self, goal: Goal) -> Prediction:
+        return Prediction(self.read(self.sample_output, goal).values, self._sample_decisions)
 
     def read(self, raw: Array, goal: Goal) -> Prediction:
         if isinstance(goal, IntervalGoal):

@@ -6,9 +6,9 @@ class and then filters them by the constraints; we filter first, so no permitted
 
 from dataclasses import dataclass
 
-from privlab.counterfactuals.batching import Batch
+from privlab.counterfactuals.batching import Batch, Steps, Task
 from privlab.counterfactuals.exhaustive_search import cheapest_first
-from privlab.counterfactuals.feature_space import distinct
+from privlab.counterfactuals.feature_space import Array, distinct
 
 
 @dataclass(frozen=True)
@@ -17,4 +17,9 @@ class Nearest:
 
     def solve(self, batch: Batch) -> None:
         rows = distinct(batch.space.train)
-        batch.run(lambda task: cheapest_first(task, rows, task.k, "permitted training row"))
+
+        def search(task: Task) -> Steps[Array]:
+            actions = batch.dependencies.actions(rows, task.box.query)
+            return cheapest_first(task, actions, task.k, "permitted training row")
+
+        batch.run(search)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from privlab.counterfactuals.batching import Steps, Task
-from privlab.counterfactuals.feature_space import Array, changed, distinct, row_keys
+from privlab.counterfactuals.feature_space import Array, changed, distinct
 
 
 def shrink(task: Task, rows: Array) -> Steps[Array]:
@@ -57,18 +57,24 @@ def shorten_changes(task: Task, rows: Array, passes: int = 3) -> Steps[Array]:
             # The last trial of each row is the row itself, so one of the four is always valid.
             first = ((yield from task.score(flat)) > 0).reshape(-1, 4).argmax(axis=1)
             rows[owner], too_little = flat[4 * each + first], values[each, first]
+            if (np.abs(values[:, 1] - values[:, 0]) < box.space.step[feature] / 2).all():
+                break
     return rows
 
 
-def unlike_hits(task: Task) -> Array:
-    """The cheapest hit of each kind. Hits are alike if they differ only in how far numbers move.
+def unlike_hits(task: Task, count: int) -> Array:
+    """The cheapest hits, less any that has all of a cheaper one's changes, if only in direction.
 
     Shrinking would merge such hits, and they are one piece of advice in any case.
     """
-    hits = task.hits()
-    kinds = np.where(task.box.space.numeric, np.sign(hits - task.box.start), hits)
-    first = dict(zip(row_keys(kinds)[::-1], range(len(hits))[::-1], strict=True))
-    return hits[sorted(first.values())]
+    hits, start = task.hits(), task.box.start
+    kinds = np.where(task.box.space.numeric, np.sign(np.nan_to_num(hits - start, nan=1)), hits)
+    moved = changed(hits, start)
+    left, found = np.ones(len(hits), dtype=bool), list[int]()
+    while left.any() and len(found) < count:
+        found.append(first := int(left.argmax()))
+        left &= ((kinds != kinds[first]) | ~moved)[:, moved[first]].any(axis=1)
+    return hits[found]
 
 
 def pick_diverse(costs: Array, pairwise: Array, k: int, diversity: float) -> list[int]:
@@ -92,5 +98,5 @@ def choose(task: Task, preferred: Array, diversity: float) -> Array:
         pool = distinct(np.vstack([pool, task.hits()[: 2 * task.k]]))[: task.k]
     if len(pool) <= task.k:
         return pool
-    pairwise = task.box.space.cost(pool[:, None], pool[None])
+    pairwise = task.costs.apart(pool)
     return pool[pick_diverse(task.cost(pool), pairwise, task.k, diversity)]

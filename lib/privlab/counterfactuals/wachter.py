@@ -5,6 +5,7 @@ Box". The paper raises λ between descents; we adapt it at every step, for each 
 relaxed to one-hot columns, and we return the cheapest valid rows met on the way.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +13,27 @@ import torch
 from torch import Tensor
 
 from privlab.counterfactuals.batching import Batch, Steps, Task
+from privlab.counterfactuals.descent import Problem
 from privlab.counterfactuals.feature_space import Array
-from privlab.counterfactuals.relaxation import Descent, Layout, Relaxation, network_of
+from privlab.counterfactuals.layout import Layout, network_of
+from privlab.counterfactuals.relaxation import Relaxation
 
 
-def wachter_loss(probability: Tensor, distance: Tensor, weight: Tensor | float) -> Tensor:
-    """λ·(f(c) − 1)² + d(x, c), where f(c) is the probability of the wanted outcome."""
-    return weight * (probability - 1) ** 2 + distance
+def wachter_descent(problem: Problem, start: Tensor, steps: int) -> Tensor:
+    """Descend on λ·(f(c) − 1)² + d(x, c), where f(c) is the wanted outcome's probability."""
+    c = start.clone().requires_grad_()  # (queries, k, relaxed columns)
+    optimiser = torch.optim.Adam([c], lr=0.05)
+    weight = torch.ones(c.shape[:-1])  # λ, one for each counterfactual
+    for _ in range(steps):
+        # λ grows while the real row is not valid, and eases once it is.
+        weight = weight * torch.where(problem.is_valid(c), 0.98, 1.05)
+        loss = weight * (problem.logit(c).sigmoid() - 1) ** 2 + problem.distance(c)
+        optimiser.zero_grad()
+        # The rows share no variable, so one backward pass of the sum serves them all.
+        loss.sum().backward(inputs=[c])
+        optimiser.step()
+        c.data = problem.project(c.data)
+    return c.detach()
 
 
 @dataclass(frozen=True)
@@ -26,24 +41,15 @@ class Wachter:
     """k descents with nothing to part them: one from the query, the others from random points."""
 
     steps: int = 400
+    descent: Callable[[Problem, Tensor, int], Tensor] = wachter_descent
 
     def solve(self, batch: Batch) -> None:
         with network_of(batch).differentiable():
-            problem = Relaxation(batch, Layout(batch), batch.tasks)
-            start = problem.anywhere()
-            start[:, 0] = problem.start[:, 0]
-            descent = Descent(problem, start, self.steps)
-            points = descent.points  # (queries, k, relaxed columns)
-            weight = torch.ones(start.shape[:2], dtype=start.dtype)  # λ, one per counterfactual
-            for step in range(self.steps):
-                _, valid = descent.visit(step)
-                # λ grows while the real row is not valid, and eases once it is.
-                weight *= torch.where(valid, 0.98, 1.05)
-                distance = problem.offsets(points).abs().sum(dim=-1)
-                fit = wachter_loss(problem.logit(points).sigmoid(), distance, weight)
-                # Without the penalty, a category could raise a new level and never lower the old.
-                descent.step(fit.sum(dim=1) + 10 * problem.one_hot_penalty(points))
-        found = descent.found()
+            relaxation = Relaxation(batch, Layout(batch), batch.tasks)
+            start, problem = relaxation.anywhere(), Problem(relaxation, self.steps)
+            start[:, 0] = relaxation.start[:, 0]
+            problem.is_valid(self.descent(problem, problem.project(start), self.steps))
+        found = problem.found()
 
         def cheapest(task: Task) -> Steps[Array]:
             yield from task.score(np.vstack(found[task]))

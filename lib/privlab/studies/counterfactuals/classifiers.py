@@ -90,7 +90,22 @@ class Network:
         return self.classes_[self.predict_proba(features).argmax(axis=1)]
 
 
-def rejected(model: Any, features: pd.DataFrame, target: str, count: int) -> pd.DataFrame:
+def fit_network(features: pd.DataFrame, labels: pd.Series, balanced: bool, seed: int) -> Network:
+    encoder = fit_encoder(features)
+    return Network(
+        train_network(encoder.transform(features), labels, balanced, seed), encoder, labels
+    )
+
+
+def bootstrap_samples(
+    features: pd.DataFrame, labels: pd.Series, count: int, seed: int
+) -> list[tuple[pd.DataFrame, pd.Series]]:
+    """Other tables that the same population might have given: rows drawn with replacement."""
+    drawn = np.random.default_rng(seed).integers(len(features), size=(count, len(features)))
+    return [(features.iloc[rows], labels.iloc[rows]) for rows in drawn]
+
+
+def rejected(model: Any, features: pd.DataFrame, target: Any, count: int) -> pd.DataFrame:
     """The first `count` rows that do not get the target outcome. For "opposite", that is any."""
     rows = features[model.predict(features) != target].head(count)
     if len(rows) < 2:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from privlab import stats
+from privlab.counterfactuals.costs import Costs
 from privlab.counterfactuals.feature_space import Array, Space, changed
+from privlab.counterfactuals.plausibility import plausibility
 from privlab.studies.counterfactuals.classifiers import probability_of
 
 SHARES = {"usable", "coverage", "violations", "classifier_fooled", "independent_agreement"}
@@ -52,7 +54,7 @@ class Evaluator:
         self.space = Space(train, ordered=ordered, scaled=False).including(queries)
         # For each query, the position in `classes_` of the class that it does not get.
         self.wanted = pd.Series(model.predict(queries) == model.classes_[0], queries.index, int)
-        sample = train.head(5000)
+        sample, self.people = train.head(5000), self.space.train[-1000:]
         given = model.predict(sample)
         self.real = [self.space.encode(sample[given == label]) for label in model.classes_]
 
@@ -64,10 +66,12 @@ class Evaluator:
         """The probability that these encoded rows get what the query `label` wants."""
         return probability_of(self.model, self.space.decode(rows), self.wanted[label])
 
-    def accepted(self, rows: pd.DataFrame, model: Any) -> pd.Series:
-        """For each query, the share of its rows to which `model` gives the wanted class."""
+    def accepted(self, rows: pd.DataFrame, *models: Any) -> pd.Series:
+        """For each query, the share of its rows to which these models give the wanted class."""
         features, wanted = rows[self.space.names], self.wanted[rows["query"]]
-        return self.per_query(rows, probability_of(model, features, wanted) > 0.5)
+        return self.per_query(
+            rows, np.mean([probability_of(it, features, wanted) > 0.5 for it in models], axis=0)
+        )
 
     def per_query(self, rows: pd.DataFrame, values: Any) -> pd.Series:
         """Average the rows' values by query, the unit that intervals treat as independent."""
@@ -95,6 +99,9 @@ class Evaluator:
         scores.insert(0, "usable", count / k)
         scores.insert(1, "coverage", (count > 0).astype(float))
         scores.insert(2, "violations", self.per_query(rows, ~sound))
+        scores["plausibility"] = self.per_query(
+            usable, plausibility(self.space, found, self.people)
+        )
         return scores
 
     def _measure(self, label: Any, query: Array, rows: Array) -> dict[str, float]:
@@ -105,7 +112,7 @@ class Evaluator:
             "numeric_distance": space.numeric_distance(rows, query),
             "category_distance": space.category_distance(rows, query),
             "distance": space.distance(rows, query),
-            "cost": space.cost(rows, query),
+            "cost": Costs(space)(query, rows),
             "diversity": pairs(changed(rows[:, None], rows).mean(axis=-1)),
             "numeric_diversity": pairs(space.numeric_distance(rows[:, None], rows)),
             "distance_to_data": np.sort(to_real, axis=1)[:, :5],

@@ -72,7 +72,7 @@ def searches(
 ) -> Explorer:
     space = evaluator.space
     features = [
-        {"name": name, "range": (space.low[j], space.high[j]), "step": 1 / space.resolution[j]}
+        {"name": name, "range": (space.low[j], space.high[j]), "step": space.step[j]}
         if space.numeric[j] and space.low[j] < space.high[j]
         else {"name": name}
         for j, name in enumerate(space.names)

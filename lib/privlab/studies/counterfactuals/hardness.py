@@ -68,7 +68,7 @@ def small_case(evaluator: Evaluator, constraints: dict[str, Any]) -> dict[str, A
     """`constraints`, with the features of most values frozen until a box can be enumerated."""
     space = evaluator.space
     frozen = list(constraints.get("frozen", []))
-    widest_last = np.argsort((space.high - space.low) * space.resolution, kind="stable")
+    widest_last = np.argsort((space.high - space.low) / space.step, kind="stable")
     free = [space.names[j] for j in widest_last if space.names[j] not in frozen]
     while True:
         case: dict[str, Any] = constraints | {"frozen": frozen}
