@@ -11,7 +11,7 @@ import torch
 from privlab.lm.loading import best_dtype
 from privlab.suite import environment, runner
 
-PARTS = ("lm", "dp", "circuits", "counterfactuals", "scaling", "explorers")
+PARTS = ("lm", "dp", "circuits", "counterfactuals", "survival", "scaling", "explorers")
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")

@@ -181,8 +181,8 @@ def on_network(table: Table, rounds: int) -> None:
 
 
 def on_lightgbm(table: Table, rounds: int) -> None:
-    """treecf reads categories only from a booster. It gives one row, so privlab is asked for one."""
-    words = {name: "category" for name in table.train.select_dtypes(exclude="number")}
+    """treecf reads categories only from a booster. It gives one row, so privlab gives one."""
+    words = dict.fromkeys(table.train.select_dtypes(exclude="number"), "category")
     train = table.train.astype(words)
     test = table.test.astype(train.dtypes)
 

@@ -366,7 +366,7 @@ def test_with_a_kernel_the_search_runs_again_and_a_columns_name_stays_text(lab, 
     cells = new_code_cell(ODD_COLUMNS), new_markdown_cell("Then $y^2$.")
     name = write_notebook(tmp_path / "odd.ipynb", *cells)
     cell = run_through(page, lab.format(name), ".searches(").locator(".privlab-live")
-    sentences = cell.get_by_text("say $yes$ if <i>pay</i> $x^$ were")
+    sentences = cell.get_by_text("“$yes$” if your <i>pay</i> $x^$ had been")
     expect(sentences).to_have_count(2, timeout=PATIENCE)
     expect(page.locator("mjx-container")).to_have_count(1, timeout=PATIENCE)  # MathJax has run
     expect(cell.locator(".controls").get_by_text("<i>pay</i> $x^$")).to_have_count(2)
@@ -374,6 +374,6 @@ def test_with_a_kernel_the_search_runs_again_and_a_columns_name_stays_text(lab, 
     cell.get_by_label("k", exact=True).press("ArrowLeft")
     expect(sentences).to_have_count(1, timeout=PATIENCE)
     cell.get_by_role("spinbutton", name="at least").fill("15")
-    expect(sentences).to_contain_text("were 15", timeout=PATIENCE)
+    expect(sentences).to_contain_text("had been 15", timeout=PATIENCE)
     cell.get_by_role("checkbox").check()
     expect(sentences).to_have_count(0, timeout=PATIENCE)

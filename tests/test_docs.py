@@ -3,9 +3,11 @@
 import re
 import shlex
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell
 
@@ -89,8 +91,17 @@ def test_every_command_is_accepted(page, documented, tmp_path, monkeypatch):
 
 def test_the_explainers_example_runs(documented, monkeypatch):
     monkeypatch.chdir(ROOT)
-    exec(*documented("docs/explainer.md", "python"), namespace := {})
+    first, second = documented("docs/explainer.md", "python")
+    exec(first, namespace := {})
     assert set(namespace["model"].predict(namespace["result"].rows)) == {"yes"}
+
+    table = pd.DataFrame(
+        product((600, 1200), (6, 12), "ab"), columns=["loan", "months", "education"]
+    )
+    table = table.assign(payment=table["loan"] / table["months"], age=range(20, 28))
+    given = {"features": table, "YEARS_OF_SCHOOL": {"a": 10, "b": 14}}
+    exec(second, namespace := namespace | given | {"model": lambda it: it["education"] == "b"})
+    assert namespace["explainer"].explain(table.head(1), True, k=1).rows["age"].tolist() == [24]
 
 
 def test_the_accounting_example_prints_what_it_says(documented, capsys):

@@ -133,7 +133,9 @@ def test_a_planted_bug_makes_check_fail(checkout, privlab, tmp_path):
     """The cache holds the sound code's stages by now, so this also shows that it lets them go."""
     dice = checkout / "lib" / "privlab" / "counterfactuals" / "dice.py"
     source = dice.read_text(encoding="utf-8")
-    dice.write_text(source.replace("- diversity * dpp", "+ diversity * dpp"), encoding="utf-8")
+    dice.write_text(
+        source.replace("self.proximity, self.diversity)", "self.proximity, 0)"), encoding="utf-8"
+    )
     out = tmp_path / "run"
     ran = privlab("run", "counterfactuals", "--profile", "smoke", "--out", out, root=checkout)
     assert ran.returncode == 0, ran.stderr

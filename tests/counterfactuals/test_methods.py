@@ -60,7 +60,9 @@ def test_rows_depend_on_the_seed_and_not_on_the_batch(explainer, refused, method
 
 
 def test_another_seed_searches_elsewhere(explainer, refused):
-    one, other = (explainer.explain(refused, 1, seed=seed).rows for seed in (0, 1))
+    one, other = (
+        explainer.explain(refused, 1, method="spheres", seed=seed).rows for seed in (0, 1)
+    )
     assert not one.equals(other)
 
 

@@ -63,7 +63,7 @@ def hand_in(path, **answers):
     notebook = nbformat.reads(marking.for_students(STUDY.notebook.read_bytes()), as_version=4)
     for cell in notebook.cells:
         for name, answer in answers.items():
-            if cell.source.startswith(f"def {name}("):
+            if f"def {name}(" in cell.source:
                 cell.source = answer
     path.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, path)
@@ -73,7 +73,7 @@ def hand_in(path, **answers):
 def test_a_folder_of_submissions_is_marked_on_unseen_inputs(tmp_path):
     folder, out = tmp_path / "in", tmp_path / "marks.csv"
     remembered = """from privlab.studies.counterfactuals import exercises
-def diversity(*given):
+def dpp_diversity(*given):
     return next((a for its, a in exercises.DIVERSITY if str(its) == str(given)), 0)"""
     hand_in(folder / "a" / "Any name.IPYNB", **SOLUTIONS)
     hand_in(folder / "a" / ".ipynb_checkpoints" / "old.ipynb")
@@ -81,22 +81,22 @@ def diversity(*given):
     hand_in(
         folder / "c.ipynb",
         median_absolute_deviation="def median_absolute_deviation(*_):\n    while True: pass",
-        diversity=remembered,
+        dpp_diversity=remembered,
         cheapest_change=SOLUTIONS["cheapest_change"],
     )
     (folder / "d.ipynb").write_text("{ cut sho")
-    nbformat.write(new_notebook(cells=[new_code_cell("def diversity(): ...")]), folder / "e.ipynb")
-    words = ["mark", str(folder), "--out", str(out), "--timeout", "8"]
+    nbformat.write(new_notebook(cells=[new_code_cell("def dice_loss(): ...")]), folder / "e.ipynb")
+    words = ["mark", str(folder), "--out", str(out), "--timeout", "20"]
     assert main(words) == 0
     marks = pd.read_csv(out, index_col="submission")
     assert marks["score"].fillna(-1).to_dict() == {
         "'=blank.ipynb": 0,
-        "a/Any name.IPYNB": 3,
+        "a/Any name.IPYNB": 5,
         "c.ipynb": 1,
         "d.ipynb": -1,
         "e.ipynb": 0,
     }
-    assert ",counterfactuals,3,3,1,1,1," in out.read_text()
+    assert ",counterfactuals,5,5,1,1,1,1,1," in out.read_text()
     assert "did not finish" in marks["comments"]["c.ipynb"]
     assert "diversity: for (" in marks["comments"]["c.ipynb"]
     assert marks["comments"]["d.ipynb"].startswith("not marked")

@@ -110,7 +110,7 @@ def test_what_a_reader_saves_in_the_parameters_cell_is_no_default(privlab, check
     cell = notebook.cells[1]
     cell.source = "from pathlib import Path\n" + cell.source.replace('"builtin"', loans)
     cell.source = cell.source.replace("k = 4", "k = 9").replace('target = ""', 'target = "Repaid"')
-    report = "print('FOUND', dataset.name, k)"
+    report = "print('FOUND', seen.dataset.name, k)"
     notebook.cells[6:] = [nbformat.v4.new_code_cell(report)]
     nbformat.write(notebook, path)
     assert privlab("list", root=checkout).returncode == 0

@@ -14,11 +14,12 @@ from privlab.suite.results import read, reference_run, write
 @pytest.fixture
 def run(results, tmp_path, monkeypatch):
     """`results` is seed 0 of three. `cost` is 2, 3 and 4 in them, and the rest never moves."""
-    results["metrics"][2]["method"] = "gan"
+    results["metrics"][2]["method"] = "vae"
     results["metrics"].append(results["metrics"][2] | {"method": "search"})
     (tmp_path / "notebooks").symlink_to(studies.start_page().parent)
     monkeypatch.setattr(folders, "project", lambda: tmp_path)
     monkeypatch.setitem(vars(studies.find(results["study"])), "headline", ())  # so all count
+    monkeypatch.setitem(vars(studies.find(results["study"])), "is_chaotic", True)
     others = [(0, "laptop", 2, "reproduced"), (5, "laptop", 3, "inconclusive")]
     others += [(6, "laptop", 4, "reproduced"), (0, "smoke", 99, "not tested")]
     for seed, profile, cost, verdict in others:
@@ -45,12 +46,19 @@ def test_only_runs_that_differ_in_the_seed_alone_count(run, results):
 
 
 @pytest.mark.parametrize(
-    ("index", "value", "status"),
-    [(2, 4.9, 0), (2, 5.1, 1), (3, 2.2, 1), (0, 0.92, 0), (0, 0.94, 1)],
+    ("is_chaotic", "index", "value", "status"),
+    [
+        (True, 2, 4.9, 0),
+        (True, 2, 5.1, 1),
+        (False, 2, 2.2, 1),
+        (True, 0, 0.92, 0),
+        (True, 0, 0.94, 1),
+    ],
 )
-def test_only_a_chaotic_methods_metric_may_move_by_three_deviations(
-    run, results, index, value, status
+def test_only_a_chaotic_studys_metric_may_move_by_three_deviations(
+    run, results, monkeypatch, is_chaotic, index, value, status
 ):
+    monkeypatch.setitem(vars(studies.find(results["study"])), "is_chaotic", is_chaotic)
     results["metrics"][index]["value"] = value
     assert main(["check", run()]) == status
 

@@ -78,7 +78,9 @@ def undercut(task: Task, moves: Moves, allowance: int) -> Steps[None]:
                 task.prove(float(task.cost(hits).min(initial=bound)))
             return
         if real is not None:  # a forest's pockets lie around the rows that it was trained on
-            near = task.box.project(real[~changed(real, task.box.start)[:, ~task.box.movable].any(axis=1)])
+            near = task.box.project(
+                real[~changed(real, task.box.start)[:, ~task.box.movable].any(axis=1)]
+            )
             yield from task.ask(near[task.cost(near) < bound], left // 3)
             real = None
             continue

@@ -6,6 +6,7 @@ As a program, it does the running for `privlab mark`.
 import ast
 import dis
 import json
+import pickle
 import re
 import sys
 from collections import defaultdict
@@ -24,7 +25,7 @@ from privlab.suite import notebooks
 Case = tuple[tuple[Any, ...], Any]  # arguments, and the right answer
 Draw = Callable[[np.random.Generator], tuple[Any, ...]]  # makes new arguments
 CORRECT, NOT_ATTEMPTED = "correct", "not attempted"
-INPUTS, OUTCOMES = "inputs.json", "outcomes.json"
+INPUTS, OUTCOMES = "inputs.pickle", "outcomes.json"
 
 
 def plain(value: Any) -> Any:
@@ -145,21 +146,10 @@ def defined(name: str, cells: Sequence[str]) -> Callable[..., Any]:
     return namespace[name]
 
 
-def _restored(value: Any, kind: str) -> Any:
-    """What `plain` made of an array or a tensor, as that again."""
-    if kind == "Tensor":
-        import torch  # it takes seconds, which most exercises can do without
-
-        return torch.tensor(value)
-    return np.array(value) if kind == "ndarray" else value
-
-
 def main(notebook: str, name: str) -> None:
-    inputs, out = json.loads(Path(INPUTS).read_bytes()), Path(OUTCOMES).resolve()
+    inputs, out = pickle.loads(Path(INPUTS).read_bytes()), Path(OUTCOMES).resolve()
     function = cache(lambda: defined(name, notebooks.code(Path(notebook))))
-    outcomes = [
-        outcome(lambda *given: function()(*given), [_restored(*a) for a in it]) for it in inputs
-    ]
+    outcomes = [outcome(lambda *given: function()(*given), it) for it in inputs]
     out.write_text(json.dumps(outcomes, default=repr), encoding="utf-8")
 
 

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -80,11 +81,10 @@ def unseen_cases(study: studies.Study, seed: int) -> dict[str, list[attempts.Cas
 
 def _verdict(path: Path, name: str, cases: list[attempts.Case], seconds: float) -> str:
     """The attempt runs in a process of its own, which is not told the answers."""
-    inputs = [[[attempts.plain(a), type(a).__name__] for a in it] for it, _ in cases]
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", attempts.__name__, str(path.resolve()), name]
         quiet: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-        Path(folder, attempts.INPUTS).write_text(json.dumps(inputs), encoding="utf-8")
+        Path(folder, attempts.INPUTS).write_bytes(pickle.dumps([it for it, _ in cases]))
         try:
             subprocess.run(command, cwd=folder, timeout=seconds, check=False, **quiet)
             outcomes = json.loads(Path(folder, attempts.OUTCOMES).read_bytes())

@@ -8,7 +8,7 @@ from privlab.errors import InputError
 from privlab.suite import parameters, results, seeds, studies
 from privlab.suite.results import Results
 
-DEVIATIONS = 3  # between seeds, by which a chaotic method's metric may move
+DEVIATIONS = 3  # between seeds, by which a chaotic study's metric may move
 ROUNDING = studies.Tolerance(0, 1e-4)  # for a metric that has no tolerance
 
 
@@ -99,7 +99,7 @@ def differences(
         elif now is not None:
             absolute, relative = tolerances.get(metric["metric"], ROUNDING)
             allowed = max(absolute, relative * abs(was))
-            if study.chaotic is None or metric["method"] in study.chaotic:
+            if study.is_chaotic:
                 allowed = max(allowed, DEVIATIONS * deviations.get(key, 0))
             if not abs(now - was) <= allowed + 1e-9:
                 problems.append(

@@ -32,8 +32,7 @@ class Study:
     key_figures: tuple[str, ...]  # the report shows these, and folds the rest away
     minutes: Mapping[str, float]  # by profile, on one CPU core, where that has been measured
     tolerances: Mapping[str, Tolerance]  # by metric
-    # The methods in whose training rounding grows until it acts like another seed. None is all.
-    chaotic: tuple[str, ...] | None = None
+    is_chaotic: bool = True  # in its training, rounding grows until it acts like another seed
     paper_data: str = "builtin"  # what the paper profile runs on, unless told otherwise
     verdict_data: str = "builtin"  # whose reference gives the headline verdicts
     # A reader may save other values in the notebook. A parameter not listed takes the notebook's.

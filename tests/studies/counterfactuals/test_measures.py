@@ -13,9 +13,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from privlab.counterfactuals.feature_space import Space
 from privlab.studies.counterfactuals import (
-    advice,
     attribution,
     classifiers,
+    credit,
     evaluation,
     fairness,
     hardness,
@@ -38,7 +38,7 @@ def test_measures_by_hand(evaluator):
     # Two usable rows, then a repeat, a rejected row and one out of range. Query 1 gets nothing.
     rows = pd.DataFrame({"query": 0, "x": [6, 8, 8, 2, 20], "y": [0, 1, 1, 0, 0]})
     scores = evaluator.evaluate(rows, k=5, constraints={"ranges": {"x": (0, 10)}})
-    assert scores.loc[0].to_dict() == pytest.approx(
+    assert scores.loc[0].drop("plausibility").to_dict() == pytest.approx(
         {
             "usable": 2 / 5,
             "coverage": 1,
@@ -86,9 +86,10 @@ def test_the_audit_catches_each_kind_of_violation(constraint, broken):
 
 def test_survival(evaluator):
     rows = pd.DataFrame({"query": [0, 0, 1], "x": [6, 8, 80], "y": 0})
-    survived = evaluation.survival(evaluator, rows, retrained=tree(7), other_kind=tree(3), seed=0)
-    assert survived["survives_retraining"].tolist() == [0.5, 1]
-    assert survived["convinces_network"].tolist() == [1, 1]
+    others = {"strict": [tree(7)], "both": [tree(7), tree(3)]}
+    survived = evaluation.survival(evaluator, rows, others, seed=0)
+    assert survived["strict"].tolist() == [0.5, 1]
+    assert survived["both"].tolist() == [0.75, 1]
     assert survived["survives_noise"][0] < survived["survives_noise"][1] == 1
 
 
@@ -175,23 +176,26 @@ def test_the_vae_loss_is_the_negative_elbo():
     assert losses[1] - losses[0] == pytest.approx(divergence.sum(dim=1).mean().item())
 
 
-def test_advice_names_only_the_changes_and_keeps_text_as_text():
-    query = pd.Series({"<i>": "a", "pay": 1200.0, "gap": np.nan, "age": 3})
-    row = pd.Series({"<i>": "<b>", "pay": 1500.5, "gap": np.nan, "age": 3})
-    assert advice.sentence(query, row, "yes") == (
-        "The model would say yes if <i> were <b> (not a) and pay were 1,500.5 (not 1,200)."
+def test_a_derived_column_is_no_change_and_no_cost():
+    train = TRAIN.assign(double=2 * TRAIN["x"])
+    model = DecisionTreeClassifier(random_state=0).fit(train, train["x"] > 5)
+    rows, one = pd.DataFrame({"query": [0], "x": [6], "y": [0], "double": [12]}), {"max_changes": 1}
+    told, untold = (
+        evaluation.Evaluator(model, train, train.head(1), {}, derived).evaluate(rows, 1, one).loc[0]
+        for derived in (["double"], [])
     )
-    page = advice.changes_table(query, {"option": row})
-    assert "<b>" not in page
-    assert "<i>" not in page
-    assert page.count(advice.HIGHLIGHT) == 2
+    assert (told["violations"], untold["violations"]) == (0, 1)
+    assert told["cost"] == 3 / 2 + 0.25  # 3 MADs in one of two numbers
 
 
-def test_a_whole_number_beside_a_float_is_not_taken_for_a_change(capsys):
-    query = pd.DataFrame({"pay": [52000], "debt": [0.5]}).astype(object).iloc[0]
-    advice.show_changes(query, pd.DataFrame({"pay": [52000], "debt": [0.25]}), "yes")
-    assert "say yes if debt were 0.25 (not 0.5)." in capsys.readouterr().out
-    assert advice.changes(pd.Series({"a": np.nan}), pd.Series({"a": "missing"})) == ["a"]
+def test_the_generated_loans_keep_their_rules_and_each_fault_is_caught():
+    table = credit.loans(2000, seed=0)[0]
+    assert not credit.faults(table).any(axis=None)
+    rows = table.loc[[0] * 3].reset_index(drop=True)
+    rows.loc[0, "loan_to_income"] += 0.02
+    rows.loc[1, "years_worked"] = rows.loc[1, "age"] - 13
+    rows.loc[2, "loan"] += 1
+    assert (credit.faults(rows) == np.eye(3, dtype=bool)).all(axis=None)
 
 
 def test_only_columns_of_numbers_are_probed_for_a_slope():

@@ -1,4 +1,4 @@
-"""The two models to explain: a random forest, and the DiCE paper's 20-unit network."""
+"""The models to explain: a random forest, a booster, and the DiCE paper's 20-unit network."""
 
 from itertools import pairwise
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
@@ -33,6 +33,12 @@ def fit_forest(
     weights = "balanced" if balanced else None
     forest = RandomForestClassifier(trees, class_weight=weights, random_state=seed)
     return make_pipeline(fit_encoder(features), forest).fit(features, labels)
+
+
+def fit_booster(features: pd.DataFrame, labels: pd.Series, balanced: bool, seed: int) -> Pipeline:
+    weights = "balanced" if balanced else None
+    booster = HistGradientBoostingClassifier(class_weight=weights, random_state=seed)
+    return make_pipeline(fit_encoder(features), booster).fit(features, labels)
 
 
 def perceptron(*widths: int) -> nn.Sequential:
@@ -92,9 +98,8 @@ class Network:
 
 def fit_network(features: pd.DataFrame, labels: pd.Series, balanced: bool, seed: int) -> Network:
     encoder = fit_encoder(features)
-    return Network(
-        train_network(encoder.transform(features), labels, balanced, seed), encoder, labels
-    )
+    weights = train_network(encoder.transform(features), labels, balanced, seed)
+    return Network(weights, encoder, labels)
 
 
 def bootstrap_samples(

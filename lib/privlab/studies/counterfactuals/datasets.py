@@ -11,16 +11,11 @@ from sklearn.model_selection import train_test_split
 
 from privlab.data.downloads import benchmark_file
 
-EDUCATION = [
-    "School",
-    "HS-grad",
-    "Some-college",
-    "Assoc",
-    "Bachelors",
-    "Masters",
-    "Prof-school",
-    "Doctorate",
-]
+YEARS_OF_STUDY = {
+    **{"School": 10, "HS-grad": 12, "Some-college": 13, "Assoc": 14, "Bachelors": 16},
+    **{"Masters": 18, "Prof-school": 19, "Doctorate": 21},
+}
+EDUCATION = list(YEARS_OF_STUDY)
 # How DiCE's authors merged Adult's levels. Levels that are not listed become Other/Unknown.
 WORKCLASS = {
     "Government": ["Federal-gov", "State-gov", "Local-gov"],
@@ -53,9 +48,15 @@ class Dataset:
     constraints: dict[str, Any]  # keyword arguments of `Explainer.explain`
     ordered: dict[str, list[str]] = field(default_factory=dict)
     protected: str | None = None
+    effects: dict[str, Callable[[pd.DataFrame], pd.Series]] = field(default_factory=dict)
+    irreversible: tuple[str, ...] = ()  # the causes in `effects`, which can only rise
     impossible: Callable[[pd.Series, pd.Series], bool] | None = None
     balance_classes: bool = False
     notes: tuple[str, ...] = ()
+
+    def causal_constraints(self) -> dict[str, Any]:
+        rising = dict.fromkeys(self.irreversible, "increase")
+        return self.constraints | {"direction": self.constraints.get("direction", {}) | rising}
 
     def checksum(self) -> str:
         table = pd.concat([self.features, self.labels], axis=1)
@@ -65,6 +66,14 @@ class Dataset:
 def _merge(column: pd.Series, groups: dict[str, list[str]], rest: str) -> pd.Series:
     renamed = {level: group for group, levels in groups.items() for level in levels}
     return column.map(renamed).fillna(rest).astype("str")
+
+
+def years_of_study(rows: pd.DataFrame) -> pd.Series:
+    return rows["education"].map(YEARS_OF_STUDY)
+
+
+def years_in_job(rows: pd.DataFrame) -> pd.Series:
+    return rows["emp_length"]
 
 
 def adult_impossible(before: pd.Series, after: pd.Series) -> bool:
@@ -112,6 +121,8 @@ def adult() -> Dataset:
         },
         ordered={"education": EDUCATION},
         protected="sex",
+        effects={"age": years_of_study},
+        irreversible=("education",),
         impossible=adult_impossible,
     )
 
@@ -137,6 +148,8 @@ def lending_club() -> Dataset:
             "max_delta": {"credit_years": 5, "emp_length": 5, "annual_inc": 30_000, "grade": 2},
         },
         ordered={"grade": list("GFEDCBA")},
+        effects={"credit_years": years_in_job},
+        irreversible=("emp_length",),
         impossible=lending_impossible,
         balance_classes=True,  # four loans in five are paid, so a model would reject almost nobody
     )

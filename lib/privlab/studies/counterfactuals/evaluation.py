@@ -1,6 +1,6 @@
 """Evaluates sets of counterfactuals. Validity and constraints are checked here from scratch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,19 @@ SHARES = {"usable", "coverage", "violations", "classifier_fooled", "independent_
 
 
 def breaks_constraints(
-    before: pd.DataFrame, after: pd.DataFrame, constraints: dict[str, Any], ordered: dict[str, list]
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    constraints: dict[str, Any],
+    ordered: dict[str, list],
+    derived: Sequence[Any] = (),
 ) -> Array:
     """Which rows of `after` break a constraint. Shares no code with the search that it audits."""
     before, after = before.reset_index(drop=True), after.reset_index(drop=True)
     differs = (before != after) & ~(before.isna() & after.isna())
-    broken = differs[constraints.get("frozen", [])].any(axis=1)
-    broken |= differs.sum(axis=1) > constraints.get("max_changes", before.shape[1])
+    broken = differs[frozen := constraints.get("frozen", [])].any(axis=1)
+    # Nobody acts on a derived column. If it is frozen, one of its terms follows in its place.
+    actions = differs.drop(columns=list(derived)).sum(axis=1) - len({*derived} & {*frozen})
+    broken |= actions > constraints.get("max_changes", before.shape[1])
 
     def rise(name: str) -> pd.Series:
         if name in ordered:
@@ -47,9 +53,14 @@ class Evaluator:
     """Evaluates explanations of one model's decisions on one set of queries."""
 
     def __init__(
-        self, model: Any, train: pd.DataFrame, queries: pd.DataFrame, ordered: dict[str, list]
+        self,
+        model: Any,
+        train: pd.DataFrame,
+        queries: pd.DataFrame,
+        ordered: dict[str, list],
+        derived: Sequence[Any] = (),
     ) -> None:
-        self.model, self.queries, self.ordered = model, queries, ordered
+        self.model, self.queries, self.ordered, self.derived = model, queries, ordered, derived
         # The lesson's models, probes and sliders take numbers as written, and the rest as levels.
         self.space = Space(train, ordered=ordered, scaled=False).including(queries)
         # For each query, the position in `classes_` of the class that it does not get.
@@ -89,7 +100,7 @@ class Evaluator:
         before, after = self.before_and_after(rows)
         probability = probability_of(self.model, after, self.wanted[rows["query"]])
         sound = (probability > 0.5) & (probability >= (constraints or {}).get("threshold", 0))
-        sound &= ~breaks_constraints(before, after, constraints or {}, self.ordered)
+        sound &= ~breaks_constraints(before, after, constraints or {}, self.ordered, self.derived)
         usable = rows[sound & ~rows.duplicated(["query", *self.space.names])]
         found, owners = self.space.encode(usable), usable["query"].to_numpy()
         queries = zip(self.queries.index, self.space.encode(self.queries), strict=True)
@@ -99,20 +110,20 @@ class Evaluator:
         scores.insert(0, "usable", count / k)
         scores.insert(1, "coverage", (count > 0).astype(float))
         scores.insert(2, "violations", self.per_query(rows, ~sound))
-        scores["plausibility"] = self.per_query(
-            usable, plausibility(self.space, found, self.people)
-        )
+        typical = plausibility(self.space, found, self.people)
+        scores["plausibility"] = self.per_query(usable, typical)
         return scores
 
     def _measure(self, label: Any, query: Array, rows: Array) -> dict[str, float]:
         space = self.space
         to_real = space.distance(rows[:, None], self.real[self.wanted[label]])  # (rows, real rows)
+        actions = np.where([name in self.derived for name in space.names], query, rows)
         measures = {
             "features_changed": changed(rows, query).sum(axis=1),
             "numeric_distance": space.numeric_distance(rows, query),
             "category_distance": space.category_distance(rows, query),
             "distance": space.distance(rows, query),
-            "cost": Costs(space)(query, rows),
+            "cost": Costs(space)(query, actions),
             "diversity": pairs(changed(rows[:, None], rows).mean(axis=-1)),
             "numeric_diversity": pairs(space.numeric_distance(rows[:, None], rows)),
             "distance_to_data": np.sort(to_real, axis=1)[:, :5],
@@ -139,18 +150,17 @@ def zero_slope(evaluator: Evaluator) -> Array:
 
 
 def survival(
-    evaluator: Evaluator, rows: pd.DataFrame, retrained: Any, other_kind: Any, seed: int
+    evaluator: Evaluator, rows: pd.DataFrame, others: Mapping[str, Sequence[Any]], seed: int
 ) -> pd.DataFrame:
-    """For each query, the share of its counterfactuals that still work when something changes."""
+    """For each query, the share of its rows that each group of other models accepts.
+
+    `survives_noise` is the share that its own model accepts when the advice is followed loosely.
+    """
     space, rng = evaluator.space, np.random.default_rng(seed)
     # Ten attempts to follow each piece of advice, missing each number by about half a MAD.
     attempts = rows.loc[rows.index.repeat(10)]
     exact = space.encode(attempts)
     missed = space.snap(exact + rng.normal(0, 0.5, exact.shape) * space.mad * space.numeric)
     noisy = space.decode(missed).assign(query=attempts["query"].to_numpy())
-    survived = {
-        "survives_retraining": evaluator.accepted(rows, retrained),
-        "survives_noise": evaluator.accepted(noisy, evaluator.model),
-        "convinces_network": evaluator.accepted(rows, other_kind),
-    }
-    return pd.DataFrame(survived)
+    survived = {name: evaluator.accepted(rows, *models) for name, models in others.items()}
+    return pd.DataFrame(survived | {"survives_noise": evaluator.accepted(noisy, evaluator.model)})

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from privlab.counterfactuals import Explainer
-from privlab.studies.counterfactuals import advice
+from privlab.counterfactuals.feature_space import changed
+from privlab.counterfactuals.wording import written
 from privlab.studies.counterfactuals.classifiers import probability_of
 from privlab.studies.counterfactuals.evaluation import Evaluator
 from privlab.suite.explorer import Explorer
@@ -26,19 +27,19 @@ def search(
     ranges = {names[j]: (low, high) for j, low, high in request.get("ranges", ())}
     result = explainer.explain(query, wanted, k, frozen=frozen, ranges=ranges)
     now, status = query.astype(object).iloc[0], result.status.iloc[0]
+    differs = changed(evaluator.space.encode(result.rows), evaluator.space.encode(query))
+    each = zip(result.rows.astype(object).iterrows(), differs, result.sentences(), strict=True)
     options = [
         {
-            "changes": {
-                str(names.index(n)): advice.written(row[n]) for n in advice.changes(now, row)
-            },
-            "sentence": advice.sentence(now, row, wanted),
+            "changes": {str(j): written(row[name]) for j, name in enumerate(names) if moved[j]},
+            "sentence": sentence,
             "score": row["score"],
         }
-        for _, row in result.rows.astype(object).iterrows()
+        for (_, row), moved, sentence in each
     ]
     shortfall = f"Found {status['found']} of {k}: {status['reason']}."
     return {
-        "now": [advice.written(now[name]) for name in names],
+        "now": [written(now[name]) for name in names],
         "score": probability_of(evaluator.model, query, position)[0],
         "wanted": str(wanted),
         "options": options,

@@ -52,9 +52,9 @@ def recount(
     explainer: Explainer, queries: pd.DataFrame, found: pd.DataFrame, dataset: Dataset, k: int
 ) -> pd.DataFrame:
     """How many rows a method found for each query, beside how many enumeration finds."""
-    exact = explainer.explain(
-        queries, dataset.target, k, "exhaustive", budget=ENUMERABLE, **dataset.constraints
-    ).status.set_index("query")
+    options = {"budget": ENUMERABLE, "robust": False, **dataset.constraints}
+    exact = explainer.explain(queries, dataset.target, k, "exhaustive", **options).status
+    exact = exact.set_index("query")
     return pd.DataFrame(
         {
             "the method found": found["query"].value_counts().reindex(exact.index, fill_value=0),

@@ -1,6 +1,6 @@
-"""Counterfactuals for 8 × 8 digits: the models, and four ways to change a classifier's mind."""
+"""Counterfactuals for 8 × 8 digits: the models, and three ways to change a classifier's mind."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import pandas as pd
 import torch
@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import cross_entropy
 
 from privlab.progress import track
 from privlab.studies.counterfactuals.classifiers import perceptron, step
@@ -25,19 +25,13 @@ def digits(seed: int) -> list[Tensor]:
 
 
 class Models(nn.Module):
-    """The classifier to explain, a variational autoencoder (VAE), and a GAN's generator."""
+    """The classifier to explain, and a variational autoencoder (VAE)."""
 
     def __init__(self) -> None:
         super().__init__()
         self.classifier = perceptron(64, 64, 10)
         self.encoder = perceptron(64, 128, 2 * LATENT)  # a mean and a log-variance
         self.decoder = perceptron(LATENT, 128, 64).append(nn.Sigmoid())
-        self.generator = perceptron(LATENT, 128, 128, 64).append(nn.Sigmoid())
-
-
-def _batches(count: int, epochs: int, size: int, label: str) -> Iterator[Tensor]:
-    for _ in track(range(epochs), label):
-        yield from torch.randperm(count).split(size)
 
 
 def vae_loss(models: Models, images: Tensor, beta: float = 0.3) -> Tensor:
@@ -49,19 +43,6 @@ def vae_loss(models: Models, images: Tensor, beta: float = 0.3) -> Tensor:
     return (error + beta * divergence) / len(images)
 
 
-def _train_gan(generator: nn.Module, images: Tensor, epochs: int) -> None:
-    discriminator = perceptron(64, 128, 1)
-    g_optimiser = torch.optim.Adam(generator.parameters(), lr=2e-3, betas=(0.5, 0.99))
-    d_optimiser = torch.optim.Adam(discriminator.parameters(), lr=2e-3, betas=(0.5, 0.99))
-    for batch in _batches(len(images), epochs, 64, "GAN"):
-        fakes = generator(torch.randn(len(batch), LATENT, dtype=images.dtype))
-        # Without noise the discriminator wins, merely because real pixels come in 17 exact shades.
-        real, fake = (x + 0.1 * torch.randn_like(x) for x in (images[batch], fakes))
-        errors = softplus(-discriminator(real)) + softplus(discriminator(fake.detach()))
-        step(d_optimiser, errors.mean())
-        step(g_optimiser, softplus(-discriminator(fake)).mean())
-
-
 def train_models(images: Tensor, labels: Tensor, epochs: int, seed: int) -> dict[str, Tensor]:
     torch.manual_seed(seed)
     models = Models()
@@ -69,33 +50,25 @@ def train_models(images: Tensor, labels: Tensor, epochs: int, seed: int) -> dict
     # search stops there, at an image halfway between two digits.
     optimiser = torch.optim.Adam([*models.encoder.parameters(), *models.decoder.parameters()], 3e-3)
     optimiser.add_param_group({"params": models.classifier.parameters(), "weight_decay": 1e-3})
-    for batch in _batches(len(images), epochs, 128, "classifier and VAE"):
-        # The two losses share no weight, so their sum trains each model as if it were alone.
-        classifying = cross_entropy(models.classifier(images[batch]), labels[batch])
-        step(optimiser, classifying + vae_loss(models, images[batch]))
-    _train_gan(models.generator, images, epochs)
+    for _ in track(range(epochs), "classifier and VAE"):
+        for batch in torch.randperm(len(images)).split(128):
+            # The two losses share no weight, so their sum trains each model as if it were alone.
+            classifying = cross_entropy(models.classifier(images[batch]), labels[batch])
+            step(optimiser, classifying + vae_loss(models, images[batch]))
     return models.state_dict()
-
-
-def minimise(loss: Callable[[Tensor], Tensor], start: Tensor, steps: int = 300) -> Tensor:
-    point = start.detach().clone().requires_grad_()
-    optimiser = torch.optim.Adam([point], lr=0.1)
-    for _ in range(steps):
-        step(optimiser, loss(point))
-    return point.detach()
 
 
 def latent_search(
     classifier: nn.Module, decode: Callable, start: Tensor, images: Tensor, targets: Tensor
 ) -> Tensor:
     """Move a code z, rather than the pixels, until its image G(z) gets the target label."""
-
-    def loss(codes: Tensor) -> Tensor:
+    codes = start.clone().requires_grad_()
+    optimiser = torch.optim.Adam([codes], lr=0.1)
+    for _ in range(300):
         drawn = decode(codes)  # (images, 64)
         wrong = cross_entropy(classifier(drawn), targets, reduction="sum")
-        return wrong + 0.1 * (drawn - images).abs().sum() + 0.05 * codes.square().sum()
-
-    return decode(minimise(loss, start))
+        step(optimiser, wrong + 0.1 * (drawn - images).abs().sum() + 0.05 * codes.square().sum())
+    return decode(codes.detach())
 
 
 def pixel_descent(classifier: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
@@ -118,14 +91,6 @@ def adversarial(classifier: nn.Module, images: Tensor, targets: Tensor) -> Tenso
         pending = logits.argmax(dim=1) != targets
         images = (images - 0.01 * slope.sign() * pending[:, None]).clamp(0, 1)
     return images.detach()
-
-
-def invert(generator: nn.Module, images: Tensor, seed: int) -> Tensor:
-    """A GAN has no encoder, so search for each image's code, from the best of 1,000 guesses."""
-    random = torch.Generator().manual_seed(seed)
-    guesses = torch.randn(1000, LATENT, dtype=images.dtype, generator=random)
-    start = guesses[torch.cdist(images, generator(guesses)).argmin(dim=1)]
-    return minimise(lambda codes: (generator(codes) - images).square().sum(), start, steps=100)
 
 
 def other_labels(classifier: nn.Module, images: Tensor, seed: int) -> Tensor:

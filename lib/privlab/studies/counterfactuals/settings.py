@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from privlab.counterfactuals import Dice
-from privlab.counterfactuals.explainer import METHODS
+from privlab.counterfactuals import Dice, Exact
+from privlab.counterfactuals.explainer import METHODS, method_named
 from privlab.errors import require_within
 from privlab.studies.counterfactuals import datasets, own_table
 from privlab.suite.hyperparameters import applied
@@ -13,6 +13,7 @@ from privlab.tables import Reading, own_file
 
 NAMED = {"builtin": datasets.adult, "lending_club": datasets.lending_club}
 MAX_K = 20
+EXACT = Exact(time_limit=3.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,9 @@ class Sizes:
     trees: int = 100
     queries: int = 200  # for the main comparisons
     sweep_queries: int = 100  # for experiments that repeat a method many times
-    exact_queries: int = 40  # for the comparison with enumeration
+    exact_queries: int = 100  # for the comparison with enumeration
+    proved_queries: int = 30  # for the integer program
+    loans: int = 5_000  # in the generated table
     set_sizes: tuple[int, ...] = (1, 2, 4, 10)
     images: int = 200
     image_epochs: int = 150
@@ -37,6 +40,8 @@ PROFILES = {
         queries=16,
         sweep_queries=8,
         exact_queries=3,
+        proved_queries=3,
+        loans=1_000,
         set_sizes=(1, 10),
         images=16,
         image_epochs=15,
@@ -47,7 +52,8 @@ PROFILES = {
         rows=1_000_000,
         queries=500,
         sweep_queries=500,
-        exact_queries=100,
+        exact_queries=300,
+        proved_queries=100,
         set_sizes=(1, 2, 4, 6, 8, 10),
         images=400,
         formulas=50,
@@ -60,7 +66,9 @@ def sizes_for(parameters: Mapping[str, Any]) -> Sizes:
 
 
 def hyperparameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return vars(sizes_for(parameters)) | METHODS | {"dice_published": Dice.published()}
+    methods = {name: method_named(name) for name in METHODS}
+    ours = {"dice_published": Dice.published(), "exact": EXACT}
+    return vars(sizes_for(parameters)) | methods | ours
 
 
 def dataset_for(parameters: Mapping[str, Any]) -> datasets.Dataset:
