@@ -153,7 +153,7 @@ def on_forest(table: Table, rounds: int) -> None:
         partial(classifiers.fit_forest, trees=100, balanced=balanced, seed=SEED)
     )
     build = partial(Explainer, forest, table.train)
-    contenders = {
+    contenders: dict[str, Explain] = {
         "dice-ml random": partial(with_dice_ml, table, forest, "random"),
         "privlab search": with_privlab(build, K),
         "privlab search, robust=False": with_privlab(build, K, robust=False),
@@ -169,7 +169,7 @@ def on_network(table: Table, rounds: int) -> None:
     # dice-ml wants single precision and a sigmoid; its "ohe-min-max" layout is the encoder's.
     theirs = torch.nn.Sequential(deepcopy(network.module).float(), torch.nn.Sigmoid())
     build = partial(Explainer, network.module, table.train, encode=network.encoder.transform)
-    contenders = {
+    contenders: dict[str, Explain] = {
         "dice-ml gradient": partial(with_dice_ml, table, theirs, "gradient"),
         "privlab dice": with_privlab(build, K, method="dice"),
         "privlab Dice.published()": with_privlab(build, K, method=Dice.published()),
@@ -198,7 +198,7 @@ def on_lightgbm(table: Table, rounds: int) -> None:
         (f"privlab's aim of {aim}", aim, True),
         ("the boundary", 0.5 + 1e-9, False),
     ]:
-        contenders = {
+        contenders: dict[str, Explain] = {
             "treecf genetic": partial(with_treecf, train, model, least, "genetic"),
             "privlab search": with_privlab(build, 1, robust=robust),
             "treecf exact": partial(with_treecf, train, model, least, "exact"),

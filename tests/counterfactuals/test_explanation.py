@@ -93,7 +93,7 @@ def test_a_sentence_for_a_letter(advice):
 def test_it_displays_as_changes_only_and_text_stays_text(advice):
     assert "yearly_pay: 20,000 → 46,000; <b>: <i> → $x$; so burden" in repr(advice)
     assert "debt" not in repr(advice)
-    assert "(no more are valid" in repr(advice)
+    assert "– no more are valid" in repr(advice)
     page = advice._repr_html_()
     assert "&lt;b&gt;: &lt;i&gt; → $x$" in page
     assert "<b>" not in page
@@ -198,3 +198,18 @@ assert len(explainer.explain(table.head(1), True, 2, "exact").sentences()) == 2
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_one_hot_group_is_weighted_as_a_whole():
+    table = pd.get_dummies(pd.DataFrame({"home": ["own", "rent", "family"] * 9}))
+    explain = Explainer(lambda rows: rows["home_own"], table).explain
+    assert explain(table[1:2], True, 1, weights={"home": 4}).rows["cost"].tolist() == [5]
+    with pytest.raises(ValueError, match="weight that, as 'home'"):
+        explain(table[1:2], True, 1, weights={"home_family": 4})
+
+
+@pytest.mark.parametrize("places", [2, 15])
+def test_both_amounts_of_a_change_are_written_in_cents(places):
+    table = pd.DataFrame({"pay": np.random.default_rng(0).uniform(0, 9000, 99).round(places)})
+    result = Explainer(lambda rows: rows["pay"] < 3000, table).explain(table.head(1), True, 1)
+    assert result.changes.loc[0, ["from", "to"]].str.fullmatch(r"\d+\.\d\d").all()

@@ -1,5 +1,7 @@
 """Advice that a person could follow: derived columns, effects, steps, orderings, and a margin."""
 
+from itertools import product
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import torch
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from privlab.counterfactuals import Dice, Explainer, Wachter
 
@@ -124,6 +127,9 @@ FORMULAS = {
     "12 × b / a": lambda t: t.b / (t.a / 12),
     "a / 12": lambda t: (t.a / 12).round(2),
     "b / 12": lambda t: t.b // 12,
+    "(a + c) / b": lambda t: ((t.a + t.c) / t.b).round(3),
+    "(a − c) / b": lambda t: (t.a - t.c) / t.b,
+    "10000 × a / b²": lambda t: (t.a / (t.b / 100) ** 2).round(1),
     "2024 − b": lambda t: 2024 - t.b,
 }
 
@@ -155,6 +161,65 @@ def test_columns_that_are_merely_correlated_are_left_free(seed):
     table["near"] = (table[0] + table[1] + rng.normal(0, 1, 500)).round()
     table["flag"] = (table[2] > 20) * 1
     assert Explainer(anything, table).formulas == {}
+
+
+def test_a_formula_of_values_that_were_rounded_afterwards_is_found():
+    rng = np.random.default_rng(0)
+    shares = pd.DataFrame((100 * rng.dirichlet([3, 2, 2], 500)).round(), columns=[*"abc"])
+    assert Explainer(anything, shares).formulas == {"c": "100 − a − b"}
+    debt, pay = rng.lognormal([[9], [10.7]], 0.6, (2, 500))
+    loans = pd.DataFrame({"debt": debt.round(), "pay": pay.round(), "dti": (debt / pay).round(4)})
+    assert Explainer(anything, loans).formulas == {"dti": "debt / pay"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_years_follow_months_and_not_the_reverse(seed):
+    months = np.random.default_rng(seed).integers(1, 240, 500)
+    table = pd.DataFrame({"years": months // 12, "months": months})
+    assert Explainer(anything, table).formulas == {"years": "months / 12"}
+
+
+def test_a_total_is_the_result_wherever_it_stands():
+    table = pd.DataFrame({"Total pay": 3 * PARTS["b"] + PARTS["b"][::-1].to_numpy()})
+    table = table.assign(base=3 * PARTS["b"], other=table["Total pay"] - 3 * PARTS["b"])
+    assert Explainer(anything, table).formulas == {"Total pay": "base + other"}
+
+
+@pytest.mark.parametrize("solver", ["search", "exact"])
+@pytest.mark.parametrize("empty", [0, np.nan])
+def test_a_denominator_may_go_to_zero_as_it_does_in_the_table(empty, solver):
+    rng = np.random.default_rng(0)
+    cards = rng.integers(6, size=600)
+    table = pd.DataFrame({"cards": cards, "full": rng.binomial(cards, 0.5)})
+    table["share"] = (table["full"] / cards).round(2).fillna(empty)
+    model = DecisionTreeClassifier(random_state=0).fit(table, table["share"].isna() | (cards == 0))
+    query = table.query("cards == 2 and full == 1").head(1)
+    result = Explainer(model, table).explain(query, True, 1, solver)
+    np.testing.assert_array_equal(result.rows[list(table)], [[0, 0, empty]])
+    # With too small a budget for the search to find that row, nothing may be proved against it.
+    starved = Explainer(model, table).explain(query, True, 1, solver, budget=1).status
+    assert not starved["lower_bound"][0] > result.rows["cost"][0]
+
+
+@pytest.mark.parametrize(("stand_in", "found"), [(0, 4), (30, 0)])
+def test_a_sum_with_a_missing_term_never_goes_stale(stand_in, found):
+    table = PARTS[["b"]].assign(bonus=PARTS["c"].where(PARTS["noise"] < 0.7))
+    table["total"] = (table["b"] + table["bonus"].fillna(stand_in)).round(1)
+    query = table[table["bonus"].isna() & (table["b"] < 400)].head(1)
+    explainer = Explainer(lambda rows: rows["b"] > 500, table)
+    rows = explainer.explain(query, True, frozen=["bonus"]).rows
+    assert len(rows) == found
+    assert rows["total"].tolist() == rows["b"].tolist()
+
+
+def test_an_unrounded_ratio_may_reach_the_end_of_its_range():
+    table = pd.DataFrame(product(range(1, 8), range(5, 30)), columns=["loan", "pay"])
+    table["ratio"] = table["loan"] / table["pay"]
+    result = Explainer(lambda it: it["ratio"] < 0.035, table).explain(table.head(1), True, k=2)
+    assert result.rows["pay"].tolist() == [29]
+    none = Explainer(anything, table).explain(table.head(1), True).status.iloc[0]
+    assert none["lower_bound"] == np.inf
+    assert "budget" not in none["reason"]
 
 
 def test_freezing_a_sum_moves_its_terms_against_each_other():

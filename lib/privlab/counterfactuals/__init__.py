@@ -11,8 +11,9 @@ An order of reading. The first three steps are the method; the rest fits it to r
    table differentiable. `trees`, `segments` and `milp` serve `exact`.
 4. The result: `explanation`, `wording` and `plausibility`.
 5. The table: `frames`, `constraints`, `box` and `feature_space`. Then `steps`, `orderings`,
-   `formulas` and `dependencies`, for what makes a row possible; and `special_codes`, `one_hot` and
-   `dates_and_decimals`, for columns that are neither plain numbers nor plain categories.
+   `formulas`, `formula_search` and `dependencies`, for what makes a row possible; and
+   `special_codes`, `one_hot` and `dates_and_decimals`, for columns that are neither plain numbers
+   nor plain categories.
 6. The model: `model` reads its output; `adapters`, `torch_adapter` and `booster_adapters` call it.
 """
 

@@ -25,6 +25,7 @@ class Box:
     forced: Array  # the query's own value is not permitted
     max_changes: int
     orderings: Orderings | None = None
+    may_be_missing: Array | bool = False  # as a ratio may, where its denominator is 0
 
     def of_actions(self, derived: list[int], caused: list[int]) -> "Box":
         """What can be done directly. Its `derived` features keep the query's values."""
@@ -61,6 +62,8 @@ class Box:
             inside[:, j] &= np.isin(rows[:, j], values)
         for j, gaps in self.gaps.items():
             inside[:, j] &= ~gaps.hold(rows[:, j])
+        if self.may_be_missing is not False:
+            inside |= self.may_be_missing & np.isnan(rows)
         permitted = np.where(moved, inside, ~self.forced).all(axis=1)
         if self.orderings:
             permitted &= self.orderings.hold(rows)

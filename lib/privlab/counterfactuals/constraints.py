@@ -1,8 +1,9 @@
 """The user's constraints, and the box of permitted rows that they leave to one query."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -107,7 +108,8 @@ class Constraints:
         if self.low[j] > self.high[j]:
             raise InputError(f"ranges[{name!r}] runs backwards: {bounds!r}")
 
-    def box(self, query: Array) -> Box:
+    def box(self, query: Array, derived: Collection[int] = ()) -> Box:
+        """The `derived` features keep to no step."""
         space = self.space
         limited = np.isfinite(self.low) | np.isfinite(self.high)
         # A float32 column holds 0.3 as slightly more, which must still count as "at most 0.3".
@@ -126,7 +128,7 @@ class Constraints:
                 seen = np.intersect1d(np.flatnonzero(permitted), space.seen[j])
                 listed[j] = seen if forced[j] or (seen != query[j]).any() else seen[:0]
 
-        low, high = self._bounds(query)
+        low, high = self._bounds(query, derived)
         relative = (self.direction != 0) | np.isfinite(self.max_delta)
         # A missing value or an unseen level has no place in the order, so nothing is "above" it.
         movable = ~self.frozen & (low <= high) & (space.placed(query) | ~relative)
@@ -151,7 +153,11 @@ class Constraints:
         gaps = {j: gaps for j, gaps in self.gaps.items() if j not in choices}
         for j in gaps:
             start[j] = gaps[j].leave(start[j]) if forced[j] else start[j]
-        return Box(space, query, start, low, high, choices, gaps, movable, forced, self.max_changes)
+        box = Box(space, query, start, low, high, choices, gaps, movable, forced, self.max_changes)
+        if not derived:
+            return box
+        free = [j for j in derived if j not in self.allowed and not (limited | relative)[j]]
+        return replace(box, may_be_missing=np.isin(np.arange(len(query)), free) & ~self.frozen)
 
     def _listed_values(self) -> dict[int, Array]:
         """`allowed`, dates of a pattern, and categories with a level that the model never saw."""
@@ -169,7 +175,7 @@ class Constraints:
         }
         return seen | patterned | allowed
 
-    def _bounds(self, query: Array) -> tuple[Array, Array]:
+    def _bounds(self, query: Array, derived: Collection[int]) -> tuple[Array, Array]:
         """The user's range where there is one, else the training range; then the relative rules."""
         space = self.space
         own = np.where(space.numeric & np.isfinite(query), query, np.nan)
@@ -192,7 +198,7 @@ class Constraints:
         for j, gaps in self.gaps.items():
             inner_low[j] = gaps.leave(low[j] if low[j] in gaps.starts else inner_low[j], 1)
             inner_high[j] = gaps.leave(high[j] if high[j] in gaps.ends else inner_high[j], -1)
-        listed = np.isin(np.arange(len(query)), [*self.allowed, *space.listed])
+        listed = np.isin(np.arange(len(query)), [*self.allowed, *space.listed, *derived])
         return np.where(listed, low, inner_low), np.where(listed, high, inner_high)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from privlab.counterfactuals.feature_space import Array, Space, by_feature, changed
+from privlab.counterfactuals.wording import feature_name
 from privlab.errors import InputError, unknown
 
 COST_PER_CHANGE = 0.25
@@ -23,12 +24,16 @@ class Costs:
         self.per_unit = space.numeric_weight
         self.per_change = space.category_weight + COST_PER_CHANGE
         self.weights = np.ones((2, len(space.names)))  # of an increase, and of a decrease
+        groups = {feature_name(space, j): j for j in space.groups}
         for name, given in by_feature("weights", weights).items():
-            j = space.position(name)
+            j = groups[name] if name in groups else space.position(name)
+            if j in space.groups and name not in groups:
+                whole = feature_name(space, j)
+                raise InputError(f"{name!r} is of a one-hot group; weight that, as {whole!r}")
             if j in free:
                 raise InputError(f"{name!r} is derived, so weight the columns that it follows")
             if isinstance(given, Mapping):
-                space.require_order(name, "a weight by direction")
+                space.require_order(space.names[j], "a weight by direction")
             ways = given if isinstance(given, Mapping) else dict.fromkeys(WAYS, given)
             for way, weight in ways.items():
                 if way not in WAYS:

@@ -14,14 +14,8 @@ import pandas as pd
 
 from privlab.counterfactuals.adapters import as_array
 from privlab.counterfactuals.feature_space import Array, Space, by_feature, changed
-from privlab.counterfactuals.formulas import (
-    MIN_AGREEMENT,
-    Formula,
-    agreeing,
-    ancestry,
-    find_formulas,
-    places_of,
-)
+from privlab.counterfactuals.formula_search import MIN_AGREEMENT, ancestry, find_formulas
+from privlab.counterfactuals.formulas import Formula, agreeing, places_of
 from privlab.counterfactuals.frames import Native
 from privlab.counterfactuals.model import describe
 from privlab.errors import InputError
@@ -77,7 +71,7 @@ class Dependencies:
         """If a sum's result is frozen, one of its terms is made to follow instead."""
         other = copy(self)
         other.space = space
-        if any(j in frozen and not formula.powers for j, formula in self.formulas.items()):
+        if any(j in frozen and not formula.power for j, formula in self.formulas.items()):
             other.formulas = find_formulas(
                 space, self._sample, self._known, self._unrelated, frozen
             )
@@ -134,12 +128,13 @@ class Dependencies:
     def outcomes(self, actions: Array, queries: Array) -> tuple[Array, Array]:
         """The row that each action leads to, from the query beside it, and whether there is one.
 
-        There is none if a result is not a value that its column can hold, as after a division by 0.
+        There is none if a result is not a value that its column can hold.
         """
         rows, possible = actions.copy(), np.ones(len(actions), dtype=bool)
         if not self or not len(rows):
             return rows, possible
         space, before = self.space, self._evaluate(queries)
+        own = space.without_codes(queries)
         # Each pass settles one more link of the longest chain.
         for _ in range(len(before) + 1):
             settled, possible = rows.copy(), np.ones(len(actions), dtype=bool)
@@ -154,6 +149,12 @@ class Dependencies:
                     & (value >= space.limits[0, j])
                     & (value <= space.limits[1, j])
                 )
+                if formula := self.formulas.get(j):
+                    # The table may leave a division by 0 empty.
+                    held |= np.isnan(value) & np.logical_or(*formula.divides_by_zero(rows))
+                    # If the query's own value came from elsewhere, no formula says how it moves.
+                    acted = changed(rows[:, formula.parents], queries[:, formula.parents])
+                    moved |= acted.any(axis=1) & ~np.isfinite(value) & ~np.isnan(own[:, j])
                 possible &= held | ~moved | np.isnan(actions[:, j])
                 settled[:, j] = np.where(moved & held, value + 0.0, actions[:, j])
             if not changed(settled, rows).any():

@@ -50,13 +50,12 @@ class Exact:
         task.budget += kept
         if not np.isnan(task.bound):  # every cheaper row has been tried
             return rows
-        best, deadline = (
-            float(task.cost(rows).min(initial=np.inf)),
-            time.monotonic() + self.time_limit,
-        )
+        best = float(task.cost(rows).min(initial=np.inf))
+        deadline = time.monotonic() + self.time_limit
         bound = least = 0.0
         try:
-            menu, bound = Menu(model, batch, lines, task, best), np.inf
+            menu = Menu(model, batch, lines, task, best)
+            bound = menu.beyond()
             for least, support in menu.supports(best):
                 most = best - PROOF_TOLERANCE / 2
                 if least > most or (segments := menu.within(support, most - least)) is None:

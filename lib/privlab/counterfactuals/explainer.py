@@ -74,10 +74,8 @@ class Explainer:
         effects: Mapping[Any, Callable[[Any], Any]] | None = None,
         orderings: Iterable[Sequence[Any]] | None = None,
     ) -> None:
-        native, train_features = (
-            native_form(train_features),
-            to_pandas("train_features", train_features),
-        )
+        native = native_form(train_features)
+        train_features = to_pandas("train_features", train_features)
         if train_features.empty or not train_features.columns.is_unique:
             raise InputError("train_features must have rows, and columns with distinct names")
         chosen = np.random.default_rng(0).permutation(len(train_features))[:SAMPLE_ROWS]
@@ -195,7 +193,10 @@ class Explainer:
             if now.margins[goal][0] > 0:
                 return Outcome("the query already has the target outcome", needed=False)
             try:
-                box = replace(rules.box(query), orderings=self._orderings.admitting(query))
+                box = replace(
+                    rules.box(query, dependencies.derived),
+                    orderings=self._orderings.admitting(query),
+                )
             except Infeasible as conflict:
                 return Outcome(str(conflict), bound=np.inf)
             outcomes = None
@@ -235,6 +236,7 @@ def _recheck(batch: Batch) -> dict[Task, Outcome]:
     found, answers = {}, {}
     for task in batch.tasks:
         tried = f"no more found in {len(task.known):,} tries (the budget is {task.budget:,})"
+        tried = "no permitted row gets the target outcome" if np.isinf(task.bound) else tried
         found[task] = Outcome(task.shortfall or tried, task.goal, task.aim, task.bound)
         if task.answer is not None and len(task.answer):
             actions = distinct(task.answer)

@@ -144,7 +144,7 @@ class Explanation:
                 )
                 numbers = ("–" if np.isnan(it) else f"{it:,.2f}" for it in option[-3:])
                 own.append(["; ".join(parts), *numbers])
-            own += [[f"({outcome.reason})", "", "", ""]] * bool(outcome.reason)
+            own += [[f"– {outcome.reason}", "", "", ""]] * bool(outcome.reason)
             lines += [["" if i else str(label), *line] for i, line in enumerate(own)]
         if more := len(self._outcomes) - len(shown):
             lines.append(["…", f"and {more:,} more queries: see .changes", "", "", ""])
@@ -174,10 +174,8 @@ def assemble(
     def unused(name: str) -> str:
         return unused(name + "_") if name in space.columns else name
 
-    labels, found = (
-        queries.index.to_flat_index(),
-        np.array([len(it.options) for it in outcomes], int),
-    )
+    labels = queries.index.to_flat_index()
+    found = np.array([len(it.options) for it in outcomes], int)
     options = [option for it in outcomes for option in it.options]
     before, after, actions = (
         np.array([option[part] for option in options], dtype=float).reshape(-1, len(space.names))

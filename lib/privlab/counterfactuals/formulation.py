@@ -111,7 +111,7 @@ class Formulation:
         parents = [self.choices[i] for i in formula.parents]
         edges = formula.edges(own.segments.ends, own.segments.step, self.space.single_precision[j])
         least, greatest = own.weighted(edges[:, 0]), own.weighted(edges[:, 1])
-        if not formula.powers:
+        if not formula.power:
             terms = (it.value * w for it, w in zip(parents, formula.weights, strict=True))
             lower = upper = sum(terms, Sum.of(constant=formula.constant))
             if j in self.menu.moving_along:
@@ -119,7 +119,7 @@ class Formulation:
                 least, greatest = (own.value + own.weighted(it) for it in beyond.T)
         elif formula.weights[0] < 0 or min(it.segments.ends.min() for it in parents) < 0:
             return
-        elif formula.powers[1] > 0:  # exact if one factor's segments are single values
+        elif formula.power > 0:  # exact if one factor's segments are single values
             widths = [np.ptp(it.segments.ends, axis=1).max() for it in parents]
             first = int(np.argmin(widths / self.space.mad[list(formula.parents)]))
             bounds = self._times(

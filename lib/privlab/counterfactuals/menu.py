@@ -10,7 +10,7 @@ import numpy as np
 
 from privlab.counterfactuals.batching import Batch, Task
 from privlab.counterfactuals.feature_space import Array
-from privlab.counterfactuals.formulas import agreeing
+from privlab.counterfactuals.formulas import NEVER, Formula, agreeing
 from privlab.counterfactuals.segments import Line, segments
 from privlab.counterfactuals.white_box import WhiteBox
 
@@ -47,13 +47,7 @@ class Menu:
         self.model, self.batch, self.lines, self.task = model, batch, lines, task
         query, dependencies = task.box.query, batch.dependencies
         self.followers, self.demands = dependencies.followers, model.demands(task)
-        # A query that breaks a formula keeps its own value for as long as the parents do.
-        plain = batch.space.without_codes(query[None])
-        self.formulas = {
-            j: it
-            for j, it in dependencies.formulas.items()
-            if agreeing(it(plain), query[[j]], it.places)[0]
-        }
+        self.formulas = {j: it for j, it in dependencies.formulas.items() if self._can_tie(j, it)}
         rules = (task.outcomes or task.box).orderings
         exempt = [*batch.space.gaps, *np.flatnonzero(np.isnan(query))]
         self.orderings = rules.without(exempt) if rules else None
@@ -64,6 +58,29 @@ class Menu:
             self.moving_along |= {*self.orderings.lesser, *self.orderings.greater}
         self.segments = [self._segments(j, most) for j in range(len(query))]
 
+    def _can_tie(self, j: int, formula: Formula) -> bool:
+        """Whether the program can hold the formula. If not, its result is left free."""
+        space, query = self.batch.space, self.task.box.query
+        if formula.power == -2 or (formula.power and len(formula.parents) > 2):
+            return False
+        plain = space.without_codes(query[None])
+        has_codes = formula.skips_missing and not space.gaps.keys().isdisjoint(formula.parents)
+        if has_codes or np.isnan(plain[0, formula.parents]).any():
+            return False
+        # A query that breaks a formula keeps its own value for as long as the parents do.
+        return bool(agreeing(formula(plain), query[[j]], formula.places)[0])
+
+    def beyond(self) -> float:
+        """The least cost of the rows that the program leaves out: those that divide by 0."""
+        task, prices = self.task, [np.inf]
+        for formula in self.batch.dependencies.formulas.values():
+            j, box = formula.parents[-1], task.outcomes or task.box
+            in_reach = box.query[j] == 0 or (box.movable[j] and box.low[j] <= 0 <= box.high[j])
+            if in_reach and formula.by_zero != NEVER:
+                price = task.costs.parts(box.query[j], np.zeros(()), j)
+                prices.append(float(price) * (j not in self.followers))
+        return min(prices)
+
     def is_stepped(self, j: int) -> bool:
         dependencies = self.batch.dependencies
         return j not in dependencies.derived or dependencies.places(j) is not None
@@ -72,8 +89,8 @@ class Menu:
         if j in self.lines and not self.model.trees and self.lines[j].slope is None:
             return MAX_SEGMENTS + 1  # each value by itself
         for i, formula in self.formulas.items():
-            is_factor = formula.powers == (1, 1) and j in formula.parents
-            if is_factor or (formula.powers and j == i and j in self.moving_along):
+            is_factor = formula.power == 1 and j in formula.parents
+            if is_factor or (formula.power and j == i and j in self.moving_along):
                 return PIECES
         return 1
 

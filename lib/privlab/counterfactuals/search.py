@@ -22,6 +22,7 @@ FIRST_ROUND = 64
 LARGEST_ROUND = 512
 ROUNDS_FOR_VARIETY = 1
 CLIMBING_ROUND, WIDEST_BEAM = 192, 512
+MOST_CHOICE = 4  # kinds of hit for each row of a set
 SMALL_BOX = 1_000_000  # rows
 
 
@@ -103,9 +104,14 @@ class Search:
         # For a set from a large box, to be thorough would take several times as long.
         allowance = task.budget if task.box.size() <= SMALL_BOX else CLIMBING_ROUND * (task.k == 1)
         moves = yield from try_each_move(task, rungs=16 if allowance else 6)
-        yield from beam_search(task, moves, task.k + 1)
-        yield from explore(task, task.k)
-        shrunk = yield from shrink(task, unlike_hits(task, task.k + 1))
+        wanted = int(task.k * np.clip(self.diversity, 1, MOST_CHOICE))
+        yield from beam_search(task, moves, wanted + 1)
+        yield from explore(task, wanted)
+        pool = unlike_hits(task, wanted + 1)
+        if wanted > task.k:  # two rows that change the same features may still be far apart
+            hits = task.hits()
+            pool = np.vstack([pool, hits[:: max(1, len(hits) // wanted)]])
+        shrunk = yield from shrink(task, pool)
         if allowance and np.isnan(task.bound):
             yield from undercut(task, moves, allowance)
         return choose(task, np.vstack([task.hits()[:1], shrunk]), self.diversity)

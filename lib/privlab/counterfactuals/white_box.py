@@ -4,6 +4,7 @@ A proof is only as good as this reading, so it is checked against the model's ow
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,12 +49,20 @@ def _numbers(table: Any, levels: list[Any] | None = None) -> Array:
     return np.column_stack(columns)
 
 
-def _single(table: Any) -> Array:
-    return _numbers(table).astype(np.float32).astype(float)
+def _single(table: Any, levels: list[Any] | None = None) -> Array:
+    return _numbers(table, levels).astype(np.float32).astype(float)
 
 
-def _for_xgboost(table: Any) -> Array:
-    numbers = _single(table)
+def _levels_of(booster: Any) -> list[Any]:
+    """Those that XGBoost was trained on, for each categorical column."""
+    if "c" not in (booster.feature_types or ()):
+        return []
+    columns = booster.get_categories(export_to_arrow=True).to_arrow() or []
+    return [levels.to_pylist() for _, levels in columns if levels is not None]
+
+
+def _for_xgboost(levels: list[Any], table: Any) -> Array:
+    numbers = _single(table, levels)
     if sparse.issparse(table):  # it takes what is left out as missing
         stored = table.tocsr().copy()
         stored.data[:] = 1
@@ -71,7 +80,7 @@ def _read(final: Any) -> tuple[list[trees.Nodes] | None, Callable[[Any], Array]]
         booster = final.get_booster() if hasattr(final, "get_booster") else final
         if booster is not final and hasattr(final, "best_iteration"):
             booster = booster[: final.best_iteration + 1]
-        return list(trees.of_xgboost(booster)), _for_xgboost
+        return list(trees.of_xgboost(booster)), partial(_for_xgboost, _levels_of(booster))
     if "catboost" in library:
         if final.get_cat_feature_indices():
             raise _refused("CatBoost turns categories into statistics; one-hot encode them first")

@@ -30,11 +30,15 @@ def written(value: Any) -> str:
 
 
 def _amounts(space: Space, j: int, values: Array, is_computed: bool) -> list[str]:
-    """With the column's own decimal places, or more where a value has them."""
-    places = space.places[j]
-    # A computed ratio has more digits than anybody wants to read.
-    if shortened := is_computed and places_of(space.train[:, j]) is None:
-        places = max(2, places - 2)
+    """The old values and then the new, in the column's own decimal places, or more if need be."""
+    places, rounded_to = space.places[j], places_of(space.train[:, j])
+    # A column that was never rounded has more digits than anybody wants to read.
+    if shortened := rounded_to is None:
+        places = max(2, places - 2 * is_computed)
+        old, new = values.round(places).reshape(2, -1)
+        shortened = bool((old != new).all())
+    else:
+        places = max(places, rounded_to)
     # A column of four digits may hold years.
     comma = "," * bool(np.abs(space.seen[j]).max(initial=0) >= 10_000)
 

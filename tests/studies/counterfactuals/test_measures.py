@@ -185,7 +185,7 @@ def test_a_derived_column_is_no_change_and_no_cost():
         for derived in (["double"], [])
     )
     assert (told["violations"], untold["violations"]) == (0, 1)
-    assert told["cost"] == 3 / 2 + 0.25  # 3 MADs in one of two numbers
+    assert told["cost"] == 3 / 3 + 0.25  # 3 MADs in one of three numbers
 
 
 def test_the_generated_loans_keep_their_rules_and_each_fault_is_caught():

@@ -89,9 +89,10 @@ def constrain(seen: Measurements, methods: Mapping[str, tuple[str, str | Method]
 def count_impossible(seen: Measurements) -> None:
     names = {"dice_published@constrained": "network"}
     names |= dict.fromkeys(["search", "search@constrained", "search@causal"], "forest")
-    for name in seen.run.chosen(names) if seen.dataset.impossible else ():
-        share = seen.evaluators[names[name]].share_of(seen.found[name], seen.dataset.impossible)
-        seen.note(name, impossible=share)
+    if test := seen.dataset.impossible:
+        for name in seen.run.chosen(names):
+            share = seen.evaluators[names[name]].share_of(seen.found[name], test)
+            seen.note(name, impossible=share)
 
 
 def vary_margin(seen: Measurements) -> None:

@@ -82,7 +82,7 @@ def descent(people: pd.DataFrame, problem: Problem) -> Captioned:
 
 def ablations(seen: Measurements) -> Captioned:
     panels = {"usable": "usable ↑", "diversity": "diversity ↑"}
-    panels |= {it: f"{it.replace('_', ' ')} ↓" for it in ("features_changed", "distance", "cost")}
+    panels |= {"features_changed": "changes ↓", "distance": "distance ↓", "cost": "cost ↓"}
     figure, _ = viz.interval_panels(
         {it: seen.results[it] for it in seen.run.chosen(ABLATIONS)}, panels
     )
@@ -109,7 +109,7 @@ def diversity(seen: Measurements) -> Captioned:
     figure, _ = viz.interval_panels(swept, panels, viz.colour("search"))
     return (
         figure,
-        "Search on the forest. With μ = 0 it returns its cheapest rows; the default is 1.",
+        "Search on the forest. With μ = 0 it goes by cost alone; the default is 1.",
     )
 
 
@@ -156,7 +156,8 @@ def attributions(weights: pd.DataFrame, importance: pd.Series, top: int = 12) ->
     for ax, (name, values) in zip(axes, weights.items(), strict=False):
         ax.barh(weights.index, values, color=[viz.GREEN if v > 0 else viz.RED for v in values])
         ax.axvline(0, color=viz.INK, lw=0.8)
-        ax.set(title=name, xlabel="effect on the wanted outcome's probability")
+        ax.set(title=name, xlabel="effect on the probability")
+        ax.locator_params(axis="x", nbins=5)
     axes[2].barh(weights.index, importance.reindex(weights.index), color=viz.colour("search"))
     axes[2].set(title="Counterfactuals", xlabel="share of rows that change it", xlim=(0, 1))
     return figure, (

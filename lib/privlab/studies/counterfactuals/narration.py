@@ -31,7 +31,7 @@ def accuracies(seen: Measurements) -> pd.DataFrame:
 
 def difference(seen: Measurements, what: str, first: str, second: str, *measures: str) -> None:
     parts = (f"{it.replace('_', ' ')} by {seen.gain(it, first, second):+.2f}" for it in measures)
-    say(f"{what} changes {' and '.join(parts)}.")
+    say(f"{what} changes {'; '.join(parts)}.")
 
 
 def shortfalls(seen: Measurements) -> None:
