@@ -32,6 +32,7 @@ from privlab.studies.counterfactuals import classifiers, datasets, evaluation
 
 K, SEED, QUERIES = 4, 0, 200
 GRADIENT_QUERIES = 20  # dice-ml's gradient method takes seconds for each
+WIDE = 1000  # along such a range dice-ml's default linear clean-up takes seconds, so it may bisect
 COLUMNS = ["usable", "cost", "plausibility", "survives_bootstrap", "features_changed", "diversity"]
 Explain = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -63,11 +64,14 @@ def with_privlab(build: Callable[[], Explainer], k: int, **options: Any) -> Expl
 def with_dice_ml(table: Table, model: Any, method: str, queries: pd.DataFrame) -> pd.DataFrame:
     numbers, frame = list(queries.select_dtypes("number")), table.train.assign(label=table.labels)
     data = dice_ml.Data(dataframe=frame, continuous_features=numbers, outcome_name="label")
+    options: dict[str, Any]
     if method == "gradient":
         torch.manual_seed(SEED)
         wrapped, options = dice_ml.Model(model, backend="PYT", func="ohe-min-max"), {}
     else:
         wrapped, options = dice_ml.Model(model, backend="sklearn"), {"random_seed": SEED}
+    if np.ptp(table.train[numbers].to_numpy(), axis=0).max() > WIDE:
+        options["posthoc_sparsity_algorithm"] = "binary"
     explainer, found = dice_ml.Dice(data, wrapped, method=method), []
     for label in track(queries.index, f"dice-ml {method}"):
         with (
@@ -98,13 +102,15 @@ def with_treecf(
         constraints=[treecf.Range(names[j], space.low[j], space.high[j]) for j in numeric],
     )
     options: dict[str, Any] = {"backend": backend, "sparsity_weight": COST_PER_CHANGE, "seed": SEED}
+    if backend == "exact":
+        options["allow_exact_batch"] = True
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of each proof that runs out of time
         records = explainer.explain_batch(
             space.encode(queries),
             treecf.Target.probability(range=(least, 1)),
             ids=list(queries.index),
-            **options | ({"allow_exact_batch": True} if backend == "exact" else {}),
+            **options,
         ).records
     found = [it for it in records if it.feasible]
     rows = space.decode(np.array([it.x_cf for it in found]))

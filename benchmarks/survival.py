@@ -1,7 +1,7 @@
 """How much of the explainer's advice survives retraining, and at what cost, by table and model.
 
-The aim's weights were chosen on seed 1, on Adult, LendingClub, German Credit and generated loans.
-The last two tables here were not seen. `--rounds` is the number of seeds, counted from 20.
+The aim's weights were chosen on the first six tables, on seeds 1 and 2. The last three were not
+seen. `--rounds` is the number of seeds, counted from 30.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 import torch
-from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine, make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
@@ -20,17 +20,15 @@ from privlab.counterfactuals import Explainer
 from privlab.studies.counterfactuals import classifiers, credit, datasets, evaluation
 from privlab.studies.counterfactuals.datasets import Dataset
 
-K, QUERIES, SAMPLES, FIRST_SEED = 4, 100, 3, 20
+K, QUERIES, SAMPLES, FIRST_SEED = 4, 100, 3, 30
 MEASURES = ["survives", "distance", "cost", "usable"]
 
 
 def tables(seed: int) -> Iterator[Dataset]:
     yield datasets.adult()
     yield datasets.lending_club()
-    files = distribution("BlackBoxAuditing")
-    german = pd.read_csv(
-        str(files.locate_file("BlackBoxAuditing/test_data/german_categorical.csv"))
-    )
+    folder = distribution("BlackBoxAuditing").locate_file("BlackBoxAuditing/test_data")
+    german = pd.read_csv(f"{folder}/german_categorical.csv")
     labels = german.pop("class")
     yield Dataset("German Credit", german, labels, "good", {})
     yield Dataset("Generated loans", *credit.loans(5000, seed), "repaid", {})
@@ -39,6 +37,13 @@ def tables(seed: int) -> Iterator[Dataset]:
     numbers, classes = make_classification(3000, 12, n_informative=6, flip_y=0.1, random_state=seed)
     features, labels = pd.DataFrame(numbers.round(2)).add_prefix("x"), pd.Series(classes)
     yield Dataset("Generated clusters", features, labels.map({0: "no", 1: "yes"}), "yes", {})
+    features, progress = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    yield Dataset("Diabetes", features, (progress < 140).map({False: "no", True: "yes"}), "yes", {})
+    features, kinds = load_wine(return_X_y=True, as_frame=True)
+    yield Dataset("Wine", features, (kinds == 1).map({False: "no", True: "yes"}), "yes", {})
+    pima = pd.read_csv(f"{folder}/pima-indians-diabetes.csv")
+    labels = pima.pop("Class").map({0: "well", 1: "ill"})
+    yield Dataset("Pima", pima, labels, "well", {})
 
 
 def fit_logistic(features: pd.DataFrame, labels: pd.Series, balanced: bool, seed: int) -> Any:

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -320,3 +322,13 @@ def test_a_row_far_from_everyone_is_implausible():
 def test_a_bad_option_names_its_cause(options, message):
     with pytest.raises(ValueError, match=message):
         Explainer(anything, TABLE, **options)
+
+
+def test_advice_from_a_booster_that_is_sure_of_every_row_lasts_too():
+    table, labels = load_breast_cancer(return_X_y=True, as_frame=True)
+    drawn = [slice(None), *np.random.default_rng(0).integers(len(table), size=(3, len(table)))]
+    model, *again = (
+        HistGradientBoostingClassifier().fit(table.iloc[it], labels.iloc[it]) for it in drawn
+    )
+    rows = Explainer(model, table).explain(table[labels == 0].head(15), 1, k=2).rows[list(table)]
+    assert np.mean([it.predict(rows) for it in again]) > 0.85

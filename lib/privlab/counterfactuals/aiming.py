@@ -20,6 +20,7 @@ from privlab.counterfactuals.model import ClassGoal, Goal, Model
 LEAST, MOST = 0.15, 2.9
 PER_BEND, PER_TWIST, PER_SCARCITY = 1.6, 0.5, 2.0
 BAGGED = 0.6  # a forest has already averaged over bootstrap samples, so less of its roughness moves
+SURE = 0.8  # of the log-odds that an accepted training row usually gets
 PROBES = 400
 FIRST_SHARE = 0.7  # of the budget, before the aim is lowered
 
@@ -54,6 +55,21 @@ def _near_boundary(differences: Array, log_odds: Array) -> float:
     return float(np.nan_to_num(np.abs(differences[near])).mean())
 
 
+def _doubt_and_most(model: Model, goal: Goal) -> tuple[float, float]:
+    """The share of the rows that count, and the largest margin.
+
+    A row says as much about the boundary as p(1 − p), its Fisher information. So a model that is
+    sure of nearly every row has placed its boundary by few, and its log-odds are inflated.
+    """
+    margins = goal.margin(model.on_sample(goal))
+    shares = np.where(margins > 0, margins - 1, margins + 1)
+    are_votes = np.isin(shares, (0, 1)).mean() > 0.01  # as a forest's are, sure of what it has seen
+    if are_votes or model.has_own_rule or not (margins > 0).any():
+        return 1.0, MOST
+    usual = special.logit(min(np.median(shares[margins > 0]), 0.9999))
+    return float(np.clip(np.mean(8 * shares * (1 - shares)), 1e-3, 1)), max(MOST, SURE * usual)
+
+
 def aim(model: Model, goal: Goal, probes: Array | None, space: Space) -> float | None:
     """The share that rows should get, or None where there is no probability to raise."""
     if not isinstance(goal, ClassGoal) or not model.gives_probabilities:
@@ -72,8 +88,9 @@ def aim(model: Model, goal: Goal, probes: Array | None, space: Space) -> float |
         twist = _near_boundary(centre - one - other + both, odds[[0, 3, 4, 5]])
         bagged = getattr(unwrapped(model.adapter.model)[1], "bootstrap", False) is True
         roughness = (PER_BEND * bend + PER_TWIST * twist) * (BAGGED if bagged else 1)
-    scarcity = np.sqrt(np.where(space.numeric, 1, space.high).sum() / len(space.train))
-    margin = min(LEAST + roughness + PER_SCARCITY * scarcity, MOST)
+    doubt, most = _doubt_and_most(model, goal)
+    scarcity = np.sqrt(np.where(space.numeric, 1, space.high).sum() / len(space.train) / doubt)
+    margin = min(LEAST + roughness + PER_SCARCITY * scarcity, most)
     return _in_few_digits(special.expit(boundary + margin))
 
 
