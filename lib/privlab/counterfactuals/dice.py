@@ -3,8 +3,8 @@
 Mothilal, Sharma and Tan (2020), "Explaining Machine Learning Classifiers through Diverse
 Counterfactual Explanations". `Dice.published()` is the method as described, but always takes 500
 steps. The defaults depart from it in four ways. The model sees real rows, not blends of levels
-(`straight_through`). Every needless change is undone (`sparsity`). A set left short is filled from
-rows met on the way and from up to `restarts` random starts. And rows must reach their `aim`.
+(`straight_through`). Any needless change can be undone (`sparsity`). The set is chosen from rows
+met on the way, and from up to `restarts` random starts. And rows must reach their `aim`.
 
 Shapes: q queries, k counterfactuals, D relaxed columns.
 """
@@ -135,8 +135,11 @@ class Dice:
         rows = rows[(yield from task.score(rows)) > 0]
         if self.restarts:
             yield from task.score(trail)
-            rows = np.vstack([rows, unlike_hits(task, 4 * task.k)])
+            rows = np.vstack([rows, unlike_hits(task, 2 * task.k), task.hits()[: 4 * task.k]])
         if self.sparsity != "none":
             sparsify = shrink if self.sparsity == "shrink" else posthoc_sparsity
             rows = yield from sparsify(task, rows)
-        return choose(task, rows, self.diversity) if self.restarts else distinct(rows)
+        if not self.restarts:
+            return distinct(rows)
+        # A far-fetched row may be worth less than a cheap one that has a change to spare.
+        return choose(task, np.vstack([rows, task.hits()[: task.k]]), self.diversity)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from privlab import stats
-from privlab.counterfactuals import Explainer, Search
+from privlab.counterfactuals import Explainer
 from privlab.counterfactuals.batching import Method
 from privlab.studies.counterfactuals import (
     attribution,
@@ -22,7 +22,6 @@ from privlab.studies.counterfactuals import (
 from privlab.studies.counterfactuals.measurements import BOOTSTRAP_SAMPLES, Measurements
 
 BASELINES = ("no_diversity", "random_init")
-DIVERSITIES = (0, 0.25, 1, 4)
 MARGINS = {0.5: "search@boundary"} | {p / 100: f"search@p{p}" for p in (60, 70, 80, 90)}
 RADII = (0.5, 1.0, 2.0)
 GUESSERS = ("dice_published", "lime", "lime@one_hot", "always_yes")
@@ -33,12 +32,6 @@ def vary_set_size(seen: Measurements, variants: Mapping[str, Method]) -> None:
     for name in ("dice_published", *BASELINES):
         for k in seen.sizes.set_sizes:
             seen.measure(f"{name}@k{k}", "network", variants[name], k, seen.sizes.sweep_queries)
-
-
-def vary_diversity(seen: Measurements) -> None:
-    for mu in DIVERSITIES:
-        method = Search(diversity=mu)
-        seen.measure(f"search@mu{mu}", "forest", method, count=seen.sizes.sweep_queries)
 
 
 def slopes(seen: Measurements) -> None:

@@ -103,16 +103,6 @@ def set_size(seen: Measurements) -> Captioned:
     return figure, "The share of distinct, valid rows as k grows. At k = 1 there is no DPP term."
 
 
-def diversity(seen: Measurements) -> Captioned:
-    swept = {f"μ = {mu}": seen.results[f"search@mu{mu}"] for mu in experiments.DIVERSITIES}
-    panels = {"diversity": "diversity ↑", "cost": "cost ↓", "plausibility": "plausibility ↑"}
-    figure, _ = viz.interval_panels(swept, panels, viz.colour("search"))
-    return (
-        figure,
-        "Search on the forest. With μ = 0 it goes by cost alone; the default is 1.",
-    )
-
-
 def robustness(seen: Measurements) -> Captioned:
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6))
     lines = [
