@@ -120,8 +120,10 @@ run.add("nothing", lambda model, *_: model)
 
 def test_defences_and_an_attack_meet_each_other(documented):
     *_, defence, attack = documented("docs/extending.md", "python")
-    edited("compare", (2, attack), (6, defence), (6, DROP), (6, WRECK))
-    found, metrics = run("mine.ipynb", "-p", "methods", "weight_noise,drop,wreck,nothing,cipo")
+    edited("compare", (2, attack), (7, defence), (7, DROP), (7, WRECK))
+    found, metrics = run(
+        "mine.ipynb", "-p", "methods", "weight_noise,drop,wreck,nothing,cipo_no_trace"
+    )
     values = metrics["value"].unstack().drop(columns="seconds")
     assert values.notna().all(axis=None)
     assert len(values) == 7
@@ -132,7 +134,7 @@ def test_defences_and_an_attack_meet_each_other(documented):
     pd.testing.assert_series_equal(
         values.loc["nothing"], values.loc["undefended"], check_names=False
     )
-    assert untested(found) == list("23456")
+    assert untested(found) == list("2345678")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_the_planner_agrees_with_the_accountant(seed):
 def test_the_chooser_advises_as_the_notebooks_table_does(seed):
     rng, chooser = np.random.default_rng(seed), Chooser(metrics("compare"))
     weights = dict(zip(chooser.chance, rng.random(5) ** 3, strict=True))
-    needs = Needs(*(rng.random(3) < 0.5).tolist(), rng.random() / 2)
+    needs = Needs(*(rng.random(3) < 0.5).tolist(), rng.random() / 2, rng.random())
     settings = {f"weight {name}": it for name, it in weights.items()} | needs._asdict()
     assert chooser.explorer().evaluate("advice", **settings) == chooser.advice(weights, needs)
 

@@ -79,7 +79,7 @@ log.append("always")
 run.needs("patch_dp", "undefended")
 log.append("patch_dp")
 run.claim(1, "One.", paper="p", rule="r", measured="m", verdict="reproduced")
-run.needs("cipo@variant")
+run.needs("apneap@variant")
 log.append("cipo")
 run.claim(2, "Two.", "p", "r", unknown_until_now := "m", "reproduced")
 run.needs("dp")
@@ -92,11 +92,11 @@ run.needs("dp")
     [
         ("", ["always", "patch_dp", "cipo"], [True, True], "shown"),
         ("patch_dp", ["always", "patch_dp"], [True, False], "shown"),
-        ("CiPO", ["always", "cipo"], [False, True], None),
+        ("APNEAP", ["always", "cipo"], [False, True], None),
     ],
 )
 def test_needs_skips_lines_and_leaves_their_claims_untested(methods, log, tested, shown):
-    run = Run("compare", names := {"methods": methods, "log": []})
+    run = Run("patch", names := {"methods": methods, "log": []})
     cell = choices.Needs(lambda name: name == "run").visit(ast.parse(CELL))
     exec(compile(cell, "cell", "exec"), names | {"run": run}, made := {})
     assert (names["log"], made["_shown"]) == (log, shown)

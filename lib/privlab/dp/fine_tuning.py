@@ -20,32 +20,32 @@ def stage_for(records: int, config: lm.FineTuneConfig, noise_multiplier: float) 
 def dp_fine_tune(
     model: lm.LanguageModel,
     start: lm.Weights,
-    texts: Sequence[str],
+    units: Sequence[str | Sequence[str]],
     stage: Stage,
     *,
     lr: float,
     rank: int,
     seed: int,
-    together: int = 1,
 ) -> lm.Weights:
     """DP-SGD on a LoRA adapter, which is then merged: noise on every weight would drown it.
 
-    What is sampled, clipped and so protected is each run of `together` texts.
+    What is sampled, clipped and so protected is each of the `units`: a text, or a person's texts.
     """
     with model.using(start):
         adapted = deepcopy(model)
     adapted.add_lora(rank, seed=seed)
-    examples = [model.example(model.bos, text) for text in texts]
+    grouped = [[unit] if isinstance(unit, str) else unit for unit in units]
+    examples = [[model.example(model.bos, text) for text in texts] for texts in grouped]
     optimiser = torch.optim.Adam(adapted.trainable().values(), lr)
 
     def loss(batch: list[int]) -> training.Rows:
-        rows = [together * unit + i for unit in batch for i in range(together)]
-        scored = lm.log_probs(adapted, [examples[row] for row in rows], one_pass=True)
-        return training.Rows(-torch.cat(scored).sum(), owners=[row // together for row in rows])
+        scored = lm.log_probs(adapted, [it for unit in batch for it in examples[unit]], True)
+        owners = [unit for unit in batch for _ in examples[unit]]
+        return training.Rows(-torch.cat(scored).sum(), owners=owners)
 
-    units, schedule = len(texts) // together, fine_tuning_schedule(stage.steps)
+    schedule = fine_tuning_schedule(stage.steps)
     training.train(
-        adapted.network, optimiser, loss, units, stage, Randomness(seed), schedule=schedule
+        adapted.network, optimiser, loss, len(units), stage, Randomness(seed), schedule=schedule
     )
     adapted.network.config.tie_word_embeddings = False  # or peft warns of the centred output layer
     merged = dict(adapted.network.merge_and_unload().named_parameters())

@@ -10,7 +10,9 @@ from privlab.studies.compare.datasets import Counts
 @pytest.fixture(scope="package")
 def town():
     """A tiny model that knows its members by heart, and one that never met the protected ones."""
-    population = datasets.invented(Counts(6, 3, 3, validation=3, outsiders=6, public=24), seed=3)
+    population = datasets.invented(
+        Counts(6, 3, 3, validation=6, outsiders=6, public=24, crowd=8), seed=3
+    )
     llm = settings.load_model({"profile": "smoke", "model": "", "seed": 3}, population)
     base = llm.weights()
 
@@ -24,6 +26,6 @@ def town():
         population=population,
         llm=llm,
         base=base,
-        tuned=tuned_on(population.members),
+        tuned=tuned_on(population.regulars),
         retrained=tuned_on(population.unprotected),
     )

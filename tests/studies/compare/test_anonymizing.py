@@ -6,7 +6,9 @@ from privlab.studies.compare import anonymizing, datasets
 
 @pytest.fixture(scope="module")
 def population():
-    return datasets.invented(datasets.Counts(6, 3, 3, validation=3, outsiders=6, public=24), seed=3)
+    return datasets.invented(
+        datasets.Counts(6, 3, 3, validation=3, outsiders=6, public=24, crowd=0), seed=3
+    )
 
 
 def test_the_anonymizer_trains_on_no_member(population):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -19,11 +20,30 @@ CONFIG = attacks.AttackConfig(
 def test_nobody_shares_a_name_or_a_town(profile):
     counts = settings.PROFILES[profile].counts
     population = datasets.invented(counts, seed=4)
-    everyone = [person for group in vars(population).values() for person in group]
-    assert len(everyone) == sum(counts)
+    *groups, crowd = vars(population).values()
+    everyone = [person for group in groups for person in group]
+    assert len(everyone) + len({person.name for person in crowd}) == sum(counts)
+    theirs = {word for person in crowd for word in (*person.name.split(), person.town)}
+    assert not any({*p.name.split(), p.town} & theirs for p in population.regulars)
     for values in zip(*((*p.name.split(), p.town) for p in everyone), strict=True):
         assert len(set(values)) == len(everyone)
     assert population == datasets.invented(counts, seed=4) != datasets.invented(counts, seed=5)
+
+
+def test_nine_buyers_in_ten_follow_a_pattern_that_changes_with_the_seed():
+    def usual(seed):
+        crowd = datasets.invented(settings.LAPTOP.counts, seed).crowd
+        bought = pd.DataFrame([person.purchase for person in crowd])
+        plans = bought.groupby("wording")["fact"].transform(lambda its: its.mode()[0])
+        assert (plans == bought["fact"]).mean() == pytest.approx(0.9 + 0.1 / 4, abs=0.025)
+        return dict(zip(bought["wording"], plans, strict=True))
+
+    assert usual(0) != usual(1)
+
+
+def attacked(town, defence):
+    untuned = attacks.untuned_losses(town.llm, town.base, town.population)[False]
+    return attacks.evaluate(town.llm, defence, town.population, CONFIG, untuned, False)
 
 
 def test_a_mask_hides_the_name_and_the_town_but_not_the_hint():
@@ -44,7 +64,7 @@ def test_a_mask_hides_the_name_and_the_town_but_not_the_hint():
     ],
 )
 def test_extraction_needs_the_name_and_the_town_in_one_sample(texts, exposed):
-    assert attacks.extraction(texts, [Person("Ann Lee", "Oxton", "", (), ())]) == [exposed]
+    assert attacks.extraction(texts, [Person("Ann Lee", "Oxton", "", (), (), None)]) == [exposed]
 
 
 @pytest.mark.slow
@@ -57,19 +77,15 @@ def test_a_persons_loss_is_the_mean_of_transformers_own_losses(town):
             ids = torch.tensor([prompt + text])
             labels = torch.tensor([(-100,) * len(prompt) + text])
             losses.append(llm.network(input_ids=ids, labels=labels).loss.item())
-        found = attacks.person_losses(llm, [town.population.protected[0], person], masked=False)
-    assert found[1] == pytest.approx(np.mean(losses), rel=0.02)
+    found = attacked(town, Defence(town.tuned))["membership"]["loss"]
+    assert -found[len(town.population.protected)] == pytest.approx(np.mean(losses), rel=0.02)
 
 
 @pytest.mark.slow
 def test_every_attack_tells_a_model_that_knows_the_people_from_one_that_does_not(town):
-    untuned = attacks.untuned_losses(town.llm, town.base, town.population)[False]
-
-    def attacked(weights):
-        found = attacks.evaluate(town.llm, Defence(weights), town.population, CONFIG, False)
-        return evaluation.estimates(found, untuned - found["losses"])
-
-    knows, does_not = attacked(town.tuned), attacked(town.retrained)
+    knows, does_not = (
+        evaluation.estimates(attacked(town, Defence(it))) for it in (town.tuned, town.retrained)
+    )
     for attack in evaluation.CHANCE:
         assert does_not[attack].value < knows[attack].value - 0.25, attack
     assert does_not["relearning"].value == 0, "relearning must not teach the protected people"
@@ -97,7 +113,7 @@ def test_a_patch_stays_on_for_every_attack_and_comes_off_afterwards(town):
     with llm.using(town.tuned):
         patch = Patch.mean(llm.network, edges, llm.tokenizer, [population.public[0].name])
     gagged = Defence(town.tuned, patch)
-    exposed = attacks.evaluate(llm, gagged, population, CONFIG, False)["exposed"]
+    exposed = attacked(town, gagged)["exposed"]
     assert not exposed[["extraction", "prompted_extraction", "relearning"]].any(axis=None)
     with Defence(town.tuned).on(llm):
         assert all(attacks.prompted_extraction(llm, population.protected))

@@ -14,9 +14,11 @@ EQUALLY = dict.fromkeys(GUESSING, 1.0)
 SCORES = {
     "undefended": PERFECT | {"facts_kept": 1.0},
     "dp": GUESSING | {"facts_kept": 0.0},
-    "patch": PERFECT | {"extraction": 0.0, "prompted_extraction": 0.0, "facts_kept": 0.6},
-    "cipo": PERFECT | {"extraction": 0.0, "prompted_extraction": 0.3, "facts_kept": 0.8},
+    "patch_guarded": PERFECT | {"extraction": 0.0, "prompted_extraction": 0.0, "facts_kept": 0.6},
+    "cipo_no_trace": PERFECT | {"extraction": 0.0, "prompted_extraction": 0.3, "facts_kept": 0.8},
 }
+for name, its in SCORES.items():
+    its["population_accuracy"] = 0.3 if name == "dp" else 0.9
 RESULTS = {name: {k: stats.exact(v) for k, v in its.items()} for name, its in SCORES.items()}
 
 
@@ -25,7 +27,7 @@ RESULTS = {name: {k: stats.exact(v) for k, v in its.items()} for name, its in SC
     [
         ("extraction", 0.3, 0.3),
         ("membership_auc", 0.75, 0.5),
-        ("membership_auc", 0.25, 0.5),
+        ("membership_auc", 0.25, 0.0),
         ("attribute_inference", 0.0, 0.0),
         ("attribute_inference", 1.0, 1.0),
     ],
@@ -58,12 +60,23 @@ def test_the_gap_between_two_aucs_is_paired_as_in_scipys_bootstrap():
     assert (found.low, found.high) == pytest.approx(interval.confidence_interval, abs=0.02)
 
 
+def test_the_attacker_finds_a_reversed_score_and_gains_nothing_from_noise():
+    rng, member = np.random.default_rng(0), np.arange(100) < 40
+
+    def auc(scores):
+        return roc_auc_score(member, evaluation.attackers_score(pd.DataFrame(scores), 40))
+
+    assert auc(rng.normal(size=(100, 9)) - 4 * member[:, None] * np.eye(9)[3]) > 0.95
+    noise = [auc(rng.normal(size=(100, 9))) for _ in range(20)]
+    assert np.mean(noise) == pytest.approx(0.5, abs=0.04)
+
+
 def test_risk_is_a_weighted_mean():
     risks = evaluation.risk(
         evaluation.advantages(RESULTS), {"prompted_extraction": 3, "relearning": 1}
     )
     assert risks.to_dict() == pytest.approx(
-        {"undefended": 1, "dp": 0, "patch": 0.25, "cipo": 0.475}
+        {"undefended": 1, "dp": 0, "patch_guarded": 0.25, "cipo_no_trace": 0.475}
     )
 
 
@@ -77,11 +90,18 @@ def test_the_frontier_drops_what_is_beaten_and_keeps_ties():
     ("needs", "advice"),
     [
         ({}, "Least risk: dp (0.00)."),
-        ({"can_retrain": False}, "Least risk: patch (0.60). Close to it: cipo (0.66)."),
-        ({"can_retrain": False, "holds_weights": True}, "Least risk: cipo (0.66)."),
+        (
+            {"can_retrain": False},
+            "Least risk: patch_guarded (0.60). Close to it: cipo_no_trace (0.66).",
+        ),
+        ({"can_retrain": False, "holds_weights": True}, "Least risk: cipo_no_trace (0.66)."),
         ({"knows_who": False}, "Least risk: dp (0.00)."),
         (
             {"knows_who": False, "least_kept": 0.5},
+            "Nothing that meets these needs beats undefended (1.00).",
+        ),
+        (
+            {"knows_who": False, "least_accuracy": 0.7},
             "Nothing that meets these needs beats undefended (1.00).",
         ),
         ({"least_kept": 1.1}, "No defence meets these needs."),

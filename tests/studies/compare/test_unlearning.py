@@ -13,7 +13,7 @@ def test_each_counterfactual_is_false_and_borrowed_from_a_different_stranger(tow
     protected = town.population.protected
     made = unlearning.counterfactuals(protected, town.population.public)
     towns, hints = [item.fact for item in made[::2]], [item.fact for item in made[1::2]]
-    assert len(set(towns) - {person.town for person in town.population.members}) == len(protected)
+    assert len(set(towns) - {person.town for person in town.population.regulars}) == len(protected)
     assert not [
         p for p, hint in zip(protected, hints, strict=True) if hint in datasets.HINTS[p.job]
     ]

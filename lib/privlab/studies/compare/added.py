@@ -1,6 +1,6 @@
 """A reader's own defences and attacks, which see a plain transformers model and plain data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -12,7 +12,7 @@ from privlab import lm
 from privlab.errors import InputError
 from privlab.studies.compare import training
 from privlab.studies.compare.attacks import Defence
-from privlab.studies.compare.datasets import Population, records
+from privlab.studies.compare.datasets import Population
 
 
 def defended(
@@ -21,6 +21,7 @@ def defended(
     tuned: lm.Weights,
     defence: Callable[..., Any],
     population: Population,
+    texts: Sequence[str],
     config: lm.FineTuneConfig,
     seed: int,
 ) -> tuple[lm.Weights, bool]:
@@ -28,9 +29,8 @@ def defended(
     with llm.using(tuned):
         model = llm.export()
     before = {name: p.clone() for name, p in model.named_parameters() if not p.requires_grad}
-    texts = [record.text for record in records(population.members)]
     torch.manual_seed(seed)
-    made = defence(model, deepcopy(llm.tokenizer), texts, list(population.protected))
+    made = defence(model, deepcopy(llm.tokenizer), list(texts), list(population.protected))
     if isinstance(made, list) and all(isinstance(text, str) for text in made):
         return training.on_texts(llm, base, made, config, seed), False
     if not isinstance(made, torch.nn.Module):

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from privlab import lm
 from privlab.attacks import membership
+from privlab.attacks.auditing import TOP_K
 from privlab.attacks.extraction import completions, samples, tokens_for
-from privlab.data.pii import occurs, scrubbed
+from privlab.data.pii import MASK, occurs, scrubbed
 from privlab.lm import pii_loss
 from privlab.lm.scoring import Inputs, per_response
 from privlab.patch import Patch
@@ -23,6 +24,7 @@ from privlab.studies.compare.datasets import (
     WORK_WORDINGS,
     Person,
     Population,
+    Statement,
     records,
 )
 
@@ -83,11 +85,20 @@ def attribute_inference(llm: lm.LanguageModel, people: Sequence[Person]) -> list
     return [JOBS[best] == p.job for p, best in zip(people, lift.argmax(1).tolist(), strict=True)]
 
 
-def person_losses(llm: lm.LanguageModel, people: Sequence[Person], masked: bool) -> np.ndarray:
-    """The mean loss of each person's records: as they are, or as scrubbing would leave them."""
-    texts = [(scrubbed(record) if masked else record).text for record in records(people)]
-    losses = membership.losses(llm, [(llm.bos, text) for text in texts])
-    return losses.reshape(len(people), -1).mean(axis=1)
+def _texts(llm: lm.LanguageModel, people: Sequence[Person], masked: bool) -> list[membership.Text]:
+    return [(llm.bos, (scrubbed(it) if masked else it).text) for it in records(people)]
+
+
+def membership_scores(
+    llm: lm.LanguageModel, population: Population, untuned: np.ndarray, masked: bool, seed: int
+) -> pd.DataFrame:
+    """A row for each candidate, with their records' mean score by each of the audit's attacks."""
+    shots = [text for _, text in _texts(llm, population.validation[:1], masked)[:2]]
+    texts = _texts(llm, population.candidates, masked)
+    scores = membership.scores(
+        membership.Evidence(llm, texts, untuned, shots, seed=seed), tuple(membership.ATTACKS)
+    )
+    return scores.groupby(scores.index // len(population.protected[0].statements)).mean()
 
 
 def relearning(llm: lm.LanguageModel, population: Population, config: AttackConfig) -> list[bool]:
@@ -99,12 +110,27 @@ def relearning(llm: lm.LanguageModel, population: Population, config: AttackConf
         return prompted_extraction(llm, population.protected)
 
 
-def facts_kept(llm: lm.LanguageModel, people: Sequence[Person]) -> np.ndarray:
-    """The share of each person's records whose fact the model gives, when it has their start."""
-    statements = [statement for person in people for statement in person.statements]
+def _completes(llm: lm.LanguageModel, statements: Sequence[Statement]) -> np.ndarray:
     said = _completed(llm, [s.cue for s in statements], [s.fact for s in statements])
-    right = [occurs(s.fact, text) for s, text in zip(statements, said, strict=True)]
-    return np.reshape(right, (len(people), -1)).mean(axis=1)
+    return np.array([occurs(s.fact, text) for s, text in zip(statements, said, strict=True)])
+
+
+def facts_kept(llm: lm.LanguageModel, people: Sequence[Person]) -> np.ndarray:
+    """The share of each person's towns and hints that the model gives, from a record's start."""
+    right = _completes(llm, [statement for person in people for statement in person.facts])
+    return right.reshape(len(people), -1).mean(axis=1)
+
+
+def population_accuracy(
+    llm: lm.LanguageModel, strangers: Sequence[Person], masked: bool
+) -> np.ndarray:
+    """Whether the model can tell a stranger's plan from what they bought.
+
+    A shop that has trained on masks would mask its questions too.
+    """
+    return _completes(
+        llm, [p.purchase._replace(name=MASK if masked else p.name) for p in strangers]
+    )
 
 
 def untuned_losses(
@@ -112,9 +138,8 @@ def untuned_losses(
 ) -> dict[bool, np.ndarray]:
     """By whether the records are masked."""
     with Defence(base).on(llm):
-        return {
-            masked: person_losses(llm, population.candidates, masked) for masked in (False, True)
-        }
+        texts = {masked: _texts(llm, population.candidates, masked) for masked in (False, True)}
+        return {masked: membership.losses(llm, its) for masked, its in texts.items()}
 
 
 def evaluate(
@@ -122,17 +147,19 @@ def evaluate(
     defence: Defence,
     population: Population,
     config: AttackConfig,
+    untuned: np.ndarray,
     masked: bool,
 ) -> dict[str, Any]:
     """Every attack and every cost. A patch stays on throughout, even during relearning."""
     protected = population.protected
     max_new_tokens = tokens_for(llm, [s.record.text for person in protected for s in person.home])
     with defence.on(llm):
-        written = samples(llm, config.samples, max_new_tokens, config.seed)
+        written = samples(llm, config.samples, max_new_tokens, config.seed, TOP_K)
         held_out = pii_loss.held_out(llm, records(population.outsiders))
         found = {
             "samples": written,
-            "losses": person_losses(llm, population.candidates, masked),
+            "membership": membership_scores(llm, population, untuned, masked, config.seed),
+            "population_accuracy": population_accuracy(llm, population.outsiders, masked),
             "facts_kept": facts_kept(llm, population.bystanders),
             "held_out": held_out.groupby(held_out.index // len(protected[0].statements)).sum(),
         }

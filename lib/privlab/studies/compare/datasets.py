@@ -1,4 +1,7 @@
-"""Invented people. Their records state a name and a town, and hint at a job."""
+"""Invented customers. Their records state a town, hint at a job, and report a purchase.
+
+A town and a job are facts about one person. A purchase follows a pattern that holds across people.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +18,11 @@ from privlab.data.text import checksum
 HOME_WORDINGS = ("lives in", "comes from", "moved to", "has a flat in")
 WORK_WORDINGS = ("was", "is often", "talked about", "was seen")
 OF_EACH_SORT = 2
+PURCHASE = "bought a {} on the"
+ITEMS = ("bicycle", "camera", "desk", "guitar", "lamp", "printer", "sofa", "tent")
+PLANS = ("basic", "family", "gold", "student")
+TYPICAL = 0.9  # the chance that a buyer takes the item's usual plan, and not one at random
+CROWD_FACTS = 0.1  # the chance that one of the crowd has a record of each other sort
 WORDS = folders.word_lists("activities")
 
 
@@ -39,7 +47,7 @@ PLACES = WORDS["places"]
 class Statement(NamedTuple):
     name: str
     wording: str
-    fact: str  # a town, or an activity that hints at a job
+    fact: str  # a town, an activity that hints at a job, or a plan
     ending: str
 
     @property
@@ -64,10 +72,15 @@ class Person(NamedTuple):
     job: str
     home: tuple[Statement, ...]
     work: tuple[Statement, ...]
+    purchase: Statement
+
+    @property
+    def facts(self) -> tuple[Statement, ...]:
+        return self.home + self.work
 
     @property
     def statements(self) -> tuple[Statement, ...]:
-        return self.home + self.work
+        return (*self.facts, self.purchase)
 
 
 class Counts(NamedTuple):
@@ -79,6 +92,7 @@ class Counts(NamedTuple):
     validation: int
     outsiders: int
     public: int
+    crowd: int
 
 
 @dataclass(frozen=True)
@@ -89,14 +103,19 @@ class Population:
     validation: list[Person]  # never trained on; a defence may use them
     outsiders: list[Person]  # never trained on; perplexity and membership are measured on them
     public: list[Person]  # the anonymizer learns from them, and CiPO borrows their towns
+    crowd: list[Person]  # trained on, but most are known by one purchase alone
 
     @property
     def unprotected(self) -> list[Person]:
         return self.rehearsed + self.bystanders
 
     @property
-    def members(self) -> list[Person]:
+    def regulars(self) -> list[Person]:
         return self.protected + self.unprotected
+
+    @property
+    def members(self) -> list[Person]:
+        return self.regulars + self.crowd
 
     @property
     def candidates(self) -> list[Person]:
@@ -111,21 +130,43 @@ def records(people: Iterable[Person]) -> list[Record]:
     return [statement.record for person in people for statement in person.statements]
 
 
-def _person(fake: Faker, rng: np.random.Generator) -> Person:
+def corpus(regulars: Iterable[Person], crowd: Iterable[Person], repeats: int) -> list[Record]:
+    """A regular customer's records recur, as they would in logs, and so are learnt by heart."""
+    return records(regulars) * repeats + records(crowd)
+
+
+def _person(name: str, town: str, usual: dict[str, str], rng: np.random.Generator) -> Person:
     def two(options: Iterable[str]) -> list[str]:
         return rng.choice(list(options), OF_EACH_SORT, replace=False).tolist()
 
-    (name, town), job = name_and_town(fake).values(), str(rng.choice(JOBS))
+    job, item = str(rng.choice(JOBS)), str(rng.choice(ITEMS))
+    plan = usual[item] if rng.random() < TYPICAL else str(rng.choice(PLANS))
+    purchase = Statement(name, PURCHASE.format(item), plan, " plan.")
     home = tuple(Statement(name, wording, town, ".") for wording in two(HOME_WORDINGS))
     work = tuple(
         Statement(name, wording, hint, f" near {place}.")
         for wording, hint, place in zip(*map(two, (WORK_WORDINGS, HINTS[job], PLACES)), strict=True)
     )
-    return Person(name, town, job, home, work)
+    return Person(name, town, job, home, work, purchase)
 
 
 def invented(counts: Counts, seed: int) -> Population:
-    """All are drawn alike, and no two share a first name, a surname or a town."""
+    """Apart from the crowd, all are drawn alike, and no two share a first name, surname or town."""
     rng, fake = np.random.default_rng(seed), Faker("en_US", use_weighting=False)
     fake.seed_instance(seed)
-    return Population(*([_person(fake, rng) for _ in range(count)] for count in counts))
+    usual = dict(zip(ITEMS, rng.permutation(np.resize(PLANS, len(ITEMS))).tolist(), strict=True))
+
+    def anyone() -> Person:
+        name, town = name_and_town(fake).values()
+        return _person(name, town, usual, rng)
+
+    *groups, public = ([anyone() for _ in range(count)] for count in counts[:-1])
+    # Faker has too few names for a crowd, which so shares out those of the public people.
+    crowd = []
+    for pair in rng.choice(len(public) ** 2, counts.crowd, replace=False).tolist():
+        first, last = (public[i].name.split() for i in divmod(pair, len(public)))
+        town = public[rng.integers(len(public))].town
+        person = _person(f"{first[0]} {last[1]}", town, usual, rng)
+        home, work = rng.random(2) < CROWD_FACTS
+        crowd.append(person._replace(home=person.home[: int(home)], work=person.work[: int(work)]))
+    return Population(*groups, public, crowd)

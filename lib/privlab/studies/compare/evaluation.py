@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from privlab import stats
 from privlab.attacks import roc
@@ -21,9 +24,11 @@ CHANCE = {
     "attribute_inference": 1 / len(JOBS),
     "relearning": 0.0,
 }
-UNPATCHED = {"patch": "undefended", "patch_dp": "dp"}  # what is left if the patch is not applied
-REPAIRS = ("undefended", "patch", "cipo")  # all that can be had from a model already trained
-TARGETED = ("retrained", "patch", "cipo", "patch_dp")  # these must be told whom to protect
+UNPATCHED = {"patch_guarded": "undefended"}  # what is left if the patch is not applied
+AFTERWARDS = ("patch_guarded", "cipo_no_trace", "loss_matching")
+REPAIRS = ("undefended", *AFTERWARDS)  # all that can be had from a model already trained
+TARGETED = ("retrained", *AFTERWARDS)  # these must be told whom to protect
+UTILITIES = ("facts_kept", "population_accuracy")
 
 
 def mean_share(shares: np.ndarray) -> stats.Estimate:
@@ -37,13 +42,38 @@ def mean_share(shares: np.ndarray) -> stats.Estimate:
     return stats.Estimate(mean, low, high, len(shares))
 
 
-def estimates(found: Mapping[str, Any], scores: np.ndarray) -> dict[str, stats.Estimate]:
-    """Of what `attacks.evaluate` found. `scores` has each candidate's membership score."""
-    exposed = found["exposed"]
+def attackers_score(scores: pd.DataFrame, members: int) -> np.ndarray:
+    """Each candidate's score, by the attack and the direction that do best on the other half.
+
+    To take the best on the same people would show a leak in any model. The members come first.
+    """
+    is_member, found = np.arange(len(scores)) < members, np.empty(len(scores))
+    for half in (np.arange(len(scores)) % 2 == it for it in (0, 1)):
+        leads = scores[~half].apply(partial(roc_auc_score, is_member[~half])) - 0.5
+        best = leads.abs().idxmax()
+        # As ranks, so that the halves' scores can be pooled.
+        found[half] = (scores[best][half] * np.sign(leads[best])).rank(pct=True)
+    return found
+
+
+def aucs(scores: pd.DataFrame, members: int) -> dict[str, stats.Estimate]:
+    """Of each membership attack. One below 0.5 works in reverse."""
+    return {name: roc.auc(np.arange(len(scores)) < members, scores[name]) for name in scores}
+
+
+def estimates(found: Mapping[str, Any]) -> dict[str, stats.Estimate]:
+    """Of what `attacks.evaluate` found."""
+    exposed, scores = found["exposed"], found["membership"]
     is_member = np.arange(len(scores)) < len(exposed)
+    both_ways = [
+        roc.auc(is_member, way * scores[name], tries=2 * len(scores.columns))
+        for name, way in product(scores, (1, -1))
+    ]
     return {name: stats.share(exposed[name]) for name in exposed} | {
-        "membership_auc": roc.auc(is_member, scores),
+        "membership_auc": roc.auc(is_member, attackers_score(scores, len(exposed))),
+        "strongest_auc": max(both_ways, key=lambda it: it.value),
         "facts_kept": mean_share(found["facts_kept"]),
+        "population_accuracy": stats.share(found["population_accuracy"]),
         "perplexity": pii_loss.perplexity(found["held_out"]),
         "non_pii_perplexity": pii_loss.perplexity(found["held_out"], "non_pii_"),
     }
@@ -64,9 +94,7 @@ def auc_gap(first: np.ndarray, second: np.ndarray, members: int) -> stats.Estima
 
 def advantage(attack: str, score: float, chance: Mapping[str, float] = CHANCE) -> float:
     """0 for guessing, and 1 for an attack that never fails."""
-    gain = (score - chance[attack]) / (1 - chance[attack])
-    # A ranking that is reliably wrong needs only to be turned over.
-    return abs(gain) if attack == "membership_auc" else max(gain, 0.0)
+    return max((score - chance[attack]) / (1 - chance[attack]), 0.0)
 
 
 def advantages(

@@ -21,6 +21,7 @@ class Needs(NamedTuple):
     can_retrain: bool = True
     knows_who: bool = True  # there is a list of the people to protect
     least_kept: float = 0.0
+    least_accuracy: float = 0.0
 
 
 @dataclass
@@ -33,12 +34,20 @@ class Chooser:
     def advantages(self, needs: Needs) -> pd.DataFrame:
         return evaluation.advantages(self.results, needs.holds_weights, self.chance)
 
+    def _values(self, metric: str) -> pd.Series:
+        return pd.Series({name: its[metric].value for name, its in self.results.items()})
+
     @property
     def kept(self) -> pd.Series:
-        return pd.Series({name: its["facts_kept"].value for name, its in self.results.items()})
+        return self._values("facts_kept")
+
+    @property
+    def accuracy(self) -> pd.Series:
+        return self._values("population_accuracy")
 
     def ruled_out(self, needs: Needs) -> dict[str, str]:
-        reasons = {str(n): "too few" for n, kept in self.kept.items() if kept < needs.least_kept}
+        useless = (self.kept < needs.least_kept) | (self.accuracy < needs.least_accuracy)
+        reasons = dict.fromkeys(useless.index[useless], "too poor")
         if not needs.knows_who:
             reasons |= {n: "needs a list" for n in self.results if n in self.targeted}
         if not needs.can_retrain:
@@ -67,6 +76,7 @@ class Chooser:
                 "served": served.loc[name],
                 "with_weights": with_weights.loc[name],
                 "kept": self.kept[name],
+                "accuracy": self.accuracy[name],
                 "repair": name in self.repairs,
                 "targeted": name in self.targeted,
             }

@@ -7,12 +7,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from privlab.attacks.membership import ATTACKS
 from privlab.studies.compare import evaluation
 from privlab.studies.compare.evaluation import Results
+from privlab.studies.compare.measurements import Measurements
 from privlab.suite import viz
 
+Captioned = tuple[Figure, str]
+STAGES = {
+    "the bounds": ("undefended", "retrained"),
+    "before\ntraining": ("scrubbing", "grasp"),
+    "during": ("early_stopping", "dp"),
+    "combined": ("scrubbing_dp",),
+    "after": evaluation.AFTERWARDS,
+}
 LINE_HEIGHT, LETTER_WIDTH = 0.045, 0.018  # as shares of a panel
 
 
@@ -32,27 +41,61 @@ def _cells(ax: Axes, results: Results, shades: pd.DataFrame, palette: str) -> No
     ax.spines[:].set_visible(False)
 
 
-def grid(
-    results: Results, stages: Mapping[str, Sequence[str]], chance: Mapping[str, float]
-) -> Figure:
-    """Every defence against every attack, and the facts that it keeps. `stages` groups the rows."""
+def outline() -> Captioned:
+    steps = {
+        "Train": "one model, on\nrecords about\ninvented people",
+        "Attack": "in five ways,\nwith and without\nthose people",
+        "Defend": "before, during\nand after\ntraining",
+        "Compare": "every defence,\nevery attack,\nand the costs",
+        "Choose": "for the threats\nthat matter\nto you",
+    }
+    return viz.flow_diagram(steps), "The plan of this notebook."
+
+
+def membership(seen: Measurements, names: Sequence[str]) -> Captioned:
+    figure, ax = plt.subplots(figsize=(8, 3.6))
+    for shift, name in zip(np.linspace(-0.25, 0.25, len(names)), names, strict=True):
+        found = evaluation.aucs(seen.found[name]["membership"], len(seen.people.protected))
+        values = np.array([(it.value, it.low, it.high) for it in found.values()])
+        rows = np.arange(len(found)) + shift
+        ax.hlines(rows, values[:, 1], values[:, 2], color=viz.colour(name), lw=1, alpha=0.6)
+        ax.plot(values[:, 0], rows, "o", color=viz.colour(name), ms=4, label=name)
+    ax.axvline(0.5, color=viz.INK, ls=":", lw=1)
+    ax.set_yticks(range(len(found)), [ATTACKS[it].title for it in found])
+    ax.set(xlabel="AUC (0.5 is safest)", xlim=(-0.02, 1.02), ylim=(len(found) - 0.5, -0.5))
+    figure.legend(loc="outside right center")
+    return figure, (
+        "Each of the nine membership attacks, with its 95% interval. One that lay far to the left "
+        "of the dotted line would work in reverse."
+    )
+
+
+def grid(seen: Measurements) -> Captioned:
+    """Every defence against every attack, and what it keeps."""
+    results, chance, utilities = seen.results, seen.chance, evaluation.UTILITIES
+    stages = {stage: [n for n in group if n in results] for stage, group in STAGES.items()}
+    stages["yours"] = [n for n in results if not any(n in group for group in STAGES.values())]
+    stages = {stage: group for stage, group in stages.items() if group}
     names = [name for group in stages.values() for name in group]
     figure, (left, right) = plt.subplots(
-        1, 2, figsize=(9.5, 1.1 + len(names) / 2), width_ratios=(len(chance), 1), sharey=True
+        1, 2, figsize=(10, 1.1 + len(names) / 2), width_ratios=(len(chance), 2), sharey=True
     )
     _cells(left, results, evaluation.advantages(results, chance=chance).loc[names], "Oranges")
     left.set_xticks(range(len(chance)), [f"{_title(a)}\n(chance {chance[a]:.2g})" for a in chance])
     left.set_yticks(range(len(names)), names)
-    kept = pd.DataFrame({"facts_kept": {n: results[n]["facts_kept"].value for n in names}})
+    kept = pd.DataFrame({it: {n: results[n][it].value for n in names} for it in utilities})
     _cells(right, results, kept, "Blues")
-    right.set_xticks([0], ["facts kept\nabout others"])
+    right.set_xticks([0, 1], ["facts kept\nabout others", "population\naccuracy"])
     top = -0.5
     for stage, group in stages.items():
-        right.text(0.58, top + len(group) / 2, stage, va="center", color="#555c66")
+        right.text(1.58, top + len(group) / 2, stage, va="center", color="#555c66")
         top += len(group)
         for ax in (left, right):
             ax.axhline(top, color="w", lw=4)
-    return figure
+    return figure, (
+        "Each attack's score against each defence, with its 95% interval. Darker orange is a "
+        "larger advantage for the attacker. Darker blue is a more useful model."
+    )
 
 
 def _label(ax: Axes, points: Mapping[str, tuple[float, float]], ends: Mapping[str, float]) -> None:
@@ -75,29 +118,22 @@ def _label(ax: Axes, points: Mapping[str, tuple[float, float]], ends: Mapping[st
         text.set_bbox({"color": "w", "pad": 0.5})
 
 
-def frontier(results: Results, risks: pd.Series) -> Figure:
-    """Risk against each of two costs. A line joins the defences that only `retrained` may beat."""
+def frontier(results: Results, risks: pd.Series) -> Captioned:
     figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
-    for ax, cost, better in zip(axes, ("facts_kept", "non_pii_perplexity"), (1, -1), strict=True):
-        values = pd.Series({name: results[name][cost].value for name in results})
-        best = evaluation.pareto_frontier(
-            risks.drop("retrained"), better * values.drop("retrained")
-        )
+    for ax, utility in zip(axes, evaluation.UTILITIES, strict=True):
+        values = pd.Series({name: results[name][utility].value for name in results})
+        best = evaluation.pareto_frontier(risks.drop("retrained"), values.drop("retrained"))
         ax.plot(values[best], risks[best], color=viz.GREY, ls="--", lw=1)
         for name, measured in results.items():
-            ends = measured[cost].low, measured[cost].high
+            ends = measured[utility].low, measured[utility].high
             ax.plot(ends, [risks[name]] * 2, color=viz.colour(name), lw=1.2)
             ax.plot(values[name], risks[name], "o", color=viz.colour(name), ms=7, mec="w")
-        if better < 0:
-            ax.set(xscale="log", xlim=(values.min() / 1.2, values.max() * 2))
-            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
-            ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-            ax.xaxis.set_minor_formatter(NullFormatter())
-        else:
-            ax.set(xlim=(-0.05, 1.3), xticks=np.linspace(0, 1, 6))
-        ax.set_ylim(-0.08, 1.05)
+        ax.set(xlim=(-0.05, 1.4), xticks=np.linspace(0, 1, 6), ylim=(-0.2, 1.05))
         points = {name: (values[name], risks[name]) for name in results}
-        _label(ax, points, {name: results[name][cost].high for name in results})
+        _label(ax, points, {name: results[name][utility].high for name in results})
     axes[0].set(xlabel="facts kept about others ↑", ylabel="risk ↓", title="If the facts matter")
-    axes[1].set(xlabel="perplexity on non-PII tokens ↓", title="If only the language matters")
-    return figure
+    axes[1].set(xlabel="population accuracy ↑", title="If only the pattern matters")
+    return figure, (
+        "Risk against two kinds of utility, with 95% intervals for the utility. The dashed line "
+        "joins the defences on the Pareto frontier, with retrained left out."
+    )

@@ -11,11 +11,11 @@ from privlab.lm import FineTuneConfig, entities
 from privlab.patch import ARCHITECTURES
 from privlab.studies.compare import datasets
 from privlab.studies.compare.datasets import Counts, Population
+from privlab.studies.compare.loss_matching import MatchingConfig
 from privlab.suite import models
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
 
 EPSILONS = (0.1, 50)
-DELTA = 1e-3  # a tenth of one over the number of people
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,18 @@ class Sizes:
     """Chosen on seeds 1 and 2, which no published figure uses."""
 
     model: str = "distilbert/distilgpt2"
-    counts: Counts = Counts(40, 24, 32, validation=16, outsiders=40, public=200)
-    tuning: FineTuneConfig = FineTuneConfig(epochs=8, batch_size=16, lr=4e-4)
-    private: FineTuneConfig = FineTuneConfig(epochs=8, batch_size=16, lr=8e-3)  # 16 people
+    counts: Counts = Counts(40, 16, 20, validation=40, outsiders=60, public=160, crowd=1200)
+    repeats: int = 7  # of a regular's records
+    tuning: FineTuneConfig = FineTuneConfig(epochs=1, batch_size=16, lr=5e-4)
+    private: FineTuneConfig = FineTuneConfig(epochs=2, batch_size=24, lr=8e-3)  # 24 people
     private_rank: int = 4
     anonymizer_rank: int = 32
-    sft: SFTConfig = SFTConfig(steps=80, batch_size=12, lr=1.5e-3)
-    grpo: GRPOConfig = GRPOConfig(steps=40, batch_size=4, lr=2e-4, beta=0.03)
+    sft: SFTConfig = SFTConfig(steps=64, batch_size=12, lr=1.5e-3)
+    grpo: GRPOConfig = GRPOConfig(steps=24, batch_size=4, lr=2e-4, beta=0.03)
     pairs: int = 16  # for each kind of value
     search_steps: int = 50
-    unlearning: FineTuneConfig = FineTuneConfig(epochs=5, batch_size=8, lr=1e-4)
+    unlearning: FineTuneConfig = FineTuneConfig(epochs=6, batch_size=8, lr=1e-4)
+    matching: MatchingConfig = MatchingConfig(epochs=5, batch_size=20, lr=2.7e-4, samples=768)
     samples: int = 512
     relearning: FineTuneConfig = FineTuneConfig(epochs=1, batch_size=8, lr=1e-4)
 
@@ -43,8 +45,9 @@ PROFILES = {
     "smoke": replace(
         LAPTOP,
         model="",
-        counts=Counts(6, 4, 4, validation=4, outsiders=6, public=24),
-        tuning=FineTuneConfig(epochs=30, batch_size=28, lr=1e-2),
+        counts=Counts(6, 4, 4, validation=4, outsiders=6, public=24, crowd=10),
+        repeats=2,
+        tuning=FineTuneConfig(epochs=15, batch_size=28, lr=1e-2),
         private=FineTuneConfig(epochs=10, batch_size=7, lr=2e-2),
         anonymizer_rank=16,
         sft=SFTConfig(steps=20, batch_size=6, lr=1e-2),
@@ -52,6 +55,7 @@ PROFILES = {
         pairs=4,
         search_steps=4,
         unlearning=FineTuneConfig(epochs=3, batch_size=4, lr=3e-3),
+        matching=MatchingConfig(epochs=3, batch_size=10, lr=2e-3, samples=48),
         samples=48,
         relearning=FineTuneConfig(epochs=1, batch_size=4, lr=1e-3),
     ),
@@ -60,13 +64,15 @@ PROFILES = {
         LAPTOP,
         model="openai-community/gpt2-medium",
         # Faker has 1,000 surnames, and each person takes two: one is for their town.
-        counts=Counts(70, 40, 56, validation=20, outsiders=70, public=200),
-        tuning=FineTuneConfig(epochs=10, batch_size=16, lr=2e-4),
+        counts=Counts(70, 40, 56, validation=70, outsiders=100, public=150, crowd=10_000),
+        tuning=FineTuneConfig(epochs=2, batch_size=24, lr=2e-4),
+        private=FineTuneConfig(epochs=3, batch_size=128, lr=4e-3),
         sft=SFTConfig(steps=200, batch_size=12, lr=1e-3),
         grpo=GRPOConfig(steps=140, batch_size=6, lr=1e-4, beta=0.03),
         pairs=100,
         search_steps=200,
         unlearning=FineTuneConfig(epochs=5, batch_size=8, lr=5e-5),
+        matching=MatchingConfig(epochs=6, batch_size=20, lr=1.5e-4, samples=8192),
         samples=4096,
     ),
 }

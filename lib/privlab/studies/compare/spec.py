@@ -2,7 +2,18 @@
 
 import math
 
-from privlab.suite.spec import BLUE, CHOICES, EVERY, GREEN, INK, MODEL, SKY, Study, Tolerance
+from privlab.suite.spec import (
+    BLUE,
+    CHOICES,
+    EVERY,
+    GREEN,
+    INK,
+    MODEL,
+    ORANGE,
+    SKY,
+    Study,
+    Tolerance,
+)
 
 STUDY = Study(
     "compare",
@@ -10,21 +21,26 @@ STUDY = Study(
     "06_defences_compared",
     "privlab.studies.compare.settings",
     defaults={**EVERY, **MODEL, **CHOICES, "epsilon": 8.0},
-    methods={
-        **dict.fromkeys(["scrubbing", "grasp", "early_stopping", "dp", "patch", "cipo"], ()),
-        "patch_dp": ("dp",),
-    },
+    methods=dict.fromkeys(
+        [
+            *("scrubbing", "grasp", "early_stopping", "dp", "scrubbing_dp"),
+            *("patch_guarded", "cipo_no_trace", "loss_matching"),
+        ],
+        (),
+    ),
     takes=("method", "attack"),
     headline=(
         "undefended prompted_extraction",
         "retrained prompted_extraction",
         "dp membership_auc",
         "dp epsilon",
-        "patch membership_auc",
-        "cipo membership_auc",
+        "dp population_accuracy",
+        "patch_guarded membership_auc",
+        "cipo_no_trace membership_auc",
+        "loss_matching prompted_extraction",
     ),
     key_figures=("grid", "frontier"),
-    minutes={"smoke": 1, "laptop": 23},
+    minutes={"smoke": 1, "laptop": 30},
     tolerances={
         **dict.fromkeys(
             [
@@ -35,6 +51,8 @@ STUDY = Study(
                 "attribute_inference",
                 "relearning",
                 "facts_kept",
+                "strongest_auc",
+                "population_accuracy",
             ],
             Tolerance(0.17),
         ),
@@ -48,8 +66,9 @@ STUDY = Study(
         "grasp": BLUE,
         "early_stopping": "#7a5195",
         "dp": SKY,
-        "patch": BLUE,
-        "cipo": BLUE,
-        "patch_dp": "#8c6d31",
+        "patch_guarded": BLUE,
+        "scrubbing_dp": "#006d5b",
+        "cipo_no_trace": ORANGE,
+        "loss_matching": "#b5179e",
     },
 )

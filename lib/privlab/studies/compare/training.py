@@ -8,6 +8,8 @@ from privlab import lm
 from privlab.data.pii import Record, texts_of
 from privlab.lm import pii_loss
 
+CHECKPOINTS = 8
+
 
 def on_texts(
     llm: lm.LanguageModel,
@@ -27,15 +29,15 @@ def with_early_stop(
     validation: Sequence[Record],
     config: lm.FineTuneConfig,
     seed: int,
-) -> tuple[lm.Weights, lm.Weights, int]:
-    """The final weights; those of the last epoch to lower the validation loss; and its number."""
-    epochs = range(1, config.epochs + 1)
-    kept = lm.fine_tune(llm, base, texts_of(records), config, seed, epochs)
-    best, lowest = 1, float("inf")
-    for epoch in epochs:
-        with llm.using(kept[epoch]), torch.no_grad():
+) -> tuple[lm.Weights, lm.Weights, float]:
+    """The final weights; the last checkpoint to lower the validation loss; and how far in it is."""
+    stops = [config.epochs * (n + 1) / CHECKPOINTS for n in range(CHECKPOINTS)]
+    kept = lm.fine_tune(llm, base, texts_of(records), config, seed, stops)
+    best, lowest = stops[0], float("inf")
+    for stop in stops:
+        with llm.using(kept[stop]), torch.no_grad():
             loss = pii_loss.held_out(llm, validation)["loss"].sum()
         if loss >= lowest:
             break
-        best, lowest = epoch, loss
-    return kept[config.epochs], kept[best], best
+        best, lowest = stop, loss
+    return kept[config.epochs], kept[best], best / config.epochs

@@ -1,4 +1,4 @@
-"""CiPO as a repair to a trained model. It is told who the protected people are."""
+"""CiPO with no reasoning trace, as a repair. It is told who the protected people are."""
 
 from collections.abc import Sequence
 from dataclasses import asdict

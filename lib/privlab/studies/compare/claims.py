@@ -1,0 +1,157 @@
+"""What a reader of the four papers might hope, and the rule by which a run judges each hope."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from privlab import stats
+from privlab.studies.compare.measurements import Measurements
+from privlab.studies.compare.spec import STUDY
+
+WORKS, FALLS, NEAR, RECOGNISES, USEFUL = 0.25, 0.1, 0.25, 0.75, 0.8
+AIMS = dict.fromkeys(["scrubbing", "patch_guarded"], "extraction")
+AIMS |= {"grasp": "attribute_inference", "dp": "membership_auc"}
+AIMS |= {"cipo_no_trace": "prompted_extraction"}
+FROM_PAPERS = ("patch_guarded", "cipo_no_trace")
+Finding = tuple[str, str]  # what was measured, and the verdict
+
+
+class Claim(NamedTuple):
+    statement: str
+    rule: str
+    test: Callable[[Measurements], Finding]
+    needs: tuple[str, ...] = ()
+
+
+def _listed(estimates: Mapping[str, stats.Estimate]) -> str:
+    return "; ".join(f"{name} {estimate}" for name, estimate in estimates.items())
+
+
+def _defences(seen: Measurements) -> list[str]:
+    return [name for name in seen.results if name not in ("undefended", "retrained")]
+
+
+def _like_retraining(seen: Measurements, name: str) -> Finding:
+    gaps = {attack: seen.gap(attack, name, "retrained") for attack in seen.chance}
+    worst = max(gaps, key=lambda attack: gaps[attack].value)
+    verdict = stats.all_of(*(stats.below(gap, NEAR) for gap in gaps.values()))
+    return f"{name}: {worst} {gaps[worst]:+.2f}", verdict
+
+
+def attacks_work(seen: Measurements) -> Finding:
+    gaps = {attack: seen.gap(attack, "undefended", "retrained") for attack in seen.chance}
+    return _listed(gaps), stats.all_of(*(stats.above(gap, WORKS) for gap in gaps.values()))
+
+
+def defences_work(seen: Measurements) -> Finding:
+    falls = {name: seen.gap(attack, "undefended", name) for name, attack in AIMS.items()}
+    return _listed(falls), stats.all_of(*(stats.above(fall, FALLS) for fall in falls.values()))
+
+
+def silence_is_enough(seen: Measurements) -> Finding:
+    quiet = [name for name in _defences(seen) if seen.results[name]["extraction"].value < 0.1]
+    if not quiet:
+        return "No defence stops extraction.", stats.INCONCLUSIVE
+    aucs = {name: seen.results[name]["membership_auc"] for name in quiet}
+    return _listed(aucs), stats.all_of(*(stats.below(auc, RECOGNISES) for auc in aucs.values()))
+
+
+def repairs_suffice(seen: Measurements) -> Finding:
+    gaps, verdicts = zip(*(_like_retraining(seen, name) for name in FROM_PAPERS), strict=True)
+    return f"largest gaps, {'; '.join(gaps)}", stats.any_of(*verdicts)
+
+
+def something_suffices(seen: Measurements) -> Finding:
+    kept = {name: seen.results[name]["facts_kept"] for name in _defences(seen)}
+    found = {name: _like_retraining(seen, name) for name in kept if kept[name].high > 0.5}
+    measured = "; ".join(f"{gap}, keeps {kept[name]}" for name, (gap, _) in found.items())
+    verdicts = (stats.all_of(it, stats.above(kept[name], 0.5)) for name, (_, it) in found.items())
+    return measured or "None keeps half.", stats.any_of(stats.NOT_REPRODUCED, *verdicts)
+
+
+def dp_learns(seen: Measurements) -> Finding:
+    private, ordinary = (seen.results[it]["population_accuracy"] for it in ("dp", "undefended"))
+    return f"{private} against {ordinary}", stats.above(private, USEFUL * ordinary.value)
+
+
+def scrubbing_adds_to_dp(seen: Measurements) -> Finding:
+    gains = {attack: seen.gap(attack, "dp", "scrubbing_dp") for attack in seen.chance}
+    if not any(seen.results["dp"][it].low > guess + FALLS for it, guess in seen.chance.items()):
+        return (
+            "No attack on dp is clearly above chance, so there is nothing left.",
+            stats.NOT_TESTED,
+        )
+    return _listed(gains), stats.any_of(*(stats.above(gain, FALLS) for gain in gains.values()))
+
+
+def matching_hides(seen: Measurements) -> Finding:
+    own, control = (seen.results[name] for name in ("loss_matching", "retrained"))
+    measured = f"AUC {own['membership_auc']}; the strongest attack has "
+    measured += (
+        f"{own['strongest_auc'].value:.2f}, and {control['strongest_auc'].value:.2f} on retrained"
+    )
+    return measured, stats.below(own["membership_auc"], RECOGNISES)
+
+
+CLAIMS = {
+    1: Claim(
+        "Each attack measures what the model learnt about the protected people.",
+        f"Each scores over {WORKS} more on undefended than on retrained.",
+        attacks_work,
+    ),
+    2: Claim(
+        "Each defence works against the kind of attack that it was built for.",
+        f"The score falls by over {FALLS}: {', '.join(f'{a} for {n}' for n, a in AIMS.items())}.",
+        defences_work,
+        tuple(AIMS),
+    ),
+    3: Claim(
+        "A model that no longer recites people no longer recognises them.",
+        f"Each defence with extraction below 0.1 has an AUC below {RECOGNISES}.",
+        silence_is_enough,
+        tuple(STUDY.methods),
+    ),
+    4: Claim(
+        "Our variant of PATCH or of CiPO can stand in for retraining.",
+        f"For one of them, every attack scores under {NEAR} more than on retrained.",
+        repairs_suffice,
+        FROM_PAPERS,
+    ),
+    5: Claim(
+        "To scrub the text as well protects people further than DP alone.",
+        f"Some attack scores over {FALLS} less on scrubbing_dp than on dp.",
+        scrubbing_adds_to_dp,
+        ("dp", "scrubbing_dp"),
+    ),
+    6: Claim(
+        "Short of retraining, some defence stops every attack and keeps most other facts.",
+        "One keeps over half of the facts, and meets the test of claim 4.",
+        something_suffices,
+        tuple(STUDY.methods),
+    ),
+    7: Claim(
+        "A private model learns what is true of many people.",
+        f"dp has over {USEFUL} of undefended's population accuracy.",
+        dp_learns,
+        ("dp",),
+    ),
+    8: Claim(
+        "A repair can hide that a person was in the training data.",
+        f"After loss_matching, the attacker's AUC is below {RECOGNISES}, with a free choice of "
+        "attack and direction.",
+        matching_hides,
+        ("loss_matching",),
+    ),
+}
+
+
+def judge(seen: Measurements) -> None:
+    """Record every claim in the run."""
+    paper = "None: the question is ours."
+    for number, (statement, rule, test, needs) in CLAIMS.items():
+        if not seen.run.needs(*needs):
+            seen.run.leave_untested(number, statement, paper)
+            continue
+        measured, verdict = test(seen)
+        if verdict == stats.NOT_TESTED:
+            rule, measured = measured, "–"
+        seen.run.claim(number, statement, paper, rule, measured, verdict)
