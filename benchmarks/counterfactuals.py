@@ -31,7 +31,7 @@ from privlab.progress import track
 from privlab.studies.counterfactuals import classifiers, datasets, evaluation
 
 K, SEED, QUERIES = 4, 0, 200
-GRADIENT_QUERIES = 20  # dice-ml's gradient method takes seconds for each
+SLOW_QUERIES = 20  # dice-ml's other methods take up to seconds for each
 WIDE = 1000  # along such a range dice-ml's default linear clean-up takes seconds, so it may bisect
 COLUMNS = ["usable", "cost", "plausibility", "survives_bootstrap", "features_changed", "diversity"]
 Explain = Callable[[pd.DataFrame], pd.DataFrame]
@@ -53,7 +53,7 @@ class Table:
 
     def fitted(self, fit: Callable[..., Any]) -> tuple[Any, list[Any]]:
         """The model, and the same again on some bootstrap samples."""
-        samples = classifiers.bootstrap_samples(self.train, self.labels, 3, SEED)
+        samples = classifiers.bootstrap_samples(self.train, self.labels, 5, SEED)
         return fit(self.train, self.labels), [fit(*sample) for sample in samples]
 
 
@@ -61,7 +61,9 @@ def with_privlab(build: Callable[[], Explainer], k: int, **options: Any) -> Expl
     return lambda queries: build().explain(queries, 1, k, seed=SEED, **options).rows
 
 
-def with_dice_ml(table: Table, model: Any, method: str, queries: pd.DataFrame) -> pd.DataFrame:
+def with_dice_ml(
+    table: Table, model: Any, method: str, queries: pd.DataFrame, least: float = 0.5
+) -> pd.DataFrame:
     numbers, frame = list(queries.select_dtypes("number")), table.train.assign(label=table.labels)
     data = dice_ml.Data(dataframe=frame, continuous_features=numbers, outcome_name="label")
     options: dict[str, Any]
@@ -69,7 +71,10 @@ def with_dice_ml(table: Table, model: Any, method: str, queries: pd.DataFrame) -
         torch.manual_seed(SEED)
         wrapped, options = dice_ml.Model(model, backend="PYT", func="ohe-min-max"), {}
     else:
-        wrapped, options = dice_ml.Model(model, backend="sklearn"), {"random_seed": SEED}
+        wrapped, options = dice_ml.Model(model, backend="sklearn"), {}
+        np.random.seed(SEED)  # noqa: NPY002 (its genetic method has no seed of its own)
+    if method == "random":
+        options["random_seed"] = SEED
     if np.ptp(table.train[numbers].to_numpy(), axis=0).max() > WIDE:
         options["posthoc_sparsity_algorithm"] = "binary"
     explainer, found = dice_ml.Dice(data, wrapped, method=method), []
@@ -80,11 +85,12 @@ def with_dice_ml(table: Table, model: Any, method: str, queries: pd.DataFrame) -
             contextlib.suppress(UserConfigValidationException),  # its way to say "none found"
         ):
             result = explainer.generate_counterfactuals(
-                queries.loc[[label]], K, desired_class=1, **options
+                queries.loc[[label]], K, desired_class=1, stopping_threshold=least, **options
             ).cf_examples_list[0]
             rows = result.final_cfs_df_sparse
             rows = result.final_cfs_df if rows is None else rows
-            found.append(rows[queries.columns].astype(queries.dtypes).assign(query=label))
+            if rows is not None:
+                found.append(rows[queries.columns].astype(queries.dtypes).assign(query=label))
     return pd.concat(found, ignore_index=True)
 
 
@@ -126,13 +132,13 @@ def compare(
     rounds: int,
     subset: int = QUERIES,
 ) -> None:
-    """The first is the peer. It runs on the first `subset` queries, to which all quality refers.
+    """The first is the peer. dice-ml runs on the first `subset` queries, as all quality does.
 
     The sides take turns. One that needs over ten seconds runs once.
     """
     peer, seconds, scores = next(iter(contenders)), {name: list[float]() for name in contenders}, {}
     for name in [*contenders] * rounds:
-        queries = evaluator.queries.head(subset) if name == peer else evaluator.queries
+        queries = evaluator.queries.head(subset) if "dice-ml" in name else evaluator.queries
         if sum(seconds[name][:1]) * len(queries) < 10:
             started = time.perf_counter()
             rows = contenders[name](queries)
@@ -166,6 +172,14 @@ def on_forest(table: Table, rounds: int) -> None:
     }
     evaluator = _evaluator(forest, table.train, table.test)
     compare(f"{table.dataset.name}, forest", contenders, evaluator, again, K, rounds)
+    aim = build().explain(evaluator.queries.head(9), 1).status["aim"].max()
+    contenders = {
+        f"dice-ml {method}": partial(with_dice_ml, table, forest, method, least=aim)
+        for method in ("random", "kdtree", "genetic")
+    }
+    contenders["privlab search"] = with_privlab(build, K)
+    title = f"{table.dataset.name}, forest, at privlab's aim of {aim}"
+    compare(title, contenders, evaluator, again, K, rounds, SLOW_QUERIES)
 
 
 def on_network(table: Table, rounds: int) -> None:
@@ -178,12 +192,11 @@ def on_network(table: Table, rounds: int) -> None:
     contenders: dict[str, Explain] = {
         "dice-ml gradient": partial(with_dice_ml, table, theirs, "gradient"),
         "privlab dice": with_privlab(build, K, method="dice"),
+        "privlab dice, robust=False": with_privlab(build, K, method="dice", robust=False),
         "privlab Dice.published()": with_privlab(build, K, method=Dice.published()),
     }
     evaluator = _evaluator(network, table.train, table.test)
-    compare(
-        f"{table.dataset.name}, network", contenders, evaluator, again, K, rounds, GRADIENT_QUERIES
-    )
+    compare(f"{table.dataset.name}, network", contenders, evaluator, again, K, rounds, SLOW_QUERIES)
 
 
 def on_lightgbm(table: Table, rounds: int) -> None:

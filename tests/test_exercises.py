@@ -111,6 +111,11 @@ def test_a_tensor_with_gradients_is_an_answer(capsys):
         assert "it gave [2.0, 4.0]" in wrong
 
 
+def test_a_loss_that_has_lost_its_gradient_is_no_answer(capsys):
+    check(lambda x: x.detach() * 2, [((torch.ones(1, requires_grad=True),), [2])])
+    assert "no gradient" in capsys.readouterr().out
+
+
 @each_study
 def test_each_prediction_has_its_answer(study):
     for cell in notebooks.cells(study.notebook):

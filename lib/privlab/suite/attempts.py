@@ -37,9 +37,16 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+def _has_gradient(value: Any) -> bool:
+    return getattr(value, "requires_grad", False) is True
+
+
 def outcome(attempt: Callable[..., Any], arguments: Sequence[Any]) -> dict[str, Any]:
     try:
-        return {"answer": plain(attempt(*deepcopy(arguments)))}  # an attempt may change them
+        answer = attempt(*deepcopy(arguments))  # an attempt may change them
+        if any(map(_has_gradient, arguments)) and not _has_gradient(answer):
+            raise TypeError("the result has no gradient; compute it in torch, and detach nothing")
+        return {"answer": plain(answer)}
     except NotImplementedError:
         return {}
     except Exception as error:

@@ -135,6 +135,13 @@ def test_boundary_guesses_and_their_score():
     assert attribution.f1_score(guess, truth) == pytest.approx(f1_score(truth, guess))
 
 
+def test_the_best_rows_put_the_readers_boundary_where_the_models_is():
+    space, rows = Space(TRAIN[["x"]]), np.arange(-9.0, 10)[:, None]
+    truth = (rows[:, 0] > 3) | (rows[:, 0] < -2)
+    best = attribution.best_rows(space, np.zeros(1), rows[truth], 2, rows, truth)
+    assert (attribution.nearest_neighbour_guess(space, np.zeros(1), best, rows) == truth).all()
+
+
 def test_the_two_fairness_tests_disagree_as_theory_says():
     rng = np.random.default_rng(0)
     background, group = fairness.draw_background(40_000, rng), rng.integers(2, size=40_000)

@@ -93,6 +93,23 @@ def f1_score(guess: Array, truth: Array) -> float:
     return 2 * (guess & truth).sum() / (guess.sum() + truth.sum()) if truth.any() else np.nan
 
 
+def best_rows(
+    space: Space, query: Array, candidates: Array, k: int, rows: Array, truth: Array
+) -> Array:
+    """The gold standard: the k `candidates` from which the reader best guesses the rows' `truth`.
+
+    Each round replaces the oldest choice by whichever row then gives the highest F1.
+    """
+    chosen: list[int] = []
+    to_query = space.distance(rows, query).round(10)[:, None]
+    wins = space.distance(rows[:, None], candidates).round(10) < to_query  # (rows, candidates)
+    for _ in range(3 * k if len(candidates) and truth.any() else 0):
+        chosen = chosen[len(chosen) - k + 1 :] if len(chosen) == k else chosen
+        guesses = wins | wins[:, chosen].any(axis=1, keepdims=True)
+        chosen.append(int((guesses[truth].sum(0) / (guesses.sum(0) + truth.sum())).argmax()))
+    return candidates[chosen]
+
+
 def boundary_fidelity(
     evaluator: Evaluator, found: pd.DataFrame, count: int, radii: tuple[float, ...], seed: int
 ) -> pd.DataFrame:
@@ -108,10 +125,16 @@ def boundary_fidelity(
         probabilities = probability(sample)
         plain.fit(sample, probabilities)
         one_hot.fit(sample, probabilities)
+        known = neighbourhood(space, query, radii[0], rng)
+        tried = np.vstack([neighbourhood(space, query, radius, rng) for radius in radii])
+        tried = rng.permutation(np.where(rng.random(tried.shape) < 0.4, query, tried))
+        valid = np.vstack([own, tried[probability(tried) > 0.5][:300]])
+        best = best_rows(space, query, valid, max(len(own), 1), known, probability(known) > 0.5)
         for radius in radii:
             rows = neighbourhood(space, query, radius, rng)
             guesses = {
                 "dice_published": nearest_neighbour_guess(space, query, own, rows),
+                "best_rows": nearest_neighbour_guess(space, query, best, rows),
                 "lime": plain.predict(rows) > 0.5,
                 "lime@one_hot": one_hot.predict(rows) > 0.5,
                 "always_yes": np.ones(len(rows), dtype=bool),

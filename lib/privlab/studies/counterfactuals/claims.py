@@ -4,6 +4,7 @@ Claims 1 to 7 are the DiCE paper's, and are judged on `dice_published`. The rest
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from privlab import stats
@@ -12,7 +13,7 @@ from privlab.studies.counterfactuals.experiments import BASELINES, WIDTHS
 from privlab.studies.counterfactuals.measurements import Measurements
 
 PUBLISHED = "dice_published"
-GOOD_F1, NEAR_ALL, ALMOST_ALL, SOME = 0.5, 0.9, 0.95, 0.05
+NEAR_ALL, ALMOST_ALL, SOME = 0.9, 0.95, 0.05
 MATCHES = 0.02  # of F1
 Finding = tuple[str, str]  # what was measured, and the verdict; or why there is none
 
@@ -31,18 +32,18 @@ def _leads(leads: dict[str, stats.Estimate]) -> str:
 
 def more_diverse(seen: Measurements) -> Finding:
     leads = {name: seen.gain("diversity", PUBLISHED, name) for name in (*BASELINES, "wachter")}
-    return _leads(leads), stats.all_of(*map(stats.above, leads.values()))
+    nearer = seen.gain("distance", "random_rows", PUBLISHED)
+    measured = f"{_leads(leads)}; nearer than random rows by {nearer}"
+    return measured, stats.all_of(*map(stats.above, [*leads.values(), nearer]))
 
 
 def shows_boundary(seen: Measurements) -> Finding:
     f1 = seen.scores["boundary"]
-    ours, control = stats.mean(f1[PUBLISHED]), stats.mean(f1["lime@one_hot"])
-    lead = stats.paired(f1[PUBLISHED], f1["always_yes"])
-    measured = f"F1 {ours}, which is {lead:+.2f} over always yes; one-hot LIME has {control}"
-    verdict = stats.all_of(stats.above(lead), stats.above(ours, GOOD_F1))
-    # A bar that a good explanation cannot clear says nothing against this one.
-    is_fair = control.value > GOOD_F1 or lead.high <= 0 or verdict == stats.REPRODUCED
-    return measured, verdict if is_fair else stats.INCONCLUSIVE
+    ours, blind, best = (f1[name] for name in (PUBLISHED, "always_yes", "best_rows"))
+    measured = f"F1 {stats.mean(ours)}; always yes {blind.mean():.2f}; best rows {best.mean():.2f}"
+    if not stats.paired(best, blind).low > 0:
+        return f"{measured}; even those teach nothing", stats.INCONCLUSIVE
+    return measured, stats.above(stats.paired(ours, (blind + best) / 2))
 
 
 def needs_causes(seen: Measurements) -> Finding:
@@ -74,12 +75,14 @@ def sparsity_recovers(seen: Measurements) -> Finding:
     return f"it removes {regained} of a distance of {before:.2f}", stats.above(regained)
 
 
-def matches_lime(seen: Measurements) -> Finding:
+def matches_lime(seen: Measurements, form: str) -> Finding:
     f1 = seen.scores["boundary"]
-    leads = {name: stats.paired(f1[PUBLISHED], f1[name]) for name in ("lime", "lime@one_hot")}
-    measured = f"F1 {f1[PUBLISHED].mean():.2f}: {_leads(leads)}"
-    informs = stats.above(stats.paired(f1[PUBLISHED], f1["always_yes"]))
-    return measured, stats.all_of(informs, *(stats.above(it, -MATCHES) for it in leads.values()))
+    lead = stats.paired(f1[PUBLISHED], f1[form])
+    measured = f"{lead:+.2f} over its F1 of {f1[form].mean():.2f}"
+    verdict = stats.above(lead, -MATCHES)
+    if verdict == stats.REPRODUCED and not stats.paired(f1[form], f1["always_yes"]).low > 0:
+        return f"{measured}, which is no better than always yes", stats.INCONCLUSIVE
+    return measured, verdict
 
 
 def network_learns(seen: Measurements) -> Finding:
@@ -104,10 +107,10 @@ def needs_none(seen: Measurements) -> Finding:
 
 
 def looks_real(seen: Measurements) -> Finding:
-    measures = "independent_agreement", "distance_to_data"
-    agreed, farther = (seen.gain(measure, "vae", "pixel_descent") for measure in measures)
-    measured = f"agreement {agreed:+.2f}; distance to data {farther:+.2f}"
-    return measured, stats.all_of(stats.above(agreed), stats.below(farther))
+    farther = seen.gain("distance_to_data", "vae", "pixel_descent@matched")
+    spared = seen.gain("pixels_changed", "mean_digit", "vae")
+    measured = f"distance to data {farther:+.2f}; {spared} less change than to the mean digit"
+    return measured, stats.all_of(stats.below(farther), stats.above(spared))
 
 
 def exposes_bias(seen: Measurements) -> Finding:
@@ -122,11 +125,16 @@ def exposes_instability(seen: Measurements) -> Finding:
 
 NO_FIGURE, GENERAL = "Stated without a figure.", "A general claim."
 DIRECTION = "A direction only (not confirmed)."
+AGAINST_LIME = (
+    f"At 0.5 MAD, F1 is at most {MATCHES} below that LIME's. To match one that does no better than "
+    "always guessing yes shows nothing."
+)
 CLAIMS: dict[int | str, Claim] = {
     "1a": Claim(
         "DiCE gives more diverse sets than descents with no diversity term.",
         "Stated for four data sets.",
-        "Diversity exceeds that of no_diversity, random_init and wachter.",
+        "Diversity exceeds that of no_diversity, random_init and wachter, with rows that are "
+        "nearer than random accepted ones.",
         more_diverse,
         (PUBLISHED, "wachter", *BASELINES),
     ),
@@ -138,8 +146,8 @@ CLAIMS: dict[int | str, Claim] = {
     2: Claim(
         "The sets approximate the local decision boundary well.",
         NO_FIGURE,
-        f"At 0.5 MAD, F1 beats always guessing yes, and exceeds {GOOD_F1} (our reading of 'well'). "
-        "To miss that bar counts only if one-hot LIME clears it.",
+        "At 0.5 MAD, F1 gets over half of the way from always guessing yes to the best k rows that "
+        "we can choose (our reading of 'well').",
         shows_boundary,
         ("lime",),
     ),
@@ -151,14 +159,14 @@ CLAIMS: dict[int | str, Claim] = {
         (PUBLISHED,),
     ),
     "4a": Claim(
-        "Validity stays near 100% up to k = 10.",
+        "The share of distinct, valid rows stays near 100% up to k = 10.",
         "Near 100% (not confirmed).",
         f"At k = 10, usable is above {NEAR_ALL:.2f}.",
         stays_valid,
         (PUBLISHED,),
     ),
     "4b": Claim(
-        "The baselines' validity falls as k grows.",
+        "For the baselines it falls as k grows, since they repeat themselves.",
         DIRECTION,
         "From k = 1 to 10, usable falls for both baselines, and ends below DiCE's.",
         baselines_fall,
@@ -178,12 +186,18 @@ CLAIMS: dict[int | str, Claim] = {
         sparsity_recovers,
         (PUBLISHED,),
     ),
-    6: Claim(
-        "Guessing from the counterfactuals matches or beats LIME.",
+    "6a": Claim(
+        "Guessing from the counterfactuals matches or beats LIME as it was published.",
         "F1 0.44 against 0.19, on Adult with k = 4 at 0.5 MAD (not confirmed).",
-        f"At 0.5 MAD, F1 beats always guessing yes, and is at most {MATCHES} below that of each "
-        "form of LIME: the standard one, and the one that tells all levels apart.",
-        matches_lime,
+        AGAINST_LIME,
+        partial(matches_lime, form="lime"),
+        ("lime",),
+    ),
+    "6b": Claim(
+        "It matches or beats LIME in its strongest form, which tells all levels apart.",
+        "The paper does not try this form.",
+        AGAINST_LIME,
+        partial(matches_lime, form="lime@one_hot"),
         ("lime",),
     ),
     7: Claim(
@@ -193,9 +207,10 @@ CLAIMS: dict[int | str, Claim] = {
         network_learns,
     ),
     "8a": Claim(
-        "A forest gives a gradient method nothing to follow.",
+        "A forest's gradient is zero.",
         GENERAL,
-        f"Over {ALMOST_ALL:.0%} of the forest's slopes are zero, and under half of the network's.",
+        f"Over {ALMOST_ALL:.0%} of the forest's slopes are zero, and under half of the network's. "
+        "This is a demonstration: it holds by construction.",
         needs_gradient,
     ),
     "8b": Claim(
@@ -208,7 +223,8 @@ CLAIMS: dict[int | str, Claim] = {
     9: Claim(
         "Generative models give more realistic counterfactuals for images.",
         GENERAL,
-        "Against pixel descent, the VAE convinces the judge more often and is nearer real digits.",
+        "The VAE's images are nearer to real digits than pixel descent's are after as much change, "
+        "and nearer to the query than the target's mean digit is.",
         looks_real,
         ("images",),
     ),
@@ -220,9 +236,10 @@ CLAIMS: dict[int | str, Claim] = {
         exposes_bias,
     ),
     "10b": Claim(
-        "The nearest counterfactuals are unstable.",
+        "A forest's nearest counterfactuals are unstable.",
         GENERAL,
-        "At the boundary, they survive a bootstrap sample less often than real accepted rows.",
+        "At the boundary, they survive a bootstrap sample less often than real accepted rows, "
+        "which lie further from it.",
         exposes_instability,
         ("search",),
     ),

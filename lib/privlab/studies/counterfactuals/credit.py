@@ -29,6 +29,6 @@ def faults(rows: pd.DataFrame) -> pd.DataFrame:
         {
             "wrong ratio": (rows["loan"] / rows["income"] - rows["loan_to_income"]).abs() > 0.0051,
             "worked as a child": rows["years_worked"] > rows["age"] - FIRST_JOB,
-            "odd loan": rows["loan"] % LOAN_STEP != 0,
+            "loan off its steps": rows["loan"] % LOAN_STEP != 0,
         }
     )

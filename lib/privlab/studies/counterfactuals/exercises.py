@@ -12,6 +12,11 @@ def _tensor(values: object) -> Tensor:
     return torch.tensor(values, dtype=torch.float64)
 
 
+def _points(values: object) -> Tensor:
+    """A loss must have a gradient with respect to these."""
+    return _tensor(values).requires_grad_()
+
+
 MAD: list[Case] = [
     ((np.array([1, 2, 3, 4, 5]),), 1),
     ((np.array([1, 2, 3, 4, 1000]),), 1),
@@ -25,14 +30,14 @@ DESCENT: list[Case] = [
     ((_REFUSED, _tensor([[[0.5, 0.5], [2, 2]]]), 60), [[[1.5597, 0.4555], [0.1777, 0.09083]]]),
 ]
 DIVERSITY: list[Case] = [
-    ((_tensor([[[0, 0], [1, 0]], [[0, 0], [1, 2]]]),), [3 / 4, 15 / 16]),
-    ((_tensor([[[0], [1], [2]]]),), [5 / 9]),
+    ((_points([[[0, 0], [1, 0]], [[0, 0], [1, 2]]]),), [0.7502, 0.9377]),
+    ((_tensor([[[0], [1], [2]]]),), [0.5558]),
     ((_tensor([[[0, 0], [0, 0]]]),), [0.0002]),
 ]
-_PAIR = _tensor([[[0, 1], [0, 2]]])
+_PAIR = _points([[[0, 1], [0, 2]]])
 DICE_LOSS: list[Case] = [
     ((_tensor([[-1, 3]]), _PAIR, 0.0, 0.0), [1]),
-    ((_tensor([[1, 1]]), -_PAIR, 2.0, 0.0), [1.5]),
+    ((_tensor([[1, 1]]), _points([[[0, -1], [0, -2]]]), 2.0, 0.0), [1.5]),
     ((_tensor([[0, 2]]), _PAIR, 1.0, 1.0), [0.5]),
     ((_tensor([[0], [2]]), _tensor([[[1, 1]], [[0, 4]]]), 0.5, 1.0), [1.5, 1]),
 ]
@@ -49,10 +54,10 @@ UNSEEN: dict[str, Draw] = {
         _tensor(rng.uniform(-0.5, 2, (1, 3, 2))),
         25,
     ),
-    "dpp_diversity": lambda rng: (_tensor(rng.random((2, 4, 3))),),
+    "dpp_diversity": lambda rng: (_points(rng.random((2, 4, 3))),),
     "dice_loss": lambda rng: (
         _tensor(rng.normal(0.5, 1, (2, k := rng.integers(1, 5)))),
-        _tensor(rng.normal(size=(2, k, 3))),
+        _points(rng.normal(size=(2, k, 3))),
         *rng.uniform(0.3, 2, 2).tolist(),
     ),
     # The applicant is refused: the bias is more than the features can make up.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from privlab import stats
 from privlab.counterfactuals import Explainer
@@ -24,7 +25,8 @@ from privlab.studies.counterfactuals.measurements import BOOTSTRAP_SAMPLES, Meas
 BASELINES = ("no_diversity", "random_init")
 MARGINS = {0.5: "search@boundary"} | {p / 100: f"search@p{p}" for p in (60, 70, 80, 90)}
 RADII = (0.5, 1.0, 2.0)
-GUESSERS = ("dice_published", "lime", "lime@one_hot", "always_yes")
+GUESSERS = ("dice_published", "best_rows", "lime", "lime@one_hot", "always_yes")
+PIXEL_WEIGHTS = (0.02, 0.01, 0.005, 0.003, 0.001)
 WIDTHS = (8, 16, 24, 32, 48)
 
 
@@ -32,6 +34,15 @@ def vary_set_size(seen: Measurements, variants: Mapping[str, Method]) -> None:
     for name in ("dice_published", *BASELINES):
         for k in seen.sizes.set_sizes:
             seen.measure(f"{name}@k{k}", "network", variants[name], k, seen.sizes.sweep_queries)
+
+
+def draw_random_rows(seen: Measurements) -> None:
+    """A control that ignores the query: any k training rows that get the wanted outcome."""
+    evaluator, rng = seen.evaluators["network"], np.random.default_rng(seen.seed)
+    drawn = np.vstack([rng.choice(evaluator.real[it], seen.k) for it in evaluator.wanted])
+    rows = evaluator.space.decode(drawn).assign(query=evaluator.queries.index.repeat(seen.k))
+    seen.scores["random_rows"] = evaluator.evaluate(rows, seen.k)
+    seen.note("random_rows", **evaluation.summarise(seen.scores["random_rows"]))
 
 
 def slopes(seen: Measurements) -> None:
@@ -68,7 +79,7 @@ def count_faults(
         by_query = each.groupby(rows["query"]).mean()
         shares[name] = by_query.mean()
         seen.note(name, **{it: stats.share(by_query[it]) for it in by_query.columns[-2:]})
-    return pd.DataFrame(shares).T.round(2)
+    return pd.DataFrame(shares).T.round(2).rename(columns={"impossible": "any of those"})
 
 
 def constrain(seen: Measurements, methods: Mapping[str, tuple[str, str | Method]]) -> None:
@@ -204,13 +215,19 @@ def edit_digits(seen: Measurements) -> tuple[dict[str, Any], dict[str, list[int]
     classifier, originals = nets.classifier, test_pictures[: seen.sizes.images]
     targets = images.other_labels(classifier, originals, seen.seed)
     codes = nets.encoder(originals)[:, : images.LATENT]
+    drawn = images.latent_search(classifier, nets.decoder, codes, originals, targets)
+    bolder = [images.pixel_descent(classifier, originals, targets, it) for it in PIXEL_WEIGHTS]
+    ink = [float((it - originals).abs().sum()) for it in (drawn, *bolder)]
     edited = {
-        "vae": images.latent_search(classifier, nets.decoder, codes, originals, targets),
+        "vae": drawn,
         "pixel_descent": images.pixel_descent(classifier, originals, targets),
+        "pixel_descent@matched": bolder[np.abs(np.subtract(ink[1:], ink[0])).argmin()],
         "adversarial": images.adversarial(classifier, originals, targets),
     }
     judge = images.Judge(classifier, pictures, labels)
     judged = {name: judge.evaluate(originals, after, targets) for name, after in edited.items()}
+    means = torch.stack([pictures[labels == digit].mean(dim=0) for digit in range(10)])
+    judged["mean_digit"] = judge.evaluate(originals, means[targets], targets)
     judged["real_digits"] = judge.evaluate(originals, originals, test_labels[: len(originals)])
     seen.scores |= judged
     for name, measured in judged.items():

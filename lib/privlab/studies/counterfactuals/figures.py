@@ -20,6 +20,7 @@ Captioned = tuple[Figure, str]
 ABLATIONS = (
     *("wachter", "dice_published", "dice_published@no_posthoc", *experiments.BASELINES),
     "dice@boundary",
+    "random_rows",
 )
 
 
@@ -74,10 +75,17 @@ def descent(people: pd.DataFrame, problem: Problem) -> Captioned:
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3))
     _draw_plane(left, people, people.head(0), "The path")
     left.plot(*path.T, color=viz.colour("wachter"), lw=2)
-    right.plot(Lender()(path).sigmoid(), color=viz.colour("wachter"))
+    right.plot(probability := Lender()(path).sigmoid(), color=viz.colour("wachter"))
+    distance = ((path - path[0]).abs() / path.new_tensor(problem.mad)).sum(dim=1)
+    best = int(distance.where(probability > 0.5, torch.inf).argmin())
+    for ax, point in ((left, path[best]), (right, (best, probability[best]))):
+        ax.plot(*point, "*", color=viz.colour("wachter"), ms=13, mec=viz.INK)
     right.axhline(0.5, color=viz.INK, lw=0.8, ls=":")
     right.set(title="Its progress", xlabel="step", ylabel="probability of approval", ylim=(0, 1))
-    return figure, "One descent from the applicant. Above the dotted line, the lender approves."
+    return figure, (
+        "One descent from the applicant. Above the dotted line, the lender approves. The star is "
+        "the nearest valid point on the way."
+    )
 
 
 def ablations(seen: Measurements) -> Captioned:

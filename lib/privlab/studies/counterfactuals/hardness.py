@@ -59,7 +59,7 @@ def recount(
         {
             "the method found": found["query"].value_counts().reindex(exact.index, fill_value=0),
             "enumeration found": exact["found"],
-            "why no more": exact["reason"],
+            "why no more": exact["reason"].replace("", "that is all that were asked for"),
         }
     )
 

@@ -71,13 +71,15 @@ def latent_search(
     return decode(codes.detach())
 
 
-def pixel_descent(classifier: nn.Module, images: Tensor, targets: Tensor) -> Tensor:
+def pixel_descent(
+    classifier: nn.Module, images: Tensor, targets: Tensor, weight: float = 0.1
+) -> Tensor:
     """The same objective with no generative model: any pixel may take any shade."""
     point = images.clone().requires_grad_()
     optimiser = torch.optim.Adam([point], lr=0.02)
     for _ in range(300):
         wrong = cross_entropy(classifier(point), targets, reduction="sum")
-        step(optimiser, wrong + 0.1 * (point - images).abs().sum())
+        step(optimiser, wrong + weight * (point - images).abs().sum())
         point.data.clamp_(0, 1)
     return point.detach()
 

@@ -14,7 +14,7 @@ from privlab.counterfactuals.explanation import Explanation
 from privlab.studies.counterfactuals import classifiers, datasets, evaluation, settings
 from privlab.suite.recording import Run
 
-BOOTSTRAP_SAMPLES = 3
+BOOTSTRAP_SAMPLES = 5
 
 
 def _found(explainer: Explainer, *arguments: Any, **options: Any) -> list[pd.DataFrame]:

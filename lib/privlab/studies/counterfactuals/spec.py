@@ -65,6 +65,7 @@ STUDY = Study(
         "random_init": "#8c6d31",
         "vae": "#006d5b",
         "exact": "#9aa61f",
+        "best_rows": RED,
         "lime": "#3f8f29",
         "lime@one_hot": "#003f5c",
     },
