@@ -8,6 +8,7 @@ import re
 import secrets
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -60,17 +61,18 @@ def _run(args: argparse.Namespace) -> int:
     for study in chosen:  # the quick checks first, before the slow imports
         parameters.resolve(study.notebook, given)
 
-    from privlab.suite import report, runner
+    if args.jobs is not None and args.jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {args.jobs}")
+
+    from privlab.suite import report, runner, scheduling
 
     plan = [(study, *runner.prepare(study, given)) for study in chosen]
     status = 0
     with files.owner_only(any(parameters.are_private(values) for _, values, _ in plan)):
         files.make_output_folder(args.out)
-        for study, values, notes in plan:
-            _announce(study, values, notes, args.out)
-            try:
-                runner.execute(study, values, args.out, args.fresh)
-            except runner.RunFailed as failure:
+        announce = partial(_announce, out=args.out)
+        for study, failure in scheduling.run(plan, args.out, args.fresh, args.jobs, announce):
+            if failure:
                 print(printable(f"privlab: {study.folder} failed in {failure}"), file=sys.stderr)
                 print(f"What it finished is in {args.out / study.folder}", file=sys.stderr)
                 status = 1
@@ -269,6 +271,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         "studies", nargs="*", metavar="STUDY", help="a name or a notebook; default: all"
     )
     _add_run_options(run, out=LATEST)
+    run.add_argument("--jobs", type=int, help="studies at once; default: as many as fit")
     run.set_defaults(out=Path(LATEST))
     sweep = command("sweep", _sweep, "Run one study at every point of a grid, and sum them up.")
     sweep.add_argument("study", metavar="STUDY", help="a name or a notebook")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,27 +28,37 @@ def run(
     threads: int,
     fresh: bool,
     gpus: bool = True,
+    echo: Callable[[str], object] | None = None,
 ) -> str:
-    """Run the study into `folder`. Returns why it failed, or an empty string."""
-    folders.out_of_git(folder)
-    order = json.dumps([str(study.path or study.name), values, str(folder), fresh, os.getpid()])
+    """Run the study into `folder`. Returns why it failed, or an empty string.
+
+    With `echo`, that gets each line in place of the log, and the folder's care is the caller's.
+    """
+    if not echo:
+        folders.out_of_git(folder)
+    named = str(study.path or study.name)
+    order = json.dumps([named, values, str(folder), fresh, os.getpid(), echo is None])
     variables = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONUTF8": "1"}
     if not gpus:
         variables["CUDA_VISIBLE_DEVICES"] = ""
     with (
-        (folder / LOG).open("ab") as log,
+        open(os.devnull if echo else folder / LOG, "a", 1, "utf-8") as log,
         subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, order],
             stdin=subprocess.DEVNULL,
-            stdout=log,
+            stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=variables,
+            encoding="utf-8",
+            errors="replace",
         ) as process,
     ):
-        status = process.wait()
-    if status == 1 and (log_text := (folder / LOG).read_text(encoding="utf-8", errors="replace")):
-        return log_text.splitlines()[-1]
-    return f"its process ended with status {status}" if status else ""
+        last = ""
+        for last in process.stdout or ():
+            (echo or log.write)(last)
+    if process.returncode == 1 and last.strip():
+        return last.strip()
+    return f"its process ended with status {process.returncode}" if process.returncode else ""
 
 
 def _end_with_the_parent(pid: int) -> None:
@@ -60,7 +70,9 @@ def _end_with_the_parent(pid: int) -> None:
     os._exit(130)
 
 
-def _main(study: str, values: Mapping[str, Any], folder: str, fresh: bool, parent: int) -> None:
+def _main(
+    study: str, values: Mapping[str, Any], folder: str, fresh: bool, parent: int, reports: bool
+) -> None:
     threading.Thread(target=_end_with_the_parent, args=[parent], daemon=True).start()
     from privlab.suite import report, runner
 
@@ -69,7 +81,8 @@ def _main(study: str, values: Mapping[str, Any], folder: str, fresh: bool, paren
         runner.execute(found, runner.prepare(found, values)[0], Path(folder), fresh)
     except (InputError, OSError, runner.RunFailed) as error:
         sys.exit("\n" + " ".join(str(error).split()))
-    report.write(Path(folder))
+    if reports:
+        report.write(Path(folder))
 
 
 if __name__ == "__main__":
