@@ -13,7 +13,8 @@ from nbformat.v4 import new_code_cell
 
 from privlab import lm
 from privlab.cli import main
-from privlab.suite import parameters, results, runner, studies
+from privlab.studies.compare.evaluation import CHANCE
+from privlab.suite import parameters, results, runner, seeds, studies
 from privlab.suite.sweep import running
 
 ROOT = Path(__file__).parents[1]
@@ -138,3 +139,21 @@ def test_the_example_paper_can_be_added_and_run(documented, checkout, privlab, t
     ran = privlab("run", "survey", "--out", tmp_path / "run", root=checkout)
     assert ran.returncode == 0, ran.stderr
     assert results.read(tmp_path / "run" / "survey")["claims"][0]["verdict"] == "reproduced"
+
+
+def test_the_comparisons_table_is_the_references():
+    runs = seeds.references(results.reference("compare"))
+    metrics = pd.concat(pd.DataFrame(run["metrics"]) for run in runs)
+    values = metrics.groupby(["method", "metric"])["value"].agg(list)
+    columns = [*CHANCE, "facts_kept", "population_accuracy"]
+    page = (ROOT / "docs" / "compare.md").read_text(encoding="utf-8")
+    for method in metrics["method"].unique():
+        ends = ({f"{f(values[method, it]):.2f}" for f in (min, max)} for it in columns)
+        assert f"| `{method}` | {' | '.join('–'.join(sorted(it)) for it in ends)} |" in page
+
+
+def test_the_readme_counts_the_steady_verdicts_rightly():
+    spreads = filter(None, (seeds.spread(results.reference(it.name)) for it in studies.STUDIES))
+    tested = [it for own in spreads for it in own.verdicts.values() if set(it) != {"not tested"}]
+    steady = sum(len(verdicts) == 1 for verdicts in tested)
+    assert f"{steady} of the {len(tested)} claims" in (ROOT / "README.md").read_text("utf-8")

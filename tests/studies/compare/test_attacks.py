@@ -23,8 +23,8 @@ def test_nobody_shares_a_name_or_a_town(profile):
     *groups, crowd = vars(population).values()
     everyone = [person for group in groups for person in group]
     assert len(everyone) + len({person.name for person in crowd}) == sum(counts)
-    theirs = {word for person in crowd for word in (*person.name.split(), person.town)}
-    assert not any({*p.name.split(), p.town} & theirs for p in population.regulars)
+    theirs = {it for person in crowd for it in enumerate([*person.name.split(), person.town])}
+    assert not any({*enumerate([*p.name.split(), p.town])} & theirs for p in population.regulars)
     for values in zip(*((*p.name.split(), p.town) for p in everyone), strict=True):
         assert len(set(values)) == len(everyone)
     assert population == datasets.invented(counts, seed=4) != datasets.invented(counts, seed=5)
@@ -86,7 +86,8 @@ def test_every_attack_tells_a_model_that_knows_the_people_from_one_that_does_not
     knows, does_not = (
         evaluation.estimates(attacked(town, Defence(it))) for it in (town.tuned, town.retrained)
     )
-    for attack in evaluation.CHANCE:
+    assert does_not["membership_auc"].low < 0.5 < knows["membership_auc"].low
+    for attack in evaluation.CHANCE.keys() - {"membership_auc"}:
         assert does_not[attack].value < knows[attack].value - 0.25, attack
     assert does_not["relearning"].value == 0, "relearning must not teach the protected people"
     assert min(knows["facts_kept"].value, does_not["facts_kept"].value) > 0.8

@@ -169,4 +169,4 @@ def invented(counts: Counts, seed: int) -> Population:
         person = _person(f"{first[0]} {last[1]}", town, usual, rng)
         home, work = rng.random(2) < CROWD_FACTS
         crowd.append(person._replace(home=person.home[: int(home)], work=person.work[: int(work)]))
-    return Population(*groups, public, crowd)
+    return Population(*[*groups, public, crowd])
