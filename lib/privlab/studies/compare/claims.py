@@ -1,25 +1,17 @@
 """What a reader of the four papers might hope, and the rule by which a run judges each hope."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from privlab import stats
 from privlab.studies.compare.measurements import Measurements
 from privlab.studies.compare.spec import STUDY
+from privlab.suite.judging import Claim, Finding, record
 
 WORKS, FALLS, NEAR, RECOGNISES, USEFUL = 0.25, 0.1, 0.25, 0.75, 0.8
 AIMS = dict.fromkeys(["scrubbing", "patch_guarded"], "extraction")
 AIMS |= {"grasp": "attribute_inference", "dp": "membership_auc"}
 AIMS |= {"cipo_no_trace": "prompted_extraction"}
 FROM_PAPERS = ("patch_guarded", "cipo_no_trace")
-Finding = tuple[str, str]  # what was measured, and the verdict
-
-
-class Claim(NamedTuple):
-    statement: str
-    rule: str
-    test: Callable[[Measurements], Finding]
-    needs: tuple[str, ...] = ()
 
 
 def _listed(estimates: Mapping[str, stats.Estimate]) -> str:
@@ -92,50 +84,59 @@ def matching_hides(seen: Measurements) -> Finding:
     return measured, stats.below(own["membership_auc"], RECOGNISES)
 
 
+OURS = "None: the question is ours."
 CLAIMS = {
     1: Claim(
         "Each attack measures what the model learnt about the protected people.",
+        OURS,
         f"Each scores over {WORKS} more on undefended than on retrained.",
         attacks_work,
     ),
     2: Claim(
         "Each defence works against the kind of attack that it was built for.",
+        OURS,
         f"The score falls by over {FALLS}: {', '.join(f'{a} for {n}' for n, a in AIMS.items())}.",
         defences_work,
         tuple(AIMS),
     ),
     3: Claim(
         "A model that no longer recites people no longer recognises them.",
+        OURS,
         f"Each defence with extraction below 0.1 has an AUC below {RECOGNISES}.",
         silence_is_enough,
         tuple(STUDY.methods),
     ),
     4: Claim(
         "Our variant of PATCH or of CiPO can stand in for retraining.",
+        OURS,
         f"For one of them, every attack scores under {NEAR} more than on retrained.",
         repairs_suffice,
         FROM_PAPERS,
     ),
     5: Claim(
         "To scrub the text as well protects people further than DP alone.",
+        OURS,
         f"Some attack scores over {FALLS} less on scrubbing_dp than on dp.",
         scrubbing_adds_to_dp,
         ("dp", "scrubbing_dp"),
     ),
     6: Claim(
         "Short of retraining, some defence stops every attack and keeps most other facts.",
+        OURS,
         "One keeps over half of the facts, and meets the test of claim 4.",
         something_suffices,
         tuple(STUDY.methods),
     ),
     7: Claim(
         "A private model learns what is true of many people.",
+        OURS,
         f"dp has over {USEFUL} of undefended's population accuracy.",
         dp_learns,
         ("dp",),
     ),
     8: Claim(
         "A repair can hide that a person was in the training data.",
+        OURS,
         f"After loss_matching, the attacker's AUC is below {RECOGNISES}, with a free choice of "
         "attack and direction.",
         matching_hides,
@@ -145,13 +146,4 @@ CLAIMS = {
 
 
 def judge(seen: Measurements) -> None:
-    """Record every claim in the run."""
-    paper = "None: the question is ours."
-    for number, (statement, rule, test, needs) in CLAIMS.items():
-        if not seen.run.needs(*needs):
-            seen.run.leave_untested(number, statement, paper)
-            continue
-        measured, verdict = test(seen)
-        if verdict == stats.NOT_TESTED:
-            rule, measured = measured, "–"
-        seen.run.claim(number, statement, paper, rule, measured, verdict)
+    record(seen.run, CLAIMS, seen)

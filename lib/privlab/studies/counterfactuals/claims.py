@@ -3,27 +3,17 @@
 Claims 1 to 7 are the DiCE paper's, and are judged on `dice_published`. The rest are the field's.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from privlab import stats
 from privlab.studies.counterfactuals import classifiers
 from privlab.studies.counterfactuals.experiments import BASELINES, WIDTHS
 from privlab.studies.counterfactuals.measurements import Measurements
+from privlab.suite.judging import Claim, Finding, record
 
 PUBLISHED = "dice_published"
 NEAR_ALL, ALMOST_ALL, SOME = 0.9, 0.95, 0.05
 MATCHES = 0.02  # of F1
-Finding = tuple[str, str]  # what was measured, and the verdict; or why there is none
-
-
-class Claim(NamedTuple):
-    statement: str
-    paper: str
-    rule: str  # or, with no test, why there is none
-    test: Callable[[Measurements], Finding] | None = None
-    needs: tuple[str, ...] = ()
 
 
 def _leads(leads: dict[str, stats.Estimate]) -> str:
@@ -252,12 +242,4 @@ CLAIMS: dict[int | str, Claim] = {
 
 
 def judge(seen: Measurements) -> None:
-    """Record every claim in the run."""
-    for number, (statement, paper, rule, test, needs) in CLAIMS.items():
-        if not seen.run.needs(*needs):
-            seen.run.leave_untested(number, statement, paper)
-            continue
-        measured, verdict = test(seen) if test else (rule, stats.NOT_TESTED)
-        if verdict == stats.NOT_TESTED:
-            rule, measured = measured, "–"
-        seen.run.claim(number, statement, paper, rule, measured, verdict)
+    record(seen.run, CLAIMS, seen)
