@@ -24,7 +24,7 @@ CACHED_TOKENS = 16_384  # in one batch's key-value cache, at most
 def choose(logits: Tensor, temperature: Tensor, uniform: Tensor) -> Tensor:
     """A token for each row: the likeliest at temperature 0, else drawn by inverting the CDF."""
     if not (hot := temperature > 0).all():
-        tokens = logits.argmax(dim=1)
+        tokens = layers.argmax(logits)
         if hot.any():
             tokens[hot] = choose(logits[hot], temperature[hot], uniform[hot])
         return tokens

@@ -62,6 +62,8 @@ def _attend(
     if tree:
         query, key, value = (in_rows(part, tree.paths) for part in (query, key, value))
     if query.device.type == "cpu":  # there, with short texts, this beats the fused kernel
+        if query.shape[2] == 1 and key.dtype == torch.bfloat16:
+            key = key.contiguous()  # else oneDNN copies the cache's corner transposed, and slowly
         # The heads that share a key are stacked, so that no key or value is copied.
         stacked = (query * scaling).reshape(*key.shape[:2], -1, query.shape[3])
         scores = (stacked @ key.mT).view(*query.shape[:3], -1) + mask

@@ -44,6 +44,13 @@ def logits_at(network: Any, inputs: dict[str, Any], places: Tensor) -> Tensor:
         return network(**inputs).logits.squeeze(0)
 
 
+def argmax(logits: Tensor) -> Tensor:
+    """Of each row. On a CPU, numpy's is ten times as fast as torch's."""
+    if fast.enabled() and logits.device.type == "cpu" and logits.dtype == torch.float32:
+        return torch.from_numpy(logits.detach().numpy().argmax(axis=1))
+    return logits.argmax(dim=1)
+
+
 def top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`logits.topk(k)`, but faster on a CPU: it searches the k best blocks, and the odd end."""
     columns = torch.arange(logits.shape[1], device=logits.device).expand_as(logits)
