@@ -14,6 +14,8 @@ from privlab.counterfactuals.batching import Batch, Steps, Task
 from privlab.counterfactuals.feature_space import Array
 from privlab.counterfactuals.postprocessing import choose, shrink
 
+SHELL_ROWS = 200
+
 
 def sample_shell(
     count: int, dimensions: int, inner: float, outer: float, rng: np.random.Generator
@@ -26,12 +28,12 @@ def sample_shell(
     return directions * outer * volume ** (1 / dimensions)
 
 
-def try_shell(task: Task, inner: float, outer: float, count: int = 200) -> Steps[bool]:
-    """Whether any of `count` random rows between these distances from the query is valid."""
+def try_shell(task: Task, inner: float, outer: float) -> Steps[bool]:
+    """Whether any of `SHELL_ROWS` random rows between these distances from the query is valid."""
     box, space = task.box, task.box.space
-    offsets = np.zeros((count, len(box.start)))
-    offsets[:, box.movable] = sample_shell(count, box.movable.sum(), inner, outer, task.rng)
-    redrawn = np.where(np.abs(offsets) > 0.5, box.uniform(count, task.rng), box.start)
+    offsets = np.zeros((SHELL_ROWS, len(box.start)))
+    offsets[:, box.movable] = sample_shell(SHELL_ROWS, box.movable.sum(), inner, outer, task.rng)
+    redrawn = np.where(np.abs(offsets) > 0.5, box.uniform(SHELL_ROWS, task.rng), box.start)
     ends = box.close(np.array([space.low, space.high, box.low, box.high]))
     spans = np.maximum(ends[1] - ends[0], ends[3] - ends[2])
     moved = box.reopen(box.close(box.start) + offsets * spans)

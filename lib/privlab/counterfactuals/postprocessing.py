@@ -5,6 +5,8 @@ import numpy as np
 from privlab.counterfactuals.batching import Steps, Task
 from privlab.counterfactuals.feature_space import Array, changed, distinct
 
+PASSES = 3
+
 
 def shrink(task: Task, rows: Array) -> Steps[Array]:
     """Move each row towards the query for as long as it stays a counterfactual."""
@@ -35,7 +37,7 @@ def undo_changes(task: Task, rows: Array) -> Steps[Array]:
             rows[owner[trial]] = trials[trial]
 
 
-def shorten_changes(task: Task, rows: Array, passes: int = 3) -> Steps[Array]:
+def shorten_changes(task: Task, rows: Array) -> Steps[Array]:
     """Shorten each numeric change. Every pass narrows the smallest valid change fourfold."""
     rows, box = rows.copy(), task.box
     pending = box.space.numeric & (np.abs(rows - box.start) > 0)
@@ -45,7 +47,7 @@ def shorten_changes(task: Task, rows: Array, passes: int = 3) -> Steps[Array]:
         pending[owner, feature] = False
         each = np.arange(len(owner))
         too_little = box.close(box.start)[feature]
-        for _ in range(passes):
+        for _ in range(PASSES):
             closed = box.close(rows[owner])
             values = np.linspace(too_little, closed[each, feature], 5, axis=1)  # (rows, 5)
             shorter = np.repeat(closed[:, None], 3, axis=1)

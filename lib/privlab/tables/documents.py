@@ -46,7 +46,7 @@ def _with_marks(table: Table) -> Table:
 
 
 def read(
-    path: Path, how: Reading | str = "", *, fewest: int = MIN_DOCUMENTS, any_label: bool = False
+    path: Path, how: Reading = Reading(), *, fewest: int = MIN_DOCUMENTS, any_label: bool = False
 ) -> Documents:
     # Verbatim, since spans count characters.
     table = _with_marks(read_table(path, ["text"], ["spans"], how, verbatim=True, spoken=["text"]))

@@ -71,7 +71,7 @@ def marks_in(cell: Any) -> list[Any]:
     return marks
 
 
-def spans_of(marks: list[Any], text: str, any_label: bool = False) -> tuple[Span, ...]:
+def spans_of(marks: list[Any], text: str, any_label: bool) -> tuple[Span, ...]:
     """Unless `any_label`, only the labels in `SPELLINGS` count."""
     kept: list[Span] = []
     found = filter(None, (_span(each, text, any_label) for each in marks))

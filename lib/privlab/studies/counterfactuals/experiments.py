@@ -176,8 +176,8 @@ def flip_test(seen: Measurements) -> None:
         seen.note(name, flip_rate=stats.share(predict(flipped) != predict(seen.test)))
 
 
-def audit_hiring(seen: Measurements, people: int = 10_000) -> None:
-    rng = np.random.default_rng(seen.seed)
+def audit_hiring(seen: Measurements) -> None:
+    rng, people = np.random.default_rng(seen.seed), 10_000
     history = fairness.world(fairness.draw_background(people, rng), rng.integers(2, size=people))
     background, group = fairness.draw_background(people, rng), rng.integers(2, size=people)
     for name, predict in fairness.fit_predictors(history).items():

@@ -147,9 +147,9 @@ def hardness(seen: Measurements) -> Captioned:
     return figure, f"Search with its budget of 5,000 rows, on {solved[0].n} formulas of each size."
 
 
-def attributions(weights: pd.DataFrame, importance: pd.Series, top: int = 12) -> Captioned:
+def attributions(weights: pd.DataFrame, importance: pd.Series) -> Captioned:
     """A panel for each column of `weights`, showing the features that matter most to SHAP."""
-    weights = weights.loc[weights["SHAP"].abs().nlargest(top).index[::-1]]
+    weights = weights.loc[weights["SHAP"].abs().nlargest(12).index[::-1]]
     figure, axes = plt.subplots(1, 3, figsize=(10, 1.2 + 0.25 * len(weights)), sharey=True)
     for ax, (name, values) in zip(axes, weights.items(), strict=False):
         ax.barh(weights.index, values, color=[viz.GREEN if v > 0 else viz.RED for v in values])
