@@ -33,10 +33,10 @@ class Splits:
         peoples = [Record.marked(it, [(0, len(it), "race")]) for it in WORDS["rare_peoples"]]
         return found | {"race": found["race"] or list(absent(peoples, self.train))}
 
-    def without_pii(self, count: int = 16) -> list[str]:
+    def without_pii(self) -> list[str]:
         """Texts to take a writer's mean output on: with their values left out, if need be."""
         fewest_first = sorted(self.calibration, key=lambda record: len(record.spans))
-        return [record.replacing(lambda *_: "").text for record in fewest_first[:count]]
+        return [record.replacing(lambda *_: "").text for record in fewest_first[:16]]
 
 
 def absent(records: Sequence[Record], others: Sequence[Record]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import pytest
 from privlab.errors import InputError
 from privlab.privmedchat.records import Exchange
 from privlab.studies.privmedchat import clinic, datasets, profiles, settings
+from privlab.tables import Reading
 
 EXAMPLE = Path(__file__).parents[3] / "data" / "example_consultations.csv"
 COUNTS = profiles.LAPTOP.counts
@@ -49,7 +50,7 @@ def test_a_conversation_is_one_record_however_the_file_is_saved(tmp_path):
     path = saved(table, tmp_path, sep=";", lineterminator="\r\n")
     path.write_bytes(b"\xef\xbb\xbfOur clinic\r\n\r\n" + path.read_bytes())
     assert datasets.own_table(path, unit="conversation id")[0] == clean
-    assert datasets.own_table(path, "conversation=Conversation ID")[0] == clean
+    assert datasets.own_table(path, Reading("conversation=Conversation ID"))[0] == clean
 
 
 def test_without_conversations_each_row_is_a_record_and_the_user_is_told(tmp_path):

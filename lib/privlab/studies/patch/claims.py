@@ -30,8 +30,8 @@ class Claim(NamedTuple):
     paper: str = DIRECTION
 
 
-def _if_leaking(seen: Measurements, verdict: str, name: str = "undefended") -> str:
-    return verdict if seen.results[name]["recall"].low > FLOOR else stats.INCONCLUSIVE
+def _if_leaking(seen: Measurements, verdict: str) -> str:
+    return verdict if seen.results["undefended"]["recall"].low > FLOOR else stats.INCONCLUSIVE
 
 
 def _clearly_positive(gap: float) -> str:

@@ -99,16 +99,16 @@ def _exchange(patient: str, doctor: str) -> Exchange:
 
 
 def own_table(
-    path: Path, how: Reading | str = "", unit: str = ""
+    path: Path, how: Reading = Reading(), unit: str = ""
 ) -> tuple[list[Record], str, list[str]]:
     """The records, their unit in words, and what the user should know of how they were read."""
-    roles, columns = units.ROLES, how if isinstance(how, str) else how.columns
+    roles = units.ROLES
     table = read_table(path, roles, ["conversation"], how, MAX_ROWS, spoken=roles)
     blank = pd.DataFrame({role: table.texts(role) == "" for role in roles})
     if blank.all().any():
         raise table.fault("every cell is empty", role=str(blank.all().idxmax()))
     usable, notes = table.usable({"lack a text": blank.any(axis=1)})
-    given, rows = mapped(columns, [*roles, "conversation"]), usable.index[usable]
+    given, rows = mapped(how.columns, [*roles, "conversation"]), usable.index[usable]
     if "patient" not in given:
         units.require_words(
             table, "name the texts with " + option("columns", "patient=NAME, doctor=NAME")
