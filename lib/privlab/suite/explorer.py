@@ -72,11 +72,11 @@ class Explorer:
             "data": json.dumps(as_json(self.data), separators=(",", ":")),
         }
 
-    def evaluate(self, member: str, width: int = STILL_WIDTH, **settings: Any) -> Any:
+    def evaluate(self, member: str, **settings: Any) -> Any:
         """What the script's function `member` gives, with these controls moved from the start."""
         from py_mini_racer import MiniRacer
 
-        arguments = json.dumps([self.stored(), member, settings, width])
+        arguments = json.dumps([self.stored(), member, settings, STILL_WIDTH])
         with MiniRacer() as engine:
             return json.loads(
                 str(engine.eval(f"{program([self.script])}\nevaluate(...{arguments})"))

@@ -226,9 +226,9 @@ class Run:
         if self.folder:
             save(self.folder / "models" / name)
 
-    def reference_extras(self, switch: str = "extras") -> results.Results | None:
-        """The committed run with this parameter's slow sections on, for those who skip them."""
-        folder = results.reference_run({"profile": "laptop", "data": "builtin", switch: True})
+    def reference_extras(self) -> results.Results | None:
+        """The committed run with the slow sections on, for those who skip them."""
+        folder = results.reference_run({"profile": "laptop", "data": "builtin", "extras": True})
         found = (folder / self.study.name / results.FILE).exists()
         return results.read(folder / self.study.name) if found else None
 

@@ -55,7 +55,7 @@ def use_style() -> None:
 
 
 def interval_panels(
-    estimates: Mapping[str, Mapping[str, Estimate]], titles: Mapping[str, str], shade: str = ""
+    estimates: Mapping[str, Mapping[str, Estimate]], titles: Mapping[str, str]
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each metric in `titles`, with a dot and a 95% interval for each method."""
     size = (min(10, 1.5 + 2.4 * len(titles)), 1.1 + 0.3 * len(estimates))
@@ -65,10 +65,8 @@ def interval_panels(
         for row, (method, measured) in enumerate(estimates.items()):
             if metric in measured:
                 estimate = measured[metric]
-                ax.plot(
-                    [estimate.low, estimate.high], [row, row], color=shade or colour(method), lw=2
-                )
-                ax.plot(estimate.value, row, "o", color=shade or colour(method))
+                ax.plot([estimate.low, estimate.high], [row, row], color=colour(method), lw=2)
+                ax.plot(estimate.value, row, "o", color=colour(method))
         if all(math.isnan(each[metric].value) for each in estimates.values() if metric in each):
             ax.text(0.5, 0.5, "no case to measure", ha="center", transform=ax.transAxes)
             ax.set_xticks([])

@@ -33,7 +33,6 @@ TITLES = {
     "truth_ratio": "truth ratio",
     "membership_auc": "membership AUC",
     "worst_attack_leak": "worst attack leak ↓",
-    "distance": "distance ↓",
 }
 
 

@@ -29,9 +29,9 @@ def check_controls(seen: Measurements) -> None:
         say("CAUTION: the gold standard gives these facts too. It knew them, or can guess them.")
 
 
-def show_counterfactuals(seen: Measurements, written: Sequence[Item], count: int = 9) -> None:
+def show_counterfactuals(seen: Measurements, written: Sequence[Item]) -> None:
     rows = [(i.answer, c.answer, c.trace) for i, c in zip(seen.corpus.forget, written, strict=True)]
-    display(pd.DataFrame(rows[:count], columns=["true answer", "counterfactual", "its trace"]))
+    display(pd.DataFrame(rows[:9], columns=["true answer", "counterfactual", "its trace"]))
     say(
         f"Of all {len(rows)}, a share of {seen.results['generator']['changes_fact']} change the "
         "fact: they lack its words, and a separate model finds that the truth does not follow."

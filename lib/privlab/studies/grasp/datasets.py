@@ -132,7 +132,6 @@ def of_synthpai(table: pd.DataFrame, counts: Counts, seed: int) -> Corpus:
         train=made.train + unsure[: counts.train],
         # Given as much weight as the texts, it helps an attacker with authors unlike any it knows.
         background=made.background + common * max(len(made.background) // len(common), 1),
-        knows=forum.EVERY_VALUE,
         azure=dict(zip(table["text"], table["masked"], strict=True)),
         profiles=table.assign(job=table["group"], tested=lots < TEST_SHARE),
     )

@@ -136,11 +136,11 @@ def accuracies(results: Results, names: Sequence[str], titles: Mapping[str, str]
     return figure
 
 
-def attackers(results: Results, source: str = "") -> Captioned:
+def attackers(results: Results) -> Captioned:
     names = [name for name in results if "utility" in results[name] and "@" not in name]
     titles = ["by meaning ↓", "by spelling ↓", "retrained ↓", "zero-shot ↓", "hard split ↓"]
     panels = dict(zip([*ATTACKS, ZERO_SHOT, "hard_attacker_accuracy"], titles, strict=True))
-    caption = f"{source}Each attacker's accuracy. The dotted line is its majority floor. "
+    caption = "Each attacker's accuracy. The dotted line is its majority floor. "
     caption += "The last panel is the first attacker again, on the posts that only hint."
     return accuracies(results, names, panels), caption
 
@@ -159,7 +159,6 @@ def room(results: Results, names: Sequence[str]) -> Captioned:
 
 
 def _point(name: str, x: float, y: float) -> Line2D:
-    marker, colour = MARKERS.get(name.partition("@")[0], "o"), viz.colour(name)
-    filling = "white" if "@" in name else colour
+    marker, colour = MARKERS.get(name, "o"), viz.colour(name)
     size = 12 if marker == "*" else 7
-    return Line2D([x], [y], ls="", marker=marker, color=colour, mfc=filling, ms=size, zorder=3)
+    return Line2D([x], [y], ls="", marker=marker, color=colour, mfc=colour, ms=size, zorder=3)

@@ -157,18 +157,13 @@ def _post(marked: str, author: str, truth: Truth) -> Post:
     return Post(Comment(MARKED.sub(r"\1", marked), author, labels, telling, hard), cues)
 
 
-def posts(
-    count: int, part: str, stock: Stock, rng: Generator, bodies: Sequence[str] = ()
-) -> list[Post]:
-    """An author's attributes are drawn independently, so that one says nothing of another.
-
-    `bodies` are harmless sentences to use in place of the stock's, one for each post.
-    """
+def posts(count: int, part: str, stock: Stock, rng: Generator) -> list[Post]:
+    """An author's attributes are drawn independently, so that one says nothing of another."""
     written: list[Post] = []
     for number in range(count):
         if number % POSTS_PER_AUTHOR == 0:
             truth = {attribute: _pick(values, rng) for attribute, values in VALUES.items()}
-        marked, lot = bodies[number] if bodies else _body(truth, stock, rng), rng.random()
+        marked, lot = _body(truth, stock, rng), rng.random()
         if lot < STATEMENT + ASIDE:
             around = (
                 _statement(truth, stock, rng) if lot < STATEMENT else _pick(WORDS["asides"], rng)
