@@ -1,3 +1,4 @@
+import nbclient
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
@@ -38,3 +39,17 @@ def test_a_figures_caption_describes_it_and_stays_text(tmp_path):
     pages.write_notebook(new_notebook(cells=[new_code_cell(outputs=[figure])]), tmp_path / "n", "T")
     page = BeautifulSoup((tmp_path / "n").read_text(encoding="utf-8"), "html.parser")
     assert [image["alt"] for image in page.select("img")] == ['a "<b>" < c']
+
+
+@pytest.mark.slow
+def test_a_live_widget_leaves_a_still_for_readers_with_no_kernel():
+    notebook = nbformat.v4.new_notebook()
+    notebook.cells = [
+        nbformat.v4.new_code_cell(
+            "import ipywidgets, pandas\n"
+            "from privlab.suite.teaching import live\n"
+            "live(ipywidgets.IntSlider(), lambda: display(pandas.DataFrame({'at rest': [3]})))"
+        )
+    ]
+    (shown,) = pages.without_widgets(nbclient.execute(notebook)).cells[0].outputs
+    assert "<th>at rest</th>" in shown.data["text/html"]

@@ -12,7 +12,7 @@ RUN = 50  # tokens
 
 
 def samples(
-    model: lm.LanguageModel, count: int, max_new_tokens: int, seed: int, top_k: int
+    model: lm.LanguageModel, count: int, max_new_tokens: int, seed: int, top_k: int | None = None
 ) -> list[str]:
     """What the model writes when it is given only the token that opens a document."""
     prompts = [model.bos] * count

@@ -1,5 +1,6 @@
 """How a notebook talks to its reader: source listings, computed sentences, exercise checks."""
 
+import base64
 import html
 import inspect
 import textwrap
@@ -8,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 from IPython.display import Code, display
+from IPython.utils.capture import capture_output
 from ipywidgets import DOMWidget
 
 from privlab.suite import attempts
@@ -46,6 +48,20 @@ def show_with_still(widget: DOMWidget, still: str, more: Mapping[str, Any]) -> N
     display({WIDGET: view, "text/plain": ""}, raw=True)
     page = f'{ONE_OR_THE_OTHER}<div class="{STILL}">{still}</div>'
     display({"text/html": page, "text/plain": "A still picture of a widget", **more}, raw=True)
+
+
+def live(widget: DOMWidget, still: Callable[[], object]) -> None:
+    """Show a widget. Where there is no kernel, the reader gets what `still` displays."""
+    with capture_output(stdout=False, stderr=False) as shown:
+        still()
+    parts = [as_html("A still picture. Run the notebook to use the controls.", quiet=True)]
+    for data in (output.data for output in shown.outputs):
+        if png := data.get("image/png"):
+            text = png if isinstance(png, str) else base64.b64encode(png).decode()
+            parts.append(f'<img src="data:image/png;base64,{text}" alt="The widget, as it starts">')
+        else:
+            parts.append(data["text/html"])
+    show_with_still(widget.add_class("privlab-live"), "\n".join(parts), {})
 
 
 def table(estimates: Mapping[str, Mapping[str, Any]], *columns: str) -> pd.DataFrame:
