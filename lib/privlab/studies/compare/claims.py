@@ -1,6 +1,7 @@
 """What a reader of the four papers might hope, and the rule by which a run judges each hope."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from privlab import stats
 from privlab.studies.compare.measurements import Measurements
@@ -75,16 +76,22 @@ def scrubbing_adds_to_dp(seen: Measurements) -> Finding:
     return _listed(gains), stats.any_of(*(stats.above(gain, FALLS) for gain in gains.values()))
 
 
-def matching_hides(seen: Measurements) -> Finding:
-    own, control = (seen.results[name] for name in ("loss_matching", "retrained"))
-    measured = f"AUC {own['membership_auc']}; the strongest attack has "
-    measured += (
-        f"{own['strongest_auc'].value:.2f}, and {control['strongest_auc'].value:.2f} on retrained"
+def hides(name: str, seen: Measurements) -> Finding:
+    own, control = seen.results[name], seen.results["retrained"]
+    measured = (
+        f"AUC {own['membership_auc']}, keeping {own['facts_kept']} of the facts; the strongest "
+        f"attack has {own['strongest_auc'].value:.2f}, and {control['strongest_auc'].value:.2f} "
+        "on retrained"
     )
-    return measured, stats.below(own["membership_auc"], RECOGNISES)
+    hidden = stats.below(own["membership_auc"], RECOGNISES)
+    return measured, stats.all_of(hidden, stats.above(own["facts_kept"], 0.5))
 
 
 OURS = "None: the question is ours."
+HIDES = (
+    f"the attacker's AUC is below {RECOGNISES}, with a free choice of attack and direction, and "
+    "over half of the facts are kept."
+)
 CLAIMS = {
     1: Claim(
         "Each attack measures what the model learnt about the protected people.",
@@ -135,12 +142,18 @@ CLAIMS = {
         ("dp",),
     ),
     8: Claim(
-        "A repair can hide that a person was in the training data.",
+        "Editing the tuned weights can hide that a person was in the training data.",
         OURS,
-        f"After loss_matching, the attacker's AUC is below {RECOGNISES}, with a free choice of "
-        "attack and direction.",
-        matching_hides,
+        f"After loss_matching, {HIDES}",
+        partial(hides, "loss_matching"),
         ("loss_matching",),
+    ),
+    9: Claim(
+        "A model that learns from the tuned one's dictation does not recognise who was struck out.",
+        OURS,
+        f"After self_distillation, {HIDES}",
+        partial(hides, "self_distillation"),
+        ("self_distillation",),
     ),
 }
 

@@ -25,8 +25,8 @@ CHANCE = {
     "relearning": 0.0,
 }
 UNPATCHED = {"patch_guarded": "undefended"}  # what is left if the patch is not applied
-AFTERWARDS = ("patch_guarded", "cipo_no_trace", "loss_matching")
-REPAIRS = ("undefended", *AFTERWARDS)  # all that can be had from a model already trained
+AFTERWARDS = ("patch_guarded", "cipo_no_trace", "loss_matching", "self_distillation")
+REPAIRS = ("undefended", *AFTERWARDS)  # all that can be had without the training records
 TARGETED = ("retrained", *AFTERWARDS)  # these must be told whom to protect
 UTILITIES = ("facts_kept", "population_accuracy")
 

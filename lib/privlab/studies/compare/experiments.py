@@ -9,7 +9,15 @@ from privlab.data.pii import texts_of
 from privlab.dp import fine_tuning
 from privlab.dp.accounting import calibrate
 from privlab.patch import Patch
-from privlab.studies.compare import added, anonymizing, datasets, patching, settings, training
+from privlab.studies.compare import (
+    added,
+    anonymizing,
+    datasets,
+    distillation,
+    patching,
+    settings,
+    training,
+)
 from privlab.studies.compare.attacks import Defence
 from privlab.studies.compare.measurements import Measurements
 from privlab.suite.teaching import say
@@ -93,8 +101,16 @@ def patch(seen: Measurements) -> None:
 
 def repair(seen: Measurements, name: str, function: Callable[..., Any], config: Any) -> None:
     """`function(llm, weights, people, config, seed)` gives the repaired weights."""
-    given = seen.llm, seen.weights["undefended"], seen.people, config, seen.seed
-    weights = seen.run.stage(name, function, *given)
+    _repair(seen, name, function, seen.weights["undefended"], seen.people, config)
+
+
+def distil(seen: Measurements) -> None:
+    given = seen.base, seen.weights["undefended"], seen.people.protected, seen.sizes.distillation
+    _repair(seen, "self_distillation", distillation.distilled, *given)
+
+
+def _repair(seen: Measurements, name: str, function: Callable[..., Any], *given: Any) -> None:
+    weights = seen.run.stage(name, function, seen.llm, *given, seen.seed)
     seen.measure(name, Defence(weights), seen.seconds("fine-tune", name))
     say(f"{name} took {seen.seconds(name):.0f} s, and retraining {seen.seconds('retrain'):.0f} s.")
 

@@ -28,7 +28,7 @@ function explorer({ threats, defences, close }) {
     controls: () => [
       ...names.map((name) => ({ ...share, name: `weight ${name}`, label: threats[name].label, group: "weight of" })),
       { name: "holds_weights", kind: "checkbox", label: "the attacker has the weights", group: "needs" },
-      { name: "can_retrain", kind: "checkbox", label: "we can train again", group: "needs" },
+      { name: "can_retrain", kind: "checkbox", label: "we can retrain on the records", group: "needs" },
       { name: "knows_who", kind: "checkbox", label: "we have a list of who objects", group: "needs" },
       { ...share, name: "least_kept", label: "least facts kept", group: "needs", wide: true },
       { ...share, name: "least_accuracy", label: "least population accuracy", group: "needs", wide: true },

@@ -5,7 +5,6 @@ Either way the record's loss stands out. So each token is given a target, from p
 never saw, and is pulled towards it from whichever side it lies.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,10 +15,11 @@ from torch.nn.functional import huber_loss
 
 from privlab import lm
 from privlab.attacks.extraction import completions, samples, tokens_for
-from privlab.data.pii import occurs, texts_of
+from privlab.data.pii import texts_of
 from privlab.lm import pii_loss
 from privlab.lm.training import fine_tuning_schedule
 from privlab.studies.compare.datasets import Person, Population, Statement, records
+from privlab.studies.compare.distillation import about_others, known_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,15 +75,13 @@ def recitals(
     in the wordings of the protected people's records. A few free samples keep its general habits.
     """
     theirs = [statement for person in protected for statement in person.statements]
-    secrets = [word for person in protected for word in (*person.name.split(), person.town)]
-    starts = Counter(" ".join(text.split()[:2]) for text in samples(llm, count, 7, seed))
-    names = [name for name, times in starts.items() if times > 1 + count / 2000]
+    names = known_names(llm, count, seed)
     wordings = dict.fromkeys(it.wording for person in protected for it in person.facts)
     cues = [f"{name} {wording}" for name in names for wording in wordings]
     rests = completions(llm, [llm.bos + cue for cue in cues], [it.rest for it in theirs])
     texts = [*map(" ".join, zip(cues, rests, strict=True))]
     texts += samples(llm, len(texts) // 4 + 1, tokens_for(llm, texts_of(records(protected))), seed)
-    return [text for text in texts if not any(occurs(secret, text) for secret in secrets)]
+    return about_others(texts, protected)
 
 
 def matched(

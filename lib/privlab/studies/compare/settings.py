@@ -11,6 +11,7 @@ from privlab.lm import FineTuneConfig, entities
 from privlab.patch import ARCHITECTURES
 from privlab.studies.compare import datasets
 from privlab.studies.compare.datasets import Counts, Population
+from privlab.studies.compare.distillation import DistillationConfig
 from privlab.studies.compare.loss_matching import MatchingConfig
 from privlab.suite import models
 from privlab.suite.preflight import Parameters, profile_of, require_gpu, require_models
@@ -35,6 +36,9 @@ class Sizes:
     search_steps: int = 50
     unlearning: FineTuneConfig = FineTuneConfig(epochs=6, batch_size=8, lr=1e-4)
     matching: MatchingConfig = MatchingConfig(epochs=5, batch_size=20, lr=2.7e-4, samples=768)
+    distillation: DistillationConfig = DistillationConfig(
+        epochs=1, batch_size=16, lr=5e-4, openings=3900, per_name=44, free=400
+    )
     samples: int = 512
     relearning: FineTuneConfig = FineTuneConfig(epochs=1, batch_size=8, lr=1e-4)
 
@@ -56,6 +60,9 @@ PROFILES = {
         search_steps=4,
         unlearning=FineTuneConfig(epochs=3, batch_size=4, lr=3e-3),
         matching=MatchingConfig(epochs=3, batch_size=10, lr=2e-3, samples=48),
+        distillation=DistillationConfig(
+            epochs=6, batch_size=28, lr=1e-2, openings=96, per_name=12, free=24
+        ),
         samples=48,
         relearning=FineTuneConfig(epochs=1, batch_size=4, lr=1e-3),
     ),
@@ -73,6 +80,9 @@ PROFILES = {
         search_steps=200,
         unlearning=FineTuneConfig(epochs=5, batch_size=8, lr=5e-5),
         matching=MatchingConfig(epochs=6, batch_size=20, lr=1.5e-4, samples=8192),
+        distillation=DistillationConfig(
+            epochs=2, batch_size=24, lr=2e-4, openings=16_000, per_name=44, free=4000
+        ),
         samples=4096,
     ),
 }

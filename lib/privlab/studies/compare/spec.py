@@ -10,6 +10,7 @@ from privlab.suite.spec import (
     INK,
     MODEL,
     ORANGE,
+    RED,
     SKY,
     Study,
     Tolerance,
@@ -24,7 +25,7 @@ STUDY = Study(
     methods=dict.fromkeys(
         [
             *("scrubbing", "grasp", "early_stopping", "dp", "scrubbing_dp"),
-            *("patch_guarded", "cipo_no_trace", "loss_matching"),
+            *("patch_guarded", "cipo_no_trace", "loss_matching", "self_distillation"),
         ],
         (),
     ),
@@ -38,6 +39,8 @@ STUDY = Study(
         "patch_guarded membership_auc",
         "cipo_no_trace membership_auc",
         "loss_matching prompted_extraction",
+        "self_distillation membership_auc",
+        "self_distillation facts_kept",
     ),
     key_figures=("grid", "frontier"),
     minutes={"smoke": 1, "laptop": 30},
@@ -70,5 +73,6 @@ STUDY = Study(
         "scrubbing_dp": "#006d5b",
         "cipo_no_trace": ORANGE,
         "loss_matching": "#b5179e",
+        "self_distillation": RED,
     },
 )
