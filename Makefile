@@ -19,7 +19,7 @@ define environment
 	$(1)/bin/pip install --quiet $(2) $(PINS:%=-c %)
 endef
 
-.PHONY: reproduce test test-wheel quick lint lab benchmark publish wheel pins install
+.PHONY: reproduce test test-wheel quick lint lab benchmark publish manual wheel pins install
 
 reproduce: install
 	$(RUN) --out "$(OUT)"
@@ -52,6 +52,10 @@ publish: FOLDER := papermill_runs/publish-$(shell date +%Y%m%d-%H%M%S)
 publish: install
 	$(RUN) --out $(FOLDER) $(FRESH)
 	$(BIN)/python -m privlab.suite.publish $(FOLDER)
+	$(BIN)/python -m manual
+
+manual: install
+	$(BIN)/python -m manual
 
 wheel:
 	rm -rf dist

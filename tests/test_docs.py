@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell
 
+from manual.pages import environment, renewed
 from privlab import lm
 from privlab.cli import main
-from privlab.studies.compare.evaluation import CHANCE
-from privlab.suite import parameters, results, runner, seeds, studies
+from privlab.suite import parameters, results, runner, studies
 from privlab.suite.sweep import running
 
 ROOT = Path(__file__).parents[1]
@@ -141,19 +141,21 @@ def test_the_example_paper_can_be_added_and_run(documented, checkout, privlab, t
     assert results.read(tmp_path / "run" / "survey")["claims"][0]["verdict"] == "reproduced"
 
 
-def test_the_comparisons_table_is_the_references():
-    runs = seeds.references(results.reference("compare"))
-    metrics = pd.concat(pd.DataFrame(run["metrics"]) for run in runs)
-    values = metrics.groupby(["method", "metric"])["value"].agg(list)
-    columns = [*CHANCE, "facts_kept", "population_accuracy"]
-    page = (ROOT / "docs" / "compare.md").read_text(encoding="utf-8")
-    for method in metrics["method"].unique():
-        ends = ({f"{f(values[method, it]):.2f}" for f in (min, max)} for it in columns)
-        assert f"| `{method}` | {' | '.join('–'.join(sorted(it)) for it in ends)} |" in page
+@each_page
+def test_the_figures_are_the_references(page):
+    assert page.read_text(encoding="utf-8") == renewed(page), "run `make manual`"
 
 
-def test_the_readme_counts_the_steady_verdicts_rightly():
-    spreads = filter(None, (seeds.spread(results.reference(it.name)) for it in studies.STUDIES))
-    tested = [it for own in spreads for it in own.verdicts.values() if set(it) != {"not tested"}]
-    steady = sum(len(verdicts) == 1 for verdicts in tested)
-    assert f"{steady} of the {len(tested)} claims" in (ROOT / "README.md").read_text("utf-8")
+def test_a_sentence_that_the_references_contradict_is_refused():
+    sentence = '{{ given(reference("cipo")("target any_leak") < 0.5) }}It hardly leaks.'
+    with pytest.raises(ValueError, match="no longer bear out"):
+        environment().from_string(sentence).render()
+
+
+@pytest.mark.parametrize("study", studies.STUDIES, ids=lambda study: study.name)
+def test_a_lesson_is_said_everywhere_to_take_as_long_as_its_reference(study):
+    minutes = round(results.reference(study.name)["seconds"] / 60)
+    assert study.minutes["laptop"] == minutes
+    assert f"about {minutes} minutes" in nbformat.read(study.notebook, 4).cells[0].source
+    start = "".join(cell.source for cell in nbformat.read(studies.start_page(), 4).cells)
+    assert re.search(rf"\({study.notebook.name}\) \|[^|]+\| {minutes} \|", start)

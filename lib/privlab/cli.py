@@ -30,7 +30,7 @@ def _list(args: argparse.Namespace) -> int:
     for study in [studies.find(args.study)] if args.study else studies.STUDIES:
         times = ", ".join(f"{profile} {minutes:g}" for profile, minutes in study.minutes.items())
         print(printable(f"{study.name}: {study.title} ({study.notebook.name})"))
-        print(f"  expected minutes: {times or 'never timed'}")
+        print(f"  expected minutes on one core with bf16: {times or 'never timed'}")
         for name, parameter in parameters.declared(study.notebook).items():
             print(printable(f"  {f'{name} = {parameter.default!r}':<21} {parameter.help}"))
         if study.methods:
@@ -84,7 +84,9 @@ def _announce(
     study: studies.Study, values: dict[str, Any], notes: Sequence[str], out: Path
 ) -> None:
     profile = values["profile"]
-    time = f"about {study.minutes[profile]:g} min" if profile in study.minutes else "never timed"
+    time = "never timed"
+    if profile in study.minutes:
+        time = f"about {study.minutes[profile]:g} min with bf16"
     if profile in study.minutes and values["data"] != "builtin":
         time += " on the built-in data, and it may take far longer on this"
     print(f"{study.folder}: {profile} profile, {time}")

@@ -30,7 +30,7 @@ class Study:
     notebook_name: str
     package: str
     key_figures: tuple[str, ...]  # the report shows these, and folds the rest away
-    minutes: Mapping[str, float]  # by profile, on one CPU core, where that has been measured
+    minutes: Mapping[str, float]  # by profile, on one CPU core with bf16, where measured
     tolerances: Mapping[str, Tolerance]  # by metric
     is_chaotic: bool = True  # in its training, rounding grows until it acts like another seed
     paper_data: str = "builtin"  # what the paper profile runs on, unless told otherwise

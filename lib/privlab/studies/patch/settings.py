@@ -24,7 +24,7 @@ LIMITS = {"epsilon": (0.1, 50), "budget": (0, 10), "epochs": (2, 100), "records"
 
 @dataclass(frozen=True)
 class Sizes:
-    """Chosen with seeds 1 and 2, which no reference uses."""
+    """Chosen on the seeds that docs/results.md lists."""
 
     model: str = "distilbert/distilgpt2"
     invented: Counts = Counts(calibration=72, audited=144, validation=108, test=96)
