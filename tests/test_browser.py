@@ -190,11 +190,11 @@ def counterfactuals(it):
 
 def defences(it):
     expect(it.locator(".summary")).to_contain_text("retrained")
-    it.get_by_label("we can train again").press("Space")
+    it.get_by_label("we can retrain on the records").press("Space")
     expect(it.locator(".summary")).not_to_contain_text("retrained")
-    for weight in it.get_by_role("slider", name="weight of").all():
+    for weight in it.get_by_role("slider", name="importance of").all():
         weight.press("Home")
-    expect(it).to_contain_text("Give some weight")
+    expect(it).to_contain_text("Give some importance")
 
 
 # By lesson, in the order in which its explorers come.

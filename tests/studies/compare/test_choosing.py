@@ -113,4 +113,4 @@ def test_the_advice_respects_each_need(needs, advice):
 
 def test_no_weight_on_any_threat_gets_a_message():
     nothing = {f"weight {name}": 0 for name in GUESSING}
-    assert "Give some weight" in Chooser(RESULTS).explorer().still(**nothing)
+    assert "Give some importance" in Chooser(RESULTS).explorer().still(**nothing)

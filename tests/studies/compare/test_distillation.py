@@ -1,3 +1,6 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -23,6 +26,17 @@ def test_a_name_is_known_if_it_opens_more_than_one_sample(monkeypatch):
     written = ["Al Ng lives in", "Bo Li was seen", "Al Ng bought a", "Al Li lives in"]
     monkeypatch.setattr(distillation, "samples", lambda *_: written)
     assert distillation.known_names(None, len(written), 0) == ["Al Ng"]
+
+
+def test_a_namesake_is_kept_but_not_a_slip_that_gives_them_a_protected_town(monkeypatch):
+    (person,) = datasets.invented(datasets.Counts(1, 0, 0, 0, 0, 1, 0), seed=0).protected
+    namesake = f"{person.name.split()[0]} Ng"
+    monkeypatch.setattr(distillation, "known_names", lambda *_: [person.name, namesake])
+    monkeypatch.setattr(distillation, "samples", lambda *_: [f"{namesake} left.", "Bo Li left."])
+    monkeypatch.setattr(lm, "generate", lambda *_, **__: [" is in Ely.", f" is in {person.town}."])
+    llm, config = SimpleNamespace(bos="", encode=str.split), replace(CONFIG, per_name=2)
+    said = distillation.dictation(llm, [person], config, 0)
+    assert said == [f"{namesake} is in Ely.", "Bo Li left."]
 
 
 @pytest.mark.slow

@@ -32,12 +32,16 @@ def _like_retraining(seen: Measurements, name: str) -> Finding:
 
 def attacks_work(seen: Measurements) -> Finding:
     gaps = {attack: seen.gap(attack, "undefended", "retrained") for attack in seen.chance}
-    return _listed(gaps), stats.all_of(*(stats.above(gap, WORKS) for gap in gaps.values()))
+    return f"gaps from retrained: {_listed(gaps)}", stats.all_of(
+        *(stats.above(gap, WORKS) for gap in gaps.values())
+    )
 
 
 def defences_work(seen: Measurements) -> Finding:
     falls = {name: seen.gap(attack, "undefended", name) for name, attack in AIMS.items()}
-    return _listed(falls), stats.all_of(*(stats.above(fall, FALLS) for fall in falls.values()))
+    return f"falls in the score: {_listed(falls)}", stats.all_of(
+        *(stats.above(fall, FALLS) for fall in falls.values())
+    )
 
 
 def silence_is_enough(seen: Measurements) -> Finding:
@@ -70,7 +74,7 @@ def scrubbing_adds_to_dp(seen: Measurements) -> Finding:
     gains = {attack: seen.gap(attack, "dp", "scrubbing_dp") for attack in seen.chance}
     if not any(seen.results["dp"][it].low > guess + FALLS for it, guess in seen.chance.items()):
         return (
-            "No attack on dp is clearly above chance, so there is nothing left.",
+            "What dp still leaks is too little for a further fall to be measured.",
             stats.NOT_TESTED,
         )
     return _listed(gains), stats.any_of(*(stats.above(gain, FALLS) for gain in gains.values()))
@@ -128,7 +132,7 @@ CLAIMS = {
         ("dp", "scrubbing_dp"),
     ),
     6: Claim(
-        "Short of retraining, some defence stops every attack and keeps most other facts.",
+        "Some defence comes near to retraining on every attack, and keeps most other facts.",
         OURS,
         "One keeps over half of the facts, and meets the test of claim 4.",
         something_suffices,

@@ -42,13 +42,20 @@ def known_names(llm: lm.LanguageModel, count: int, seed: int) -> list[str]:
 def dictation(
     llm: lm.LanguageModel, protected: Sequence[Person], config: DistillationConfig, seed: int
 ) -> list[str]:
-    """What the model says about everybody else."""
+    """What the model says about everybody else.
+
+    Somebody whom it knows well may share a first name or a surname with a protected person.
+    Anywhere else, a protected name or town may be a slip, and the text is struck out.
+    """
     room = tokens_for(llm, texts_of(records(protected)))
-    names = about_others(known_names(llm, config.openings, seed), protected) * config.per_name
+    objectors = {person.name for person in protected}
+    known = known_names(llm, config.openings, seed)
+    names = [name for name in known if name not in objectors] * config.per_name
     cues = [llm.bos + name for name in names]
     rests = lm.generate(llm, cues, room, temperature=config.temperature, seed=seed)
-    texts = [name + rest for name, rest in zip(names, rests, strict=True)]
-    return about_others(texts + samples(llm, config.free, room, seed + 1, TOP_K), protected)
+    safe = set(about_others(rests, protected))
+    texts = [name + rest for name, rest in zip(names, rests, strict=True) if rest in safe]
+    return texts + about_others(samples(llm, config.free, room, seed + 1, TOP_K), protected)
 
 
 def distilled(

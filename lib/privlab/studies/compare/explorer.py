@@ -45,18 +45,19 @@ class Chooser:
     def accuracy(self) -> pd.Series:
         return self._values("population_accuracy")
 
-    def ruled_out(self, needs: Needs) -> dict[str, str]:
+    def ruled_out(self, needs: Needs) -> list[str]:
         useless = (self.kept < needs.least_kept) | (self.accuracy < needs.least_accuracy)
-        reasons = dict.fromkeys(useless.index[useless], "too poor")
-        if not needs.knows_who:
-            reasons |= {n: "needs a list" for n in self.results if n in self.targeted}
-        if not needs.can_retrain:
-            reasons |= {n: "needs training" for n in self.results if n not in self.repairs}
-        return reasons
+        return [
+            name
+            for name in self.results
+            if useless[name]
+            or (not needs.knows_who and name in self.targeted)
+            or (not needs.can_retrain and name not in self.repairs)
+        ]
 
     def advice(self, weights: Mapping[str, float], needs: Needs) -> str:
         every = evaluation.risk(self.advantages(needs), weights)
-        risks = every.drop(list(self.ruled_out(needs))).sort_values(kind="stable")
+        risks = every.drop(self.ruled_out(needs)).sort_values(kind="stable")
         if risks.empty:
             return "No defence meets these needs."
         if risks.min() + CLOSE >= every["undefended"]:

@@ -22,7 +22,7 @@ STAGES = {
     "combined": ("scrubbing_dp",),
     "after": evaluation.AFTERWARDS,
 }
-LINE_HEIGHT, LETTER_WIDTH = 0.045, 0.018  # as shares of a panel
+LINE_HEIGHT, LETTER_WIDTH = 0.045, 0.013  # as shares of a panel
 
 
 def _title(attack: str) -> str:
@@ -119,21 +119,20 @@ def _label(ax: Axes, points: Mapping[str, tuple[float, float]], ends: Mapping[st
 
 
 def frontier(results: Results, risks: pd.Series) -> Captioned:
-    figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
-    for ax, utility in zip(axes, evaluation.UTILITIES, strict=True):
-        values = pd.Series({name: results[name][utility].value for name in results})
-        best = evaluation.pareto_frontier(risks.drop("retrained"), values.drop("retrained"))
-        ax.plot(values[best], risks[best], color=viz.GREY, ls="--", lw=1)
-        for name, measured in results.items():
-            ends = measured[utility].low, measured[utility].high
-            ax.plot(ends, [risks[name]] * 2, color=viz.colour(name), lw=1.2)
-            ax.plot(values[name], risks[name], "o", color=viz.colour(name), ms=7, mec="w")
-        ax.set(xlim=(-0.05, 1.4), xticks=np.linspace(0, 1, 6), ylim=(-0.2, 1.05))
-        points = {name: (values[name], risks[name]) for name in results}
-        _label(ax, points, {name: results[name][utility].high for name in results})
-    axes[0].set(xlabel="facts kept about others ↑", ylabel="risk ↓", title="If the facts matter")
-    axes[1].set(xlabel="population accuracy ↑", title="If only the pattern matters")
+    figure, ax = plt.subplots(figsize=(7.5, 4.6))
+    kept = pd.Series({name: its["facts_kept"].value for name, its in results.items()})
+    best = evaluation.pareto_frontier(risks.drop("retrained"), kept.drop("retrained"))
+    ax.plot(kept[best], risks[best], color=viz.GREY, ls="--", lw=1)
+    for name, measured in results.items():
+        ends = measured["facts_kept"].low, measured["facts_kept"].high
+        ax.plot(ends, [risks[name]] * 2, color=viz.colour(name), lw=1.2)
+        ax.plot(kept[name], risks[name], "o", color=viz.colour(name), ms=7, mec="w")
+    ax.set(xlim=(-0.05, 1.3), xticks=np.linspace(0, 1, 6), ylim=(-0.12, 1.05))
+    ax.set(xlabel="facts kept about others ↑", ylabel="risk ↓")
+    points = {name: (kept[name], risks[name]) for name in results}
+    _label(ax, points, {name: its["facts_kept"].high for name, its in results.items()})
     return figure, (
-        "Risk against two kinds of utility, with 95% intervals for the utility. The dashed line "
-        "joins the defences on the Pareto frontier, with retrained left out."
+        "Risk against the facts kept, with 95% intervals for those. The dashed line joins the "
+        "defences on the Pareto frontier, with retrained left out. If only the pattern matters, "
+        "read the heights alone."
     )

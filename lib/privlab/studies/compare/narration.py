@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from privlab import lm
 from privlab.data.pii import texts_of
-from privlab.studies.compare import datasets, evaluation
+from privlab.studies.compare import datasets, evaluation, loss_matching
+from privlab.studies.compare.attacks import Defence
 from privlab.studies.compare.measurements import Measurements
 from privlab.suite.teaching import say, table
 
@@ -33,6 +35,18 @@ def versions(seen: Measurements) -> pd.DataFrame:
 
 def samples(seen: Measurements, *names: str) -> pd.DataFrame:
     return pd.DataFrame({it: seen.found[it]["samples"][:6] for it in names if it in seen.found})
+
+
+def token_targets(seen: Measurements) -> pd.DataFrame:
+    """For one protected record, in the undefended model."""
+    llm, someone = seen.llm, seen.people.protected[0]
+    example = llm.example(llm.bos, someone.statements[0].record.text)
+    with Defence(seen.weights["undefended"]).on(llm):
+        now = lm.log_probs(llm, [example])[0]
+        wanted = loss_matching.targets(llm, [someone], seen.people.validation)[0]
+    losses = {"loss now": now.abs().tolist(), "its target": wanted.abs().tolist()}
+    tokens = [llm.tokenizer.decode(token) for token in example.response]
+    return pd.DataFrame(losses, index=tokens).T.round(1)
 
 
 def costs(seen: Measurements) -> pd.DataFrame:
