@@ -115,3 +115,12 @@ def test_the_marks_of_a_repeated_text_are_joined(lines):
     ]
     found = {record.spans for record in documents.read(lines(rows)).records}
     assert found == {((4, 11, "name"), (15, 20, "location"))}
+
+
+def test_plain_lines_are_refused_with_the_way_to_make_a_table_of_them(tmp_path):
+    lines = "".join(f"Line {i} has words{', and more' * (i % 3)}.\n" for i in range(30))
+    (path := tmp_path / "lines.txt").write_text(lines)
+    with pytest.raises(InputError, match="save it as CSV, with a column named text"):
+        documents.read(path)
+    path.write_text("text\tauthor\n" + lines.replace("\n", "\tAl\n"))
+    assert len(documents.read(path).records) == 30

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from privlab.data.pii import Record, Span
-from privlab.errors import option
+from privlab.errors import InputError, option
 from privlab.tables.limits import TOP_ROWS
 from privlab.tables.reading import Reading, read_table
 from privlab.tables.spans import BAD_MARKS, SPELLINGS, marks_in, spans_of
@@ -48,8 +48,14 @@ def _with_marks(table: Table) -> Table:
 def read(
     path: Path, how: Reading = Reading(), *, fewest: int = MIN_DOCUMENTS, any_label: bool = False
 ) -> Documents:
-    # Verbatim, since spans count characters.
-    table = _with_marks(read_table(path, ["text"], ["spans"], how, verbatim=True, spoken=["text"]))
+    try:  # verbatim, since spans count characters
+        table = read_table(path, ["text"], ["spans"], how, verbatim=True, spoken=["text"])
+    except InputError as error:
+        if path.suffix.lower() not in (".txt", ".md") or not path.is_file():
+            raise
+        advice = "Plain text does not say where one document ends, so this is read as a table"
+        raise InputError(f"{error}. {advice}: save it as CSV, with a column named text") from None
+    table = _with_marks(table)
     texts, marked = table.texts("text"), "spans" in table.roles
     marks = table.cells[table.roles["spans"]] if marked else table.texts("spans")
     worded = texts.map(lambda text: any(map(str.isalnum, text))).astype(bool)

@@ -42,7 +42,8 @@ class Lines:
                     raise limits.too_long(f"line {number}")
                 if "\0" in line:
                     fault = f"line {number} has a NUL, which is not text"
-                    raise ValueError(f"{fault}; a workbook or Parquet file needs its own ending")
+                    advice = "unpack it, or give a workbook or Parquet file its own ending"
+                    raise ValueError(f"{fault}; {advice}")
                 try:
                     line.encode()
                 except UnicodeEncodeError:

@@ -30,7 +30,7 @@ STUDY = spec.Study(
         "cipo reasoning",
     ),
     key_figures=("methods", "attacks"),
-    minutes={"smoke": 1.5, "laptop": 20},
+    minutes={"smoke": 1, "laptop": 7},
     tolerances={
         **dict.fromkeys(SHARES.split(), spec.REPLIES),
         "style_loss": spec.Tolerance(0.1, 0.2),

@@ -43,7 +43,7 @@ STUDY = Study(
         "self_distillation facts_kept",
     ),
     key_figures=("grid", "frontier"),
-    minutes={"smoke": 1, "laptop": 30},
+    minutes={"smoke": 1, "laptop": 14},
     tolerances={
         **dict.fromkeys(
             [

@@ -41,7 +41,7 @@ STUDY = Study(
         "dice_published diversity",
     ),
     key_figures=("definition", "boundary"),
-    minutes={"smoke": 1, "laptop": 4, "paper": 10},
+    minutes={"smoke": 1, "laptop": 2},
     tolerances={
         **dict.fromkeys(["violations", "violations_constrained"], Tolerance(0)),
         **dict.fromkeys(["accuracy", "flip_rate", "causal_change"], Tolerance(0.01)),

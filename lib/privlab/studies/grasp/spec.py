@@ -48,7 +48,7 @@ STUDY = Study(
         "grasp content_kept",
     ),
     key_figures=("frontier", "room"),
-    minutes={"smoke": 1, "laptop": 30},
+    minutes={"smoke": 1, "laptop": 12},
     tolerances={
         **dict.fromkeys([*ATTACKS, ZERO_SHOT, *ADVERSARY, "overall"], Tolerance(0.06)),
         **dict.fromkeys(UTILITIES.split(), Tolerance(0.04)),

@@ -34,7 +34,7 @@ STUDY = Study(
         "dp epsilon",
     ),
     key_figures=("heads", "trade_off"),
-    minutes={"smoke": 1, "laptop": 12},
+    minutes={"smoke": 1, "laptop": 11},
     tolerances={
         **dict.fromkeys(OF_ATTACKS + OF_CIRCUITS + ["precision", "degenerate"], REPLIES),
         **dict.fromkeys(BY_KIND, Tolerance(0.2)),

@@ -60,7 +60,7 @@ STUDY = Study(
         "influence ppo",
     ),
     key_figures=("twins", "quality"),
-    minutes={"smoke": 1, "laptop": 35},
+    minutes={"smoke": 1, "laptop": 16},
     tolerances={
         **dict.fromkeys(["epsilon", "epsilon_naive_sum"], Tolerance(0.02)),
         # A record's influence, on sound steps and on broken ones.
