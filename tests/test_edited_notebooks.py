@@ -134,7 +134,7 @@ def test_defences_and_an_attack_meet_each_other(documented):
     pd.testing.assert_series_equal(
         values.loc["nothing"], values.loc["undefended"], check_names=False
     )
-    assert untested(found) == list("2345678")
+    assert untested(found) == list("23456789")
 
 
 @pytest.mark.parametrize(

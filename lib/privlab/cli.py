@@ -347,6 +347,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(printable(f"privlab: {error}"), file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as when the output goes to `head`
+        return 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         print(f"privlab: {where}{error.strerror or error}", file=sys.stderr)

@@ -140,3 +140,15 @@ def test_an_unfinished_run_fails(tmp_path):
     (tmp_path / "counterfactuals").mkdir()
     (tmp_path / "counterfactuals" / "notebook.ipynb").touch()
     assert main(["check", str(tmp_path)]) == 1
+
+
+def test_copies_under_other_names_are_compared_unless_several_could_be_meant(
+    tmp_path, results, capsys
+):
+    for folder in ("before/mine", "after/changed"):
+        write(tmp_path / folder, results)
+    command = ["check", str(tmp_path / "after"), "--against", str(tmp_path / "before")]
+    assert main(command) == 0
+    write(tmp_path / "before" / "another", results)
+    assert main(command) == 2
+    assert "name one study of a run" in capsys.readouterr().err

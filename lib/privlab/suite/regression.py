@@ -29,10 +29,14 @@ def check_study(folder: Path, against: Path | None) -> Outcome:
     ours = studies.named(run["study"]).package
     root = against or (results.reference_run(run["parameters"]) if ours else None)
     places = [root / folder.name, root / run["study"], root] if root else []
+    # A copy of a notebook has a folder of its own name, so look for the one run of the same study.
+    others = [it.parent for it in against.glob(f"*/{results.FILE}")] if against else []
+    alike = [it for it in others if results.read(it)["study"] == run["study"]]
+    places += alike if len(alike) == 1 else []
     if not (place := next((it for it in places if (it / results.FILE).is_file()), None)):
         raise InputError(
             f"{folder.name}: not comparable: there is no reference{f' in {root}' if root else ''}; "
-            "name an earlier run with --against"
+            f"name {'one study of a' if against else 'an earlier'} run with --against"
         )
     reference = results.read(place)
     require_comparable(run, reference)
