@@ -152,3 +152,9 @@ def test_copies_under_other_names_are_compared_unless_several_could_be_meant(
     write(tmp_path / "before" / "another", results)
     assert main(command) == 2
     assert "name one study of a run" in capsys.readouterr().err
+
+
+def test_a_damaged_run_of_another_study_does_not_stop_a_check(check, tmp_path):
+    (other := tmp_path / "before" / "cipo").mkdir()
+    (other / "results.json").write_text("{")
+    assert check()[0] == 0

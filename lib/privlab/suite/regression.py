@@ -22,6 +22,13 @@ class Outcome(NamedTuple):
     summary: str
 
 
+def _only_run_of(study: str, run: Path) -> Path | None:
+    """A copy of a notebook has a folder of its own name, and is known by its study."""
+    folders = (it.parent for it in run.glob(f"*/{results.FILE}"))
+    alike = [it for it in folders if results.read(it)["study"] == study]
+    return alike[0] if len(alike) == 1 else None
+
+
 def check_study(folder: Path, against: Path | None) -> Outcome:
     if not (folder / results.FILE).exists():
         return Outcome(["the run did not finish: it has no results.json"], [], "failed")
@@ -29,11 +36,8 @@ def check_study(folder: Path, against: Path | None) -> Outcome:
     ours = studies.named(run["study"]).package
     root = against or (results.reference_run(run["parameters"]) if ours else None)
     places = [root / folder.name, root / run["study"], root] if root else []
-    # A copy of a notebook has a folder of its own name, so look for the one run of the same study.
-    others = [it.parent for it in against.glob(f"*/{results.FILE}")] if against else []
-    alike = [it for it in others if results.read(it)["study"] == run["study"]]
-    places += alike if len(alike) == 1 else []
-    if not (place := next((it for it in places if (it / results.FILE).is_file()), None)):
+    place = next((it for it in places if (it / results.FILE).is_file()), None)
+    if not (place := place or (against and _only_run_of(run["study"], against))):
         raise InputError(
             f"{folder.name}: not comparable: there is no reference{f' in {root}' if root else ''}; "
             f"name {'one study of a' if against else 'an earlier'} run with --against"

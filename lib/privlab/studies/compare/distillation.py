@@ -2,8 +2,7 @@
 
 Whatever edits the tuned weights starts from a model that has seen the protected people, and must
 find every trace of them. So the tuned model dictates instead, their names and towns are struck out,
-and the pretrained model learns the rest. No training text is needed. Lee et al. (arXiv 2506.06278)
-distil an unlearned model for a like reason.
+and the pretrained model learns the rest. It reads no records but the protected people's.
 """
 
 from collections import Counter
